@@ -1,0 +1,43 @@
+// What Python must know before it picks a back end: what was built, what this processor runs, and
+// the CUDA workspace sizes, which lowering needs even in a build without CUDA.
+#include <nanobind/nanobind.h>
+
+#include "core/workspace.h"
+
+namespace nb = nanobind;
+
+namespace {
+
+// Best first. The features are those of the flags in CMakeLists.txt.
+nb::list instruction_sets() {
+  nb::list names;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi2")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+      names.append("avx512");
+    }
+    names.append("avx2");
+  }
+#endif
+  names.append("portable");
+  return names;
+}
+
+}  // namespace
+
+NB_MODULE(_host, module) {
+  using namespace jaxfix;
+  module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
+  module.def("instruction_sets", instruction_sets);
+  module.def("multinomial_workspace", [](int64_t classes, int64_t lookups, int method, bool filtered) {
+    return sample_workspace_bytes(classes, lookups, static_cast<Method>(method), filtered);
+  });
+  module.def("resample_row_workspace", [](int64_t draws, int method) {
+    return SpacingLayout(draws, static_cast<Method>(method)).bytes;
+  });
+  module.def("multinomial_distinct_workspace",
+             [](int64_t classes, int64_t draws) { return RaceLayout(classes, draws).bytes; });
+  module.def("randperm_workspace", randperm_workspace_bytes);
+}

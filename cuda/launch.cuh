@@ -1,0 +1,67 @@
+// Checked kernel launches. Nothing here allocates or waits, so all of it can be captured in a
+// CUDA graph.
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "core/platform.h"
+#include "cuda/context.h"
+
+namespace jaxfix {
+
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess) {
+    throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
+  }
+}
+
+inline int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0, value = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
+inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int64_t shared_bytes = 0;
+  int cluster_blocks = 1;
+};
+
+// Grids are one-dimensional and capped, so a kernel that may get more work than this strides.
+inline constexpr int64_t kMaxBlocks = int64_t{1} << 30;
+
+template <class... Parameters, class... Arguments>
+void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
+            const Arguments&... arguments) {
+  // Every launch of a kernel asks for the same limit, so that threads cannot lower each other's.
+  constexpr int64_t kSharedBytesWithoutAsking = 32 << 10;
+  if (grid.shared_bytes > kSharedBytesWithoutAsking) {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, kernel));
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
+                                   static_cast<int>(attributes.sharedSizeBytes)));
+  }
+  cudaLaunchAttribute cluster = {};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
+  cudaLaunchConfig_t config = {};
+  config.gridDim = static_cast<unsigned>(std::min(grid.blocks, kMaxBlocks));
+  config.blockDim = grid.threads;
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = context.stream;
+  config.attrs = &cluster;
+  config.numAttrs = grid.cluster_blocks > 1;
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+__device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+}  // namespace jaxfix

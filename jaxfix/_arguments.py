@@ -1,0 +1,70 @@
+"""Checks of arguments that several ops share. All raise while tracing."""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+FLOATS = frozenset(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
+
+
+def as_operand(op: str, name: str, x: Any) -> Any:
+    """Accepts what `jax.numpy` does: arrays and scalars, and no lists."""
+    if isinstance(x, jax.Array | np.ndarray | np.generic | bool | int | float | complex):
+        return x
+    if hasattr(x, "__jax_array__"):
+        return x.__jax_array__()
+    try:
+        jax.typeof(x)
+    except TypeError:
+        kind = type(x).__name__
+        raise TypeError(f"{op} needs an array or a scalar for {name}, got {kind}") from None
+    return x
+
+
+def static_size(op: str, name: str, value: Any, limit: int) -> int:
+    """`value` as a Python integer from 0 to `limit`."""
+    if isinstance(value, jax.core.Tracer) or jax.export.is_symbolic_dim(value):
+        raise TypeError(
+            f"{op} needs a static {name}, got {value}. "
+            "Under jit, pass a Python integer or list it in static_argnums."
+        )
+    try:
+        size = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op} needs an integer for {name}, got {value!r}") from None
+    if not 0 <= size <= limit:
+        raise ValueError(f"{op} needs {name} from 0 to {limit}, got {size}")
+    return size
+
+
+def default_int() -> np.dtype:
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.int64))
+
+
+def index_dtype(op: str, name: str, count: int, dtype: Any) -> np.dtype:
+    """The dtype, JAX's default integer if `None`, once it is known to hold 0 to count - 1."""
+    chosen = default_int() if dtype is None or dtype is int else dtype
+    chosen = np.dtype(jax.dtypes.canonicalize_dtype(float) if chosen is float else chosen)
+    if chosen in FLOATS:
+        largest = 2 ** (jnp.finfo(chosen).nmant + 1)
+    elif chosen.kind in "iu":
+        largest = int(np.iinfo(chosen).max)
+    else:
+        raise TypeError(f"{op} needs an integer or real floating-point dtype, got {chosen}")
+    if jax.dtypes.canonicalize_dtype(chosen) != chosen:
+        raise ValueError(f"{op} can return dtype {chosen} only with jax_enable_x64 set")
+    if count - 1 > largest:
+        cure = " Set jax_enable_x64 for 64-bit results." if default_int() != np.int64 else ""
+        raise ValueError(
+            f"{op} got {name} = {count}, but dtype {chosen} holds the indices exactly only up to "
+            f"{name} = {largest + 1}.{cure if chosen.itemsize == 4 else ''}"
+        )
+    return chosen
+
+
+def kernel_index_dtype(dtype: np.dtype) -> np.dtype:
+    """Kernels write int32 or int64. This is the one to convert to `dtype` from."""
+    return np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)

@@ -1,0 +1,79 @@
+"""Loads the compiled modules and registers their FFI targets, without starting a JAX backend."""
+
+import importlib
+import os
+from types import ModuleType
+
+import jax
+import jaxlib.version
+
+OLDEST_JAXLIB = (0, 10, 2)
+_BUILD_COMMAND = "pip install --force-reinstall --no-deps --no-cache-dir <path or URL of jaxfix>"
+
+
+def _require_recent_jaxlib() -> None:
+    # Registering with an older one would break every backend, with no hint of the cause.
+    if jaxlib.version.__version_info__ < OLDEST_JAXLIB:
+        oldest = ".".join(map(str, OLDEST_JAXLIB))
+        raise ImportError(
+            f"jaxfix needs jaxlib {oldest} or later, and this is {jaxlib.version.__version__}. "
+            f'Run: pip install --upgrade "jax>={oldest}"'
+        )
+
+
+def _load(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"jaxfix.{name}")
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{os.path.dirname(__file__)} has no compiled module {name}. If this is a source "
+            "checkout, run `pip install -e .` in it, or start Python in another folder."
+        ) from error
+
+
+def _choose_instruction_set() -> str:
+    available = host.instruction_sets()
+    chosen = os.environ.get("JAXFIX_CPU_ISA") or available[0]
+    if chosen not in available:
+        raise ImportError(f"JAXFIX_CPU_ISA is {chosen!r}; this processor runs {available}")
+    return chosen
+
+
+def _register(module: ModuleType, platform: str) -> list[str]:
+    handlers = module.handlers()
+    for name, capsule in handlers.items():
+        jax.ffi.register_ffi_target(name, capsule, platform=platform)
+    return list(handlers)
+
+
+_require_recent_jaxlib()
+host = _load("_host")
+instruction_set = _choose_instruction_set()
+TARGETS = _register(_load(f"_cpu_{instruction_set}"), "cpu")
+if host.cuda_architectures:
+    _register(_load("_cuda"), "CUDA")
+for _target in TARGETS:
+    jax.ffi.register_ffi_target_as_batch_partitionable(_target)
+
+EXPORT_CHECKS = tuple(jax.export.DisabledSafetyCheck.custom_call(name) for name in TARGETS)
+"""Pass as `disabled_checks` to `jax.export.export`."""
+
+
+def require_kernels(op: str, platform: str, *, will_run: bool) -> None:
+    """Raises unless `op` can be lowered for `platform`, and run there if it `will_run`."""
+    if platform not in ("cpu", "cuda"):
+        raise NotImplementedError(
+            f"{op} has kernels for the CPU and CUDA, and none for {platform}. Move its operands "
+            "with jax.device_put(x, jax.devices('cpu')[0]), or run with JAX_PLATFORMS=cpu."
+        )
+    if platform == "cuda" and will_run and not host.cuda_architectures:
+        raise RuntimeError(
+            f"{op} was called on a GPU, but jaxfix was built without CUDA. "
+            f"With nvcc on PATH, run: JAXFIX_CUDA=ON {_BUILD_COMMAND}"
+        )
+
+
+def describe() -> str:
+    """Says what was built."""
+    cuda = host.cuda_architectures
+    return f"CPU kernels: {instruction_set}. CUDA kernels: {f'for {cuda}' if cuda else 'not built'}."

@@ -1,0 +1,37 @@
+"""Runs the suite on every kind of device that is present, with four CPU devices for meshes."""
+
+import os
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import hypothesis
+import jax
+import pytest
+
+jax.config.update("jax_num_cpu_devices", 4)
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+PLATFORMS = sorted({"cpu", jax.default_backend()})
+
+
+@pytest.fixture(params=PLATFORMS, scope="module")
+def device(request):
+    """Makes each kind of device the default in turn."""
+    chosen = jax.devices(request.param)[0]
+    with jax.default_device(chosen):
+        yield chosen
+
+
+@pytest.fixture
+def gpu():
+    if "gpu" not in PLATFORMS:
+        pytest.skip("needs a GPU")
+    return jax.devices("gpu")[0]
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
