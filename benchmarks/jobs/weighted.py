@@ -1,0 +1,92 @@
+"""Drawing classes from rows of weights."""
+
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxfix
+from benchmarks import operands
+from benchmarks.operands import Operand
+from benchmarks.workload import Form, Job
+
+FEW_DRAWS = 256  # Up to here, sampling with replacement may not store anything per class.
+NUMPY_LOOP_ROWS = 64  # Generator.choice takes one row; past this, the Python loop is what is timed.
+
+
+def multinomial(weights: Operand, draws: int, *, replacement: bool) -> Job:
+    rows, classes = weights.shape
+
+    def jax_choice(key: jax.Array, w: jax.Array) -> jax.Array:
+        def one_row(row_key: jax.Array, row: jax.Array) -> jax.Array:
+            return jax.random.choice(row_key, classes, (draws,), replacement, row)
+
+        return jax.vmap(one_row)(jax.random.split(key, rows), w)
+
+    def numpy_choice(numpy: ModuleType, w: np.ndarray) -> list[np.ndarray]:
+        generator = numpy.random.default_rng()
+        return [generator.choice(classes, draws, replacement, row / row.sum()) for row in w]
+
+    forms = [
+        Form(
+            "jaxfix", "multinomial", lambda key, w: jaxfix.multinomial(key, w, draws, replacement)
+        ),
+        Form("jax", "random.choice", jax_choice),
+        Form("torch", "multinomial", lambda torch, w: torch.multinomial(w, draws, replacement)),
+    ]
+    if rows <= NUMPY_LOOP_ROWS:
+        forms.append(Form("numpy", "Generator.choice", numpy_choice))
+    if draws == 1:
+        forms += [
+            Form(
+                "jax", "random.categorical", lambda key, w: jax.random.categorical(key, jnp.log(w))
+            ),
+            Form("numpy", "cumsum and compare", numpy_draw_one),
+            Form("flashinfer.sampling", "sampling_from_probs", _flashinfer_draw_one),
+        ]
+
+    if not replacement:
+        scratch_limit = 16 * weights.size
+    elif draws <= FEW_DRAWS:
+        scratch_limit = few_draws_scratch_limit(weights)
+    else:
+        scratch_limit = 12 * weights.size
+    kind = "distinct" if not replacement else "draw" if draws == 1 else "draws"
+    description = f"{weights}, {operands.count(draws)} {kind}"
+    return Job(description, (weights,), tuple(forms), operands.keys(), scratch_limit)
+
+
+def vmapped_softmax(logits: Operand, draws: int) -> Job:
+    """A per-row sampler under `vmap`, with a key per row, as a model would call it."""
+    rows, classes = logits.shape
+
+    def ours(key: jax.Array, row: jax.Array) -> jax.Array:
+        return jaxfix.multinomial(key, jax.nn.softmax(row), draws, replacement=True)
+
+    def theirs(key: jax.Array, row: jax.Array) -> jax.Array:
+        return jax.random.choice(key, classes, (draws,), p=jax.nn.softmax(row))
+
+    forms = (
+        Form("jaxfix", "vmap of multinomial", jax.vmap(ours)),
+        Form("jax", "vmap of random.choice", jax.vmap(theirs)),
+    )
+    kind = "draw" if draws == 1 else "draws"
+    description = f"vmap over the softmax of {logits}, {operands.count(draws)} {kind}"
+    return Job(description, (logits,), forms, operands.keys(rows))
+
+
+def few_draws_scratch_limit(rows_of_classes: Operand) -> int:
+    return rows_of_classes.nbytes // 50 + 16 * rows_of_classes.shape[0]
+
+
+def numpy_draw_one(numpy: ModuleType, weights: np.ndarray) -> np.ndarray:
+    cdf = weights.cumsum(axis=-1)
+    points = numpy.random.default_rng().random((len(cdf), 1), cdf.dtype) * cdf[:, -1:]
+    return np.asarray((cdf > points).argmax(axis=-1))
+
+
+def _flashinfer_draw_one(sampling: ModuleType, weights: Any) -> Any:
+    # FlashInfer takes probabilities, and stops reading a row once it has passed its random number.
+    return sampling.sampling_from_probs(weights / weights.sum(dim=-1, keepdim=True))

@@ -1,0 +1,77 @@
+"""What a run measured, and its form on disk."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+OURS = "jaxfix"
+
+
+@dataclass
+class Result:
+    """One workload's measurements. The dictionaries are keyed by library."""
+
+    id: str
+    description: str
+    us: dict[str, float] = field(default_factory=dict)
+    forms: dict[str, str] = field(default_factory=dict)
+    scan_step_us: dict[str, float] = field(default_factory=dict)
+    scratch_bytes: dict[str, int] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    kernels: list[dict[str, Any]] = field(default_factory=list)
+    scratch_limit: int | None = None
+    floor_us: float | None = None
+    target: str | None = None
+    target_us: float | None = None  # The time that the target comes to, in this run.
+
+    @property
+    def best_peer(self) -> str | None:
+        peers = [library for library in self.us if library != OURS]
+        return min(peers, key=self.us.__getitem__, default=None)
+
+    @property
+    def lead(self) -> float | None:
+        if OURS not in self.us or self.best_peer is None:
+            return None
+        return self.us[self.best_peer] / self.us[OURS]
+
+    @property
+    def meets_target(self) -> bool | None:
+        if self.target is not None and OURS not in self.us:
+            return False
+        return None if self.target_us is None else self.us[OURS] <= self.target_us
+
+    @property
+    def exceeds_scratch_limit(self) -> bool:
+        return (
+            self.scratch_limit is not None and self.scratch_bytes.get(OURS, 0) > self.scratch_limit
+        )
+
+
+@dataclass
+class Run:
+    device: str
+    hardware: str
+    build: str
+    date: str
+    versions: dict[str, str]
+    method: str
+    copy_bytes_per_us: float
+    scan_steps: int
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def libraries(self) -> list[str]:
+        names = (name for result in self.results for name in (*result.us, *result.errors))
+        return list(dict.fromkeys([OURS, *names]))
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        fields = json.loads(path.read_text())
+        results = [Result(**result) for result in fields.pop("results")]
+        return cls(**fields, results=results)
