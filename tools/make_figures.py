@@ -1,0 +1,219 @@
+"""Draw docs/figures: speed from docs/measurements, and bias and error as measured on the spot.
+
+Run `python -m tools.make_figures` at the repository's root. It needs matplotlib and mpmath.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import matplotlib
+import mpmath
+import numpy as np
+from jax.scipy import special
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+import jaxfix
+from benchmarks import report
+from benchmarks.operands import GPT2_LOGITS
+from benchmarks.results import OURS, Run
+from tools.make_benchmark_page import DOCS, load_runs
+
+# The Okabe-Ito colours, with a marker each, so that the figures also read without colour.
+STYLE = {
+    OURS: ("#0072B2", "o"),
+    "JAX": ("#D55E00", "o"),
+    "PyTorch": ("#009E73", "s"),
+    "CuPy": ("#CC79A7", "^"),
+    "NumPy/SciPy": ("#E69F00", "D"),
+    "FlashInfer": ("#56B4E9", "v"),
+}
+JAX_LABEL = f"JAX {jax.__version__}"
+
+# Each op at its usual sizes, and the cases where JAX is at its best.
+HEADLINES = {
+    "M1": "multinomial: 1e6 draws from 1e6",
+    "M3": "multinomial: 2^21 rows of 16",
+    "M7": "multinomial: 8192 rows, 64 distinct",
+    "L1-b1": "sample_logits: 1 x 131072",
+    "L1-b256": "sample_logits: 256 x 131072",
+    "L2-b32": "top-p: 32 x 131072",
+    "C1": "multinomial: 1e6 draws from 1e6",
+    "C3": "multinomial: 2^18 rows of 16",
+    "C4": "multinomial: 256 distinct of 2^22",
+    "C5": "sample_logits: 32 x 131072",
+    "C6": "top-k and top-p: 32 x 131072",
+    "S-systematic": "resample: 1e6 particles",
+    "P1-1e6": "randperm: 1e6",
+    "P1-1e8": "randperm: 1e8",
+    "P2": "randperm: 10000 x 1000",
+    "C7": "randperm: 1e6",
+    "C8": "randperm: 1e7",
+    "C9": "randperm: 4000 x 1000",
+    "R1-1e9": "remainder: 2^26 float32 to 1e9",
+    "R1-f64-1e9": "remainder: 2^26 float64 to 1e9",
+    "CR1": "remainder: 2^20 float32 to 1e9",
+    "CR2": "remainder: 2^20 float64 to 1e9",
+    "CR3": "remainder: 2^20 int32",
+    "X-fused-1e2": "remainder inside an expression",
+    "D1": "digamma: 2^26 float32",
+    "D1-f64": "digamma: 2^26 float64",
+    "CD1": "digamma: 2^20 float32",
+    "CD3": "digamma: 2^20 float64",
+}
+
+
+def speed_figure(runs: list[Run]) -> Figure:
+    figure = Figure(figsize=(6.5 * len(runs), 5.6), layout="constrained")
+    panels = figure.subplots(1, len(runs), squeeze=False)[0]
+    legend = {}
+    for axes, run in zip(panels, runs, strict=True):
+        draw_speed(axes, run)
+        handles, labels = axes.get_legend_handles_labels()
+        legend.update(zip(labels, handles, strict=True))
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend))
+    return figure
+
+
+def draw_speed(axes: Axes, run: Run) -> None:
+    by_id = {result.id: result for result in run.results if OURS in result.us}
+    shown = [by_id[name] for name in HEADLINES if name in by_id]
+    axes.axvline(1, color=STYLE[OURS][0], linewidth=2, label=OURS)
+    for peer in run.libraries[1:]:
+        points = [(r.us[peer] / r.us[OURS], row) for row, r in enumerate(shown) if peer in r.us]
+        if points:
+            colour, marker = STYLE[peer]
+            x, y = np.transpose(points)
+            axes.scatter(x, y, color=colour, marker=marker, label=peer, zorder=3, alpha=0.85)
+
+    unit = report.UNIT[run.device].replace("us", "\N{MICRO SIGN}s")
+    times = [f"{report.duration(result.us[OURS], run.device)} {unit}" for result in shown]
+    axes.set_yticks(range(len(shown)), [HEADLINES[result.id] for result in shown])
+    right = axes.secondary_yaxis("right")
+    right.set_yticks(range(len(shown)), times, color=STYLE[OURS][0])
+    right.tick_params(length=0)
+    right.spines["right"].set_visible(False)
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    ticks = [tick for tick in (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000) if low <= tick <= high]
+    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.invert_yaxis()
+    axes.grid(color="0.9")
+    axes.set(title=run.hardware, xlabel="time as a multiple of jaxfix's, which is in blue")
+
+
+def bias_figure() -> Figure:
+    figure = Figure(figsize=(13, 3.9), layout="constrained")
+    equal, real, large = figure.subplots(1, 3)
+
+    draws = draw_from_logits(jnp.zeros(1000, jnp.bfloat16), 100_000)
+    shares = {name: np.bincount(x // 100, minlength=10) / len(x) for name, x in draws.items()}
+    draw_shares(equal, [f"{100 * i}" for i in range(10)], np.full(10, 0.1), shares)
+    equal.set(title="categorical: 1000 equal bfloat16 logits", xlabel="class, in bins of 100")
+
+    logits = jnp.asarray(np.load(GPT2_LOGITS)[1], jnp.bfloat16)
+    exact = np.exp(np.asarray(logits, np.float64) - float(logits.max()))
+    exact /= exact.sum()
+    top = np.argsort(-exact, kind="stable")[:8]
+    draws = draw_from_logits(logits, 20_000)
+    shares = {name: (x[:, None] == top).mean(axis=0) for name, x in draws.items()}
+    draw_shares(real, [str(token) for token in top], exact[top], shares)
+    real.set(title="categorical: GPT-2's logits in bfloat16", xlabel="the eight likeliest tokens")
+
+    n, key = 2**25, jax.random.key(0)
+    shares = {
+        name: np.bincount(choice(key, n, (10**6,), p=jnp.full(n, 1 / n)) % 4, minlength=4) / 10**6
+        for name, choice in ((OURS, jaxfix.choice), ("JAX", jax.random.choice))
+    }
+    draw_shares(large, list("0123"), np.full(4, 0.25), shares)
+    large.set(title="choice: 2^25 equal float32 weights", xlabel="class mod 4")
+
+    equal.set_ylabel("share of draws")
+    equal.legend()
+    return figure
+
+
+def draw_from_logits(logits: jax.Array, count: int) -> dict[str, np.ndarray]:
+    """Draw in small batches, as JAX's sampler holds an array of draws x classes."""
+    batch = 200
+    keys = jax.random.split(jax.random.key(0), count // batch)
+
+    def draw(categorical: Callable[..., jax.Array]) -> np.ndarray:
+        return np.ravel(jax.lax.map(lambda key: categorical(key, logits, shape=(batch,)), keys))
+
+    return {OURS: draw(jaxfix.categorical), "JAX": draw(jax.random.categorical)}
+
+
+def draw_shares(
+    axes: Axes, labels: list[str], exact: np.ndarray, shares: dict[str, np.ndarray]
+) -> None:
+    x = np.arange(len(labels))
+    axes.bar(x - 0.2, shares[OURS], 0.4, color=STYLE[OURS][0], label=OURS)
+    axes.bar(x + 0.2, shares["JAX"], 0.4, color=STYLE["JAX"][0], label=JAX_LABEL)
+    axes.hlines(exact, x - 0.45, x + 0.45, color="black", label="true probability")
+    axes.set_xticks(x, labels)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def digamma_figure() -> Figure:
+    x = digamma_inputs()
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    panels = figure.subplots(2, 1, sharex=True, sharey=True)
+    for order, (axes, title) in enumerate(zip(panels, ("digamma", "grad(digamma)"), strict=True)):
+        with mpmath.workdps(30):
+            exact = np.array([float(mpmath.psi(order, float(value))) for value in x])
+        ulp = np.spacing(np.abs(exact).astype(np.float32))
+        for name, digamma in (("JAX", special.digamma), (OURS, jaxfix.digamma)):
+            function = jax.vmap(jax.grad(digamma)) if order else digamma
+            errors = np.abs(np.asarray(function(x), np.float64) - exact) / ulp
+            draw_worst_errors(axes, x, errors, name)
+        axes.set(title=title, ylabel="worst error nearby (ULP)", yscale="log", ylim=(0.1, 1e12))
+        axes.grid(color="0.9")
+        axes.legend(loc="upper right")
+    panels[-1].set_xlabel(f"x ({len(x)} float32 values, compared with mpmath)")
+    return figure
+
+
+def digamma_inputs() -> np.ndarray:
+    """A grid over (-20, 20), and the floats at the roots, where a relative error is largest."""
+    brackets = [(1.1, 1.9), *((pole + 0.1, pole + 0.9) for pole in range(-20, 0))]
+    roots = [float(mpmath.findroot(mpmath.digamma, ends, solver="anderson")) for ends in brackets]
+    grid = np.concatenate([np.linspace(-20, 20, 12_001), roots]).astype(np.float32)
+    return np.unique(grid[(grid > 0) | (grid != np.round(grid))])
+
+
+def draw_worst_errors(axes: Axes, x: np.ndarray, errors: np.ndarray, library: str) -> None:
+    starts = np.arange(0, len(x), 20)
+    worst = np.maximum.reduceat(errors, starts)
+    # JAX's line is the wider, so that it still shows where the two agree.
+    name, width = (JAX_LABEL, 3) if library == "JAX" else (library, 1.2)
+    summary = f"at most {errors.max():.2g} ULP" if errors.max() < np.inf else "not always finite"
+    axes.plot(x[starts], worst, color=STYLE[library][0], lw=width, label=f"{name}: {summary}")
+
+
+def main() -> None:
+    names = ["speed", "sampling_bias", "digamma_error"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=names, help="draw one figure")
+    parser.add_argument("--docs", type=Path, default=DOCS, help="the folder to read and write")
+    options = parser.parse_args()
+    makers = [lambda: speed_figure(load_runs(options.docs)), bias_figure, digamma_figure]
+
+    matplotlib.rcParams.update(
+        {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    )
+    (options.docs / "figures").mkdir(exist_ok=True)
+    for name, make in zip(names, makers, strict=True):
+        if options.only in (None, name):
+            path = options.docs / "figures" / f"{name}.png"
+            make().savefig(path, dpi=130)
+            print(f"Wrote {path}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
