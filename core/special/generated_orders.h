@@ -1,0 +1,94 @@
+// Constants for each order of polygamma.
+// Written by tools/generate_special.py; do not edit.
+#pragma once
+
+#include "core/platform.h"
+
+// clang-format off
+namespace jaxfix::special {
+
+inline constexpr int kMaxOrder = 100;
+
+// B(2j) / (2j)! from j = 1.
+inline constexpr double kBernoulliRatios[] = {
+      0x1.5555555555555p-4, -0x1.6c16c16c16c17p-10, 0x1.1566abc011567p-15,
+      -0x1.bbd779334ef0bp-21, 0x1.66a8f2bf70ebep-26, -0x1.22805d644267fp-31,
+      0x1.d6db2c4e09162p-37, -0x1.7da4e1f79955cp-42, 0x1.355871d652e9ep-47,
+      -0x1.f57d968caacf1p-53, 0x1.967e1f09c376fp-58};
+
+// n!
+JAXFIX_INLINE const double* factorials() {
+  static constexpr double kValues[] = {
+      0x1p+0, 0x1p+0, 0x1p+1, 0x1.8p+2, 0x1.8p+4, 0x1.ep+6, 0x1.68p+9, 0x1.3bp+12, 0x1.3bp+15,
+      0x1.626p+18, 0x1.baf8p+21, 0x1.308a8p+25, 0x1.c8cfcp+28, 0x1.7328ccp+32, 0x1.44c3b28p+36,
+      0x1.30777758p+40, 0x1.30777758p+44, 0x1.437eeecd8p+48, 0x1.6beecca73p+52,
+      0x1.b02b930689p+56, 0x1.0e1b3be415ap+61, 0x1.6283be9b5c62p+65, 0x1.e77526159f06cp+69,
+      0x1.5e5c335f8a4cep+74, 0x1.06c52687a7b9ap+79, 0x1.9a940c33f6121p+83,
+      0x1.4d9849ea37eebp+88, 0x1.19787e5d9f316p+93, 0x1.ec92dd23d6967p+97,
+      0x1.be6518687a785p+102, 0x1.a27ec6e1f2d0dp+107, 0x1.956ad0aae33a4p+112,
+      0x1.956ad0aae33a4p+117, 0x1.a21627303a541p+122, 0x1.bc3789a33df96p+127,
+      0x1.e5dcbe8a8bc8cp+132, 0x1.114c2b2deea0fp+138, 0x1.3c0011ed1bea1p+143,
+      0x1.774015499125fp+148, 0x1.c95619f1a8e64p+153, 0x1.1dd5d037098fep+159,
+      0x1.6e39f2c684406p+164, 0x1.e0ac0ea48d948p+169, 0x1.42f399d68f1fcp+175,
+      0x1.bc0ef38704cbbp+180, 0x1.383a833aef5f3p+186, 0x1.c0d41ca4b818ep+191,
+      0x1.499bc508f7324p+197, 0x1.ee69a78d72cb6p+202, 0x1.7a88e4484be3bp+208,
+      0x1.27baf2587b49ep+214, 0x1.d751f23d047dcp+219, 0x1.7ef294d193a63p+225,
+      0x1.3d20e33d8e45ap+231, 0x1.0b93bfbbf00acp+237, 0x1.cbe5f18b04928p+242,
+      0x1.92693359a4003p+248, 0x1.6665b1bbd6102p+254, 0x1.44cc291239feap+260,
+      0x1.2b6c35dccd76cp+266, 0x1.18b5727f009f5p+272, 0x1.0b8cf1210c97ep+278,
+      0x1.0330899804332p+284, 0x1.fe478ee34844ap+289, 0x1.fe478ee34844ap+295,
+      0x1.0320568f6ab2ep+302, 0x1.0b395943e6087p+308, 0x1.17c0097314d0dp+314,
+      0x1.293c0a0a461dep+320, 0x1.4074bad313983p+326, 0x1.5e7fac56dd6e8p+332,
+      0x1.84d5a3305da69p+338, 0x1.b5705796695b6p+344, 0x1.f2f423e7902c4p+350,
+      0x1.207524c1df599p+357, 0x1.5209471331bdp+363, 0x1.916b0466cb107p+369,
+      0x1.e2f4c14bac4fcp+375, 0x1.264d25ca1d009p+382, 0x1.6b473aa57bcccp+388,
+      0x1.c619094edabffp+394, 0x1.1f5bd7e3e66d7p+401, 0x1.702dac9bff3c4p+407,
+      0x1.dd7b3bda4f022p+413, 0x1.3958df4743d96p+420, 0x1.a02a088aa61cbp+426,
+      0x1.179c3dbd279b5p+433, 0x1.7c1863ed21d72p+439, 0x1.0550c4b30743ep+446,
+      0x1.6b645188f61a6p+452, 0x1.ff0512a89a152p+458, 0x1.6b4d9b43dd8bp+465,
+      0x1.051fc798c73bfp+472, 0x1.7b722e0a01831p+478, 0x1.16a7d9cf591c4p+485,
+      0x1.9da1274fc845fp+491, 0x1.3638dd7bd6347p+498, 0x1.d62e2fafb0a78p+504,
+      0x1.67fb5c8283404p+511, 0x1.166c698cf183bp+518, 0x1.b30964ec395dcp+524};
+  return kValues;
+}
+
+// pi^(n + 1)
+JAXFIX_INLINE const double* pi_powers() {
+  static constexpr double kValues[] = {
+      0x1.921fb54442d18p+1, 0x1.3bd3cc9be45dep+3, 0x1.f019b59389d7cp+4, 0x1.85a2e8c290826p+6,
+      0x1.32050a0fe5034p+8, 0x1.e0b1d11856df8p+9, 0x1.7989621f37f34p+11, 0x1.28843f855a862p+13,
+      0x1.d1c465b7aabb8p+14, 0x1.6dd00c27647ffp+16, 0x1.1f4f01267bf61p+18,
+      0x1.c34da5cf0a1b7p+19, 0x1.6273ea2a374c1p+21, 0x1.1662f65d0ee81p+23,
+      0x1.b549e1f829cfdp+24, 0x1.57721735f29e7p+26, 0x1.0dbdd93962708p+28,
+      0x1.a7b5881891f29p+29, 0x1.4cc7c55b3218dp+31, 0x1.055d75de0a95ep+33,
+      0x1.9a8d2278b7e3fp+34, 0x1.42723cf5ffb39p+36, 0x1.fa7f53e06ced7p+37,
+      0x1.8dcd56e253c6bp+39, 0x1.386edbfc96e1ep+41, 0x1.eac4c818f90d4p+42,
+      0x1.8172e5c5b7fa1p+44, 0x1.2ebb1553a8b67p+46, 0x1.db87467ff2d9cp+47,
+      0x1.757aa965f2dedp+49, 0x1.25547027f547dp+51, 0x1.ccc2ed0b3e4b6p+52,
+      0x1.69e1950b84e91p+54, 0x1.1c38874d0fee1p+56, 0x1.be73f88f26356p+57, 0x1.5ea4b43d76b4p+59,
+      0x1.136508a125466p+61, 0x1.b096c3c8f5ddcp+62, 0x1.53c12a009c67p+64, 0x1.0ad7b4759b2e1p+66,
+      0x1.a327c67131753p+67, 0x1.4934301cd5529p+69, 0x1.028e5cfc6423cp+71,
+      0x1.9623945530dbbp+72, 0x1.3efb1668182f9p+74, 0x1.f50dcb73c161p+75, 0x1.8986dc77e1fcap+77,
+      0x1.351342171de6ap+79, 0x1.e57e85f655449p+80, 0x1.7d4e683979e25p+82,
+      0x1.2b7a2d137e32ep+84, 0x1.d66af2a14e059p+85, 0x1.71771a85dd652p+87,
+      0x1.222d655712d8bp+89, 0x1.c7cf3a1979964p+90, 0x1.65fdef098c0dcp+92,
+      0x1.192a8c4c777dap+94, 0x1.b9a7a38d1ec83p+95, 0x1.5adff96cd96fp+97, 0x1.106f56347d804p+99,
+      0x1.abf093c13a104p+100, 0x1.501a649542d25p+102, 0x1.07f989906c6dcp+104,
+      0x1.9ea68c2644338p+105, 0x1.45aa71ecb0a4ep+107, 0x1.ff8dfd21d1df6p+108,
+      0x1.91c629f446ef5p+110, 0x1.3b8d78ae74919p+112, 0x1.efab3d12ba70dp+113,
+      0x1.854c254e058ap+115, 0x1.31c0e539d6adep+117, 0x1.e046c6cf7e3acp+118,
+      0x1.7935506b0108bp+120, 0x1.2842386a05872p+122, 0x1.d15cae6122526p+123,
+      0x1.6d7e96c821842p+125, 0x1.1f0f06f33e3f7p+127, 0x1.c2e926fdfa08cp+128,
+      0x1.6224fc5ecfca1p+130, 0x1.1624f8c5033bfp+132, 0x1.b4e88211cd3e1p+133,
+      0x1.57259ce24c1bp+135, 0x1.0d81c8713931fp+137, 0x1.a7572e4db10fap+138,
+      0x1.4c7dab03106b9p+140, 0x1.05234298039d8p+142, 0x1.9a31b6bf55b1cp+143,
+      0x1.422a6fb80e1b7p+145, 0x1.fa0e8ab075ca3p+146, 0x1.8d74c1ef8e2bbp+148,
+      0x1.3829498d9891p+150, 0x1.ea577f88af2cp+151, 0x1.811d1107d882dp+153,
+      0x1.2e77abf9cf9c3p+155, 0x1.db1d62b75e972p+156, 0x1.75277efeaead1p+158,
+      0x1.25131eb65de82p+160, 0x1.cc5c530fc1d5dp+161, 0x1.6990ffca6a598p+163,
+      0x1.1bf93d1f61206p+165, 0x1.be108e3c9ddbbp+166};
+  return kValues;
+}
+
+}  // namespace jaxfix::special
+// clang-format on
