@@ -27,9 +27,9 @@ __device__ __forceinline__ void store_whole_pack(void* array, int64_t pack, cons
 // Small or unaligned calls: an element to a thread.
 template <template <class> class Function, class T>
 __global__ void __launch_bounds__(kThreads) unary_by_element(const UnaryCall call) {
-  for (int64_t i = grid_thread(); i < call.count; i += grid_threads()) {
-    static_cast<T*>(call.out)[i] = special::evaluate<Function>(static_cast<const T*>(call.x)[i]);
-  }
+  const int64_t i = grid_thread();
+  if (i >= call.count) return;
+  static_cast<T*>(call.out)[i] = special::evaluate<Function>(static_cast<const T*>(call.x)[i]);
 }
 
 // The elements after the last whole pack.
@@ -120,7 +120,7 @@ constexpr int kPacksInFlight = 4;
 
 template <template <class> class Function, class T, bool kShared>
 __global__ void __launch_bounds__(kTableThreads) unary_by_table(const UnaryCall call) {
-  extern __shared__ uint4 shared_table[];
+  uint4* shared_table = dynamic_shared<uint4>();
   if constexpr (kShared) {
 #pragma unroll
     for (int i = 0; i < kTableBytes / int{sizeof(uint4)}; i += kTableThreads) {
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(kTableThreads) unary_by_table(const UnaryCall 
     for (T& item : x.item) item = table[item.bits];
     store_whole_pack(call.out, pack, x);
   };
-  const int64_t packs = call.count / Pack<T>::kSize, stride = grid_threads();
+  const int64_t packs = call.count / Pack<T>::kSize, stride = int64_t{gridDim.x} * blockDim.x;
   int64_t first = grid_thread();
   for (; first + (kPacksInFlight - 1) * stride < packs; first += kPacksInFlight * stride) {
     Pack<T> x[kPacksInFlight];
@@ -179,10 +179,10 @@ void launch_unary(const Context& context, const UnaryCall& call) {
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     polygamma_by_element(const __grid_constant__ PolygammaCall call) {
-  for (int64_t i = grid_thread(); i < call.count; i += grid_threads()) {
-    const int32_t order = call.order.as<int32_t>()[call.order.rows(i)];
-    static_cast<T*>(call.out)[i] = special::polygamma(order, call.x.as<T>()[call.x.rows(i)]);
-  }
+  const int64_t i = grid_thread();
+  if (i >= call.count) return;
+  const int32_t order = call.order.as<int32_t>()[call.order.rows(i)];
+  static_cast<T*>(call.out)[i] = special::polygamma(order, call.x.as<T>()[call.x.rows(i)]);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 """Digamma and its derivatives: SciPy's conventions, mpmath's values."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -99,7 +98,7 @@ def _trigamma(x: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnums=0, inline=True)
 def _polygamma_of_order(n: int, x: Array) -> Array:
-    x = _as_float("polygamma", x)
+    x = _as_float("polygamma", x, n)
     if n < 2:
         return (_DIGAMMA, _TRIGAMMA)[n].apply(x)[0]
     return _POLYGAMMA.apply(jnp.int32(n), x)[0]
@@ -116,22 +115,22 @@ def _polygamma(n: Array, x: Array) -> Array:
     return _POLYGAMMA.apply(lax.convert_element_type(n, np.int32), x)[0]
 
 
-def _as_float(op: str, x: Array, *integers: Array) -> Array:
+def _as_float(op: str, x: Array, *integers: Array | int) -> Array:
     """Converts as `jax.scipy.special` does, where an integer x is first promoted with the order."""
     if x.dtype in FLOATS:
         return x
     if not (jnp.issubdtype(x.dtype, jnp.integer) or x.dtype == np.bool_):
         raise TypeError(f"{op} takes integers and real 16- to 64-bit floats for x, got {x.dtype}")
     dtype, weak = jax.dtypes.result_type(x, *integers, return_weak_type_flag=True)
-    target: Any = np.float64 if dtype.itemsize == 8 else np.float32
-    return lax.convert_element_type(x, float if weak else target)
+    return x * 1.0 if weak else x.astype(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _complex(order: int, z: Array) -> Array:
-    if order == 0:
-        return _complex_polygamma.digamma(z, _DIGAMMA.apply(z.real)[0])
-    return _complex_polygamma.polygamma(order, z)
+    with jax.numpy_dtype_promotion("standard"):
+        if order == 0:
+            return _complex_polygamma.digamma(z, _DIGAMMA.apply(z.real)[0])
+        return _complex_polygamma.polygamma(order, z)
 
 
 @_complex.defjvp

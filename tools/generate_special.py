@@ -191,7 +191,10 @@ def float64_fits() -> Iterable[str]:
 
     radius = mp.ldexp(0.8, -LOG_TABLE_BITS)
     fit = minimax(
-        lambda r: (mp.log1p(r) - r) / r**2, interval(-radius, radius), (5, 0), lambda r, v: radius**2
+        lambda r: (mp.log1p(r) - r) / r**2,
+        interval(-radius, radius),
+        (5, 0),
+        lambda r, v: radius**2,
     )
     yield fit_comment(f"ln(1 + r) = r + r^2 kLog64(r) for |r| <= {float(radius)}.", fit)
     yield polynomial("kLog64", fit.numerator)
@@ -245,7 +248,9 @@ def precise_series() -> Iterable[str]:
 
 def order_constants() -> Iterable[str]:
     orders = range(MAX_ORDER + 1)
-    ratios = (mp.bernoulli(2 * j) / mp.factorial(2 * j) for j in range(1, EULER_MACLAURIN_TERMS + 1))
+    ratios = (
+        mp.bernoulli(2 * j) / mp.factorial(2 * j) for j in range(1, EULER_MACLAURIN_TERMS + 1)
+    )
     yield f"\ninline constexpr int kMaxOrder = {MAX_ORDER};\n"
     yield comment("B(2j) / (2j)! from j = 1.")
     yield f"inline constexpr double kBernoulliRatios[] = {{\n{wrapped(ratios)}}};\n"
