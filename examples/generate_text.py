@@ -63,7 +63,15 @@ def forward(params: Arrays, tokens: Array, position: Array, cache: Cache) -> tup
 
 
 def sample_with_jaxfix(keys: Array, logits: Array, settings: Arrays) -> tuple[Array, Array]:
-    return jaxfix.sample_logits(keys, logits, **settings, return_logprob=True)
+    return jaxfix.sample_logits(
+        keys,
+        logits,
+        temperature=settings["temperature"],
+        top_k=settings["top_k"],
+        top_p=settings["top_p"],
+        min_p=settings["min_p"],
+        return_logprob=True,
+    )
 
 
 def filtered_logprobs(logits: Array, settings: Arrays) -> Array:

@@ -38,17 +38,17 @@ def resample_with_jax(key: Array, log_weights: Array) -> Array:
 def particle_filter(resample: Resampler, n: int, key: Array, flows: Array) -> tuple[Array, ...]:
     """Return the log-likelihood, and the mean and standard deviation of each year's level."""
 
-    def step(levels: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
+    def step(levels: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         key, flow = inputs
         resample_key, drift_key = jax.random.split(key)
         log_weights = jax.scipy.stats.norm.logpdf(flow, levels, NOISE_STD)
         levels = levels[resample(resample_key, log_weights)]
         summary = (jax.nn.logsumexp(log_weights) - math.log(n), levels.mean(), levels.std())
-        return levels + DRIFT_STD * jax.random.normal(drift_key, (n,)), summary
+        return levels + DRIFT_STD * jax.random.normal(drift_key, (n,)), jnp.stack(summary)
 
     keys = jax.random.split(key, len(flows) + 1)
     levels = PRIOR_MEAN + PRIOR_STD * jax.random.normal(keys[0], (n,))
-    _, (log_likelihoods, means, stds) = jax.lax.scan(step, levels, (keys[1:], flows))
+    log_likelihoods, means, stds = jax.lax.scan(step, levels, (keys[1:], flows))[1].T
     return log_likelihoods.sum(), means, stds
 
 

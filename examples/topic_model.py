@@ -59,8 +59,8 @@ def count_words(texts: list[list[str]]) -> tuple[Corpus, list[str]]:
     vocabulary = [word for word, _ in spread.most_common(VOCABULARY)[COMMONEST_DROPPED:]]
     index = {word: number for number, word in enumerate(vocabulary)}
     counts = Counter((d, index[w]) for d, text in enumerate(texts) for w in text if w in index)
-    documents, words = np.array(list(counts)).T
-    return jax.device_put(Corpus(documents, words, np.array(list(counts.values())))), vocabulary
+    documents, words = jnp.asarray(np.array(list(counts)).T)
+    return Corpus(documents, words, jnp.asarray(np.array(list(counts.values())))), vocabulary
 
 
 def negative_kl(alpha: Array, expected_log: Array, prior: float, axis: int) -> Array:
@@ -75,7 +75,11 @@ def update(digamma: Digamma, corpus: Corpus, state: State) -> tuple[State, Array
     mixtures, topics = state
     log_mixtures = digamma(mixtures) - digamma(mixtures.sum(axis=1, keepdims=True))
     log_topics = digamma(topics) - digamma(topics.sum(axis=0, keepdims=True))
-    joint = jnp.exp(log_mixtures)[corpus.documents] * jnp.exp(log_topics)[corpus.words]
+    # Without the barrier, XLA moves exp after the lookups and computes it once per entry.
+    by_document, by_word = jax.lax.optimization_barrier(
+        (jnp.exp(log_mixtures), jnp.exp(log_topics))
+    )
+    joint = by_document[corpus.documents] * by_word[corpus.words]
     evidence = joint.sum(axis=1)
     assigned = joint * (corpus.counts / evidence)[:, None]
 
