@@ -75,3 +75,12 @@ class Run:
         fields = json.loads(path.read_text())
         results = [Result(**result) for result in fields.pop("results")]
         return cls(**fields, results=results)
+
+
+def published_runs(docs: Path) -> list[Run]:
+    """The runs that the manual's page and chart are made from."""
+    paths = [docs / "measurements" / f"{device}.json" for device in ("gpu", "cpu")]
+    runs = [Run.load(path) for path in paths if path.exists()]
+    if not runs:
+        raise SystemExit(f"Copy the JSON that `make bench` writes to {paths[0]} or {paths[1]}.")
+    return runs

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.results import OURS, Result, Run
+from benchmarks.results import OURS, Result, Run, published_runs
 
 DOCS = Path(__file__).parents[1] / "docs"
 CLEAR_LEAD = 1.1  # Below this, a lead is too small to be a reason to switch.
@@ -52,14 +52,6 @@ METHOD = """\
 
 PyTorch, CuPy and FlashInfer are timed if they are installed. GPU kernel times need PyTorch for its
 profiler; without it the suite reports wall time and says so."""  # noqa: E501
-
-
-def load_runs(docs: Path) -> list[Run]:
-    paths = [docs / "measurements" / f"{device}.json" for device in ("gpu", "cpu")]
-    runs = [Run.load(path) for path in paths if path.exists()]
-    if not runs:
-        raise SystemExit(f"Copy the JSON that `make bench` writes to {paths[0]} or {paths[1]}.")
-    return runs
 
 
 def comparison(run: Run, rivals: list[tuple[Result, str]]) -> str:
@@ -131,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder to read and write")
     docs = parser.parse_args().docs
-    (docs / "benchmarks.md").write_text(page(load_runs(docs)))
+    (docs / "benchmarks.md").write_text(page(published_runs(docs)))
     print(f"Wrote {docs / 'benchmarks.md'}")
 
 

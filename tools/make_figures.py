@@ -13,6 +13,7 @@ import matplotlib
 import mpmath
 import numpy as np
 from jax.scipy import special
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
@@ -20,8 +21,9 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 import jaxfix
 from benchmarks import report
 from benchmarks.operands import GPT2_LOGITS
-from benchmarks.results import OURS, Run
-from tools.make_benchmark_page import DOCS, load_runs
+from benchmarks.results import OURS, Run, published_runs
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 # The Okabe-Ito colours, with a marker each, so that the figures also read without colour.
 STYLE = {
@@ -70,12 +72,12 @@ HEADLINES = {
 def speed_figure(runs: list[Run]) -> Figure:
     figure = Figure(figsize=(6.5 * len(runs), 5.6), layout="constrained")
     panels = figure.subplots(1, len(runs), squeeze=False)[0]
-    legend = {}
+    legend: dict[str, Artist] = {}
     for axes, run in zip(panels, runs, strict=True):
         draw_speed(axes, run)
         handles, labels = axes.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend))
+    figure.legend(handles=list(legend.values()), loc="outside lower center", ncols=len(legend))
     return figure
 
 
@@ -202,7 +204,7 @@ def main() -> None:
     parser.add_argument("--only", choices=names, help="draw one figure")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder to read and write")
     options = parser.parse_args()
-    makers = [lambda: speed_figure(load_runs(options.docs)), bias_figure, digamma_figure]
+    makers = [lambda: speed_figure(published_runs(options.docs)), bias_figure, digamma_figure]
 
     matplotlib.rcParams.update(
         {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
