@@ -116,7 +116,9 @@ def bias_figure() -> Figure:
     draws = draw_from_logits(jnp.zeros(1000, jnp.bfloat16), 100_000)
     shares = {name: np.bincount(x // 100, minlength=10) / len(x) for name, x in draws.items()}
     draw_shares(equal, [f"{100 * i}" for i in range(10)], np.full(10, 0.1), shares)
-    equal.set(title="categorical: 1000 equal bfloat16 logits", xlabel="class, in bins of 100")
+    equal.set(
+        title="categorical: 1000 equal bfloat16 logits", xlabel="class, in bins of 100 (1e5 draws)"
+    )
 
     logits = jnp.asarray(np.load(GPT2_LOGITS)[1], jnp.bfloat16)
     exact = np.exp(np.asarray(logits, np.float64) - float(logits.max()))
@@ -125,7 +127,10 @@ def bias_figure() -> Figure:
     draws = draw_from_logits(logits, 20_000)
     shares = {name: (x[:, None] == top).mean(axis=0) for name, x in draws.items()}
     draw_shares(real, [str(token) for token in top], exact[top], shares)
-    real.set(title="categorical: GPT-2's logits in bfloat16", xlabel="the eight likeliest tokens")
+    real.set(
+        title="categorical: GPT-2's logits in bfloat16",
+        xlabel="the eight likeliest tokens (2e4 draws)",
+    )
 
     n, key = 2**25, jax.random.key(0)
     shares = {
@@ -133,7 +138,7 @@ def bias_figure() -> Figure:
         for name, choice in ((OURS, jaxfix.choice), ("JAX", jax.random.choice))
     }
     draw_shares(large, list("0123"), np.full(4, 0.25), shares)
-    large.set(title="choice: 2^25 equal float32 weights", xlabel="class mod 4")
+    large.set(title="choice: 2^25 equal float32 weights", xlabel="class mod 4 (1e6 draws)")
 
     equal.set_ylabel("share of draws")
     equal.legend()
