@@ -4,6 +4,7 @@ project(jaxfix LANGUAGES CXX)
 set(JAXFIX_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for when nvcc is found")
 option(JAXFIX_WERROR "Treat compiler warnings as errors" OFF)
 option(JAXFIX_SANITIZE "Build the CPU kernels with ASan and UBSan" OFF)
+option(JAXFIX_RIG "For tests only: force extreme random words, and so every rare path" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -37,6 +38,7 @@ target_include_directories(core INTERFACE "${PROJECT_SOURCE_DIR}")
 target_compile_options(core INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-Wall;-Wextra>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off,-Wall>")
+target_compile_definitions(core INTERFACE $<$<BOOL:${JAXFIX_RIG}>:JAXFIX_RIG>)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${JAXFIX_WERROR})
 
 function(add_module name)

@@ -156,7 +156,7 @@ UniformCall read_uniform(const Buffer& keys, const Buffer& positions, const Buff
   const Shape rows = batch_shape(out);
   const UniformCall call{row_count(rows),   n, core_size(out), read_keys(rows, keys, positions),
                          read_indices(out), {}};
-  require(n > 0 && (call.out.wide || n - 1 <= INT32_MAX), "a positive n that the result holds");
+  require(n > 0 && (call.out.wide || n - 1 <= UINT32_MAX), "a positive n that the result holds");
   require(call.draws > 0, "at least one draw");
   return call;
 }

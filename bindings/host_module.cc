@@ -30,9 +30,14 @@ nb::list instruction_sets() {
 NB_MODULE(_host, module) {
   using namespace jaxfix;
   module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
+#ifdef JAXFIX_RIG
+  module.attr("rigged") = true;
+#else
+  module.attr("rigged") = false;
+#endif
   module.def("instruction_sets", instruction_sets);
   module.def("multinomial_workspace", [](int64_t classes, int64_t lookups, int method, bool filtered) {
-    return sample_workspace_bytes(classes, lookups, static_cast<Method>(method), filtered);
+    return SampleLayout(classes, lookups, static_cast<Method>(method), filtered).bytes;
   });
   module.def("resample_row_workspace", [](int64_t draws, int method) {
     return SpacingLayout(draws, static_cast<Method>(method)).bytes;

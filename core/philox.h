@@ -90,13 +90,15 @@ struct StreamOf {
   // `step` is a retry, or the level of a partition.
   JAXFIX_INLINE Words<V> block(Purpose purpose, V index, V segment, uint32_t step = 0) const {
     const uint32_t use = static_cast<uint32_t>(purpose) | step << 8;
-    const Words<V> words = philox<V>({{index, segment, seed.word[2] ^ use, seed.word[3]}},
-                                     seed.word[0], seed.word[1]);
-#ifdef JAXFIX_RIG_WORDS
-    return JAXFIX_RIG_WORDS(words, step);  // Lets a test build force extreme and rejected words.
-#else
-    return words;
+    Words<V> words = philox<V>({{index, segment, seed.word[2] ^ use, seed.word[3]}}, seed.word[0],
+                               seed.word[1]);
+#ifdef JAXFIX_RIG
+    // A build for tests alone. The lowest and highest words force rejections and oversize leaves.
+    for (V& word : words.word) {
+      if (step == 0) word = (index & 15u) == 0u ? V{} : (index & 15u) == 1u ? ~V{} : word;
+    }
 #endif
+    return words;
   }
 };
 

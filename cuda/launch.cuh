@@ -33,12 +33,10 @@ struct Grid {
   int cluster_blocks = 1;
 };
 
-// Grids are one-dimensional and capped, so a kernel that may get more work than this strides.
-inline constexpr int64_t kMaxBlocks = int64_t{1} << 30;
-
 template <class... Parameters, class... Arguments>
 void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
             const Arguments&... arguments) {
+  if (grid.blocks > INT32_MAX) throw std::invalid_argument("too many rows for one call on a GPU");
   // Every launch of a kernel asks for the same limit, so that threads cannot lower each other's.
   constexpr int64_t kSharedBytesWithoutAsking = 32 << 10;
   if (grid.shared_bytes > kSharedBytesWithoutAsking) {
@@ -52,7 +50,7 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
   cluster.id = cudaLaunchAttributeClusterDimension;
   cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
   cudaLaunchConfig_t config = {};
-  config.gridDim = static_cast<unsigned>(std::min(grid.blocks, kMaxBlocks));
+  config.gridDim = static_cast<unsigned>(grid.blocks);
   config.blockDim = grid.threads;
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = context.stream;
@@ -63,5 +61,20 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
 
 __device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+// Calls body(row, i) with this thread's item, of `rows` rows of `length`, under an item_grid.
+template <class Body>
+__device__ __forceinline__ void for_each_item(int64_t rows, int64_t length, Body body) {
+  const int64_t item = grid_thread(), row = rows == 1 ? 0 : item / length;
+  if (item < rows * length) body(row, item - row * length);
+}
+
+inline Grid item_grid(int64_t rows, int64_t length) { return {ceil_div(rows * length, 256), 256}; }
+
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ uint4 shared_words[];
+  return reinterpret_cast<T*>(shared_words);
+}
 
 }  // namespace jaxfix

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 FLOATS = frozenset(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
+MAX_CLASSES = 2**31 - 1
+MAX_SIZE = 2**63 - 1
 
 
 def as_operand(op: str, name: str, x: Any) -> Any:
@@ -66,5 +68,39 @@ def index_dtype(op: str, name: str, count: int, dtype: Any) -> np.dtype:
 
 
 def kernel_index_dtype(dtype: np.dtype) -> np.dtype:
-    """Kernels write int32 or int64. This is the one to convert to `dtype` from."""
+    """Kernels write int32 or int64, to be converted to `dtype`. For uint32, int32 may wrap."""
     return np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
+
+
+def as_weights(op: str, name: str, x: Any, draws: int, *, axis: int = -1) -> Any:
+    """Checks an array of weights or logits, from which `draws` are wanted."""
+    x = as_operand(op, name, x)
+    if np.ndim(x) == 0:
+        raise ValueError(f"{op} needs {name} with an axis of classes, got a scalar")
+    if jnp.issubdtype(x.dtype, jnp.complexfloating) or jax.dtypes.issubdtype(
+        x.dtype, jax.dtypes.extended
+    ):
+        raise TypeError(f"{op} needs real {name}, got dtype {x.dtype}")
+    size = x.shape[as_axis(op, axis, x.ndim)]
+    if static_size(op, f"number of classes in {name}", size, MAX_CLASSES) == 0 and draws > 0:
+        raise ValueError(f"{op} needs at least 1 class to draw from, got {name} of shape {x.shape}")
+    return x
+
+
+def readable(x: jax.Array, *, log: bool) -> jax.Array:
+    """Weights or logits in a dtype that the kernels read, with no gradient."""
+    x = jax.lax.stop_gradient(x)
+    if x.dtype in FLOATS:
+        return x
+    if log and jnp.issubdtype(x.dtype, jnp.integer) and x.dtype.itemsize > 2 and x.size:
+        # Only differences matter, and float32 would round them away from large integers.
+        depth = (x.max(axis=-1, keepdims=True) - x).astype(f"uint{8 * x.dtype.itemsize}")
+        return -depth.astype(np.float32)
+    return x.astype(np.float32)
+
+
+def as_axis(op: str, axis: Any, rank: int) -> int:
+    index = operator.index(axis)
+    if not -rank <= index < rank:
+        raise ValueError(f"{op} needs axis from {-rank} to {rank - 1}, got {index}")
+    return index % rank

@@ -153,26 +153,26 @@ class Elementwise(Kernel):
         ad.primitive_jvps[self._primitive] = jvp
 
 
-def over_all_rows(name: str, check: Callable[[Array], None]) -> Callable[[Array, Array], Array]:
-    """Makes `f(flags, x)`, which returns x once `check(flags)` has run.
+def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., Array]:
+    """Makes `f(flags, x, **params)`, which returns x once `check(flags, **params)` has run.
 
     Under `vmap`, `check` sees the flags of the whole batch at once, so that a `lax.cond` in it
     stays a branch.
     """
     primitive = Primitive(f"jaxfix_{name}")
 
-    def run(flags: Array, x: Array) -> Array:
-        check(flags)
+    def run(flags: Array, x: Array, **params: Any) -> Array:
+        check(flags, **params)
         return x
 
     def batch(
-        axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None]
+        axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
     ) -> tuple[Array, int | None]:
         (flags,) = _mapped_axes_first(operands[:1], axes[:1])
-        return primitive.bind(flags, operands[1]), axes[1]
+        return primitive.bind(flags, operands[1], **params), axes[1]
 
     primitive.def_impl(run)
-    primitive.def_abstract_eval(lambda flags, x: x)
+    primitive.def_abstract_eval(lambda flags, x, **params: x)
     batching.fancy_primitive_batchers[primitive] = batch
     mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=False), cacheable=False)
     return primitive.bind

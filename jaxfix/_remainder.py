@@ -101,11 +101,15 @@ def _convert_python_scalar(x: Any, dtype: np.dtype, weak: bool) -> Any:
 def _divide_promoted(
     kernel: Elementwise, dtype: np.dtype, weak: bool, x1: Array, x2: Array
 ) -> list[Array]:
-    target = (float if dtype in FLOATS else int) if weak else dtype
     if x1.ndim and x2.ndim:
         # Traced only for its verdict on the shapes, which follows jax_numpy_rank_promotion.
         jax.eval_shape(jnp.logical_and, *(jax.ShapeDtypeStruct(x.shape, bool) for x in (x1, x2)))
-    return kernel.apply(*(jax.lax.convert_element_type(x, target) for x in (x1, x2)))
+    if weak:
+        # Promoting against a Python scalar is the public way to convert and stay weakly typed.
+        zero = 0.0 if dtype in FLOATS else 0
+        x1, x2 = (x if x.dtype == dtype else jnp.where(True, x, zero) for x in (x1, x2))
+        return kernel.apply(x1, x2)
+    return kernel.apply(x1.astype(dtype), x2.astype(dtype))
 
 
 _DTYPES = FLOATS | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}

@@ -1,0 +1,236 @@
+// Weights and logits as integer masses: the definition of a draw with replacement.
+//
+// A row is cut into tiles. Each class gets an integer mass on the scale of its tile's largest
+// value, and each tile a factor that brings its running sums to the scale of the row's largest.
+// So a row is read once, in any order, and a class of no mass owns an empty interval.
+#pragma once
+
+#include "core/calls.h"
+#include "core/elementary.h"
+
+namespace jaxfix {
+
+inline constexpr int kTile = 512;
+
+// A tile's largest class has mass in [2^41, 2^42). More bits would let a logit 64 below the row's
+// largest be drawn; fewer would miss the absolute bound of 2^-40.
+inline constexpr int kMassBits = 41;
+
+// Rounds to the nearest integer, for values below 2^52.
+JAXFIX_INLINE uint64_t to_mass(float relative) {
+#ifdef __CUDA_ARCH__
+  return __float2ull_rn(relative);
+#else
+  return to_bits(static_cast<double>(relative) + 0x1p52) - to_bits(0x1p52);
+#endif
+}
+
+// A scale turns the values of a tile or a row into masses, given the largest, its `top`.
+//
+// Its `rank` orders values as unsigned integers, with every bad value above every good one, so one
+// maximum both finds the top and checks the row.
+template <class R>
+class WeightScale {
+ public:
+  using Real = R;
+  static constexpr bool kLog = false;
+  static constexpr Real kAbsent = 0;
+
+  JAXFIX_INLINE static Bits<Real> rank(Real x) { return to_bits(x + 0); }  // -0 is a plain zero.
+  JAXFIX_INLINE static Real value(uint64_t rank) { return bit_cast<Real>(Bits<Real>(rank)); }
+
+  JAXFIX_INLINE WeightScale(Real top, float /*temperature*/)
+      : exponent_(exponent_of(top)), scale_(kMassBits - exponent_) {}
+
+  JAXFIX_INLINE float relative(Real x) const { return static_cast<float>(scale_.times(x)); }
+
+  JAXFIX_INLINE double factor(Real tile_top) const {
+    return power_of_two<double>(max(min(exponent_of(tile_top) - exponent_, 0), -60));
+  }
+
+ private:
+  int exponent_;
+  PowerOfTwo<Real> scale_;
+};
+
+template <class R>
+class LogitScale {
+ public:
+  using Real = R;
+  static constexpr bool kLog = true;
+  static constexpr Real kAbsent = -kInfinity<Real>;
+
+  JAXFIX_INLINE static Bits<Real> rank(Real x) {
+    const Bits<Real> bits = to_bits(x + 0);
+    return x != x ? ~Bits<Real>{0} : bits & kSignBit<Real> ? ~bits : bits | kSignBit<Real>;
+  }
+
+  JAXFIX_INLINE static Real value(uint64_t rank) {
+    const Bits<Real> bits = static_cast<Bits<Real>>(rank);
+    return bit_cast<Real>(bits & kSignBit<Real> ? bits ^ kSignBit<Real> : ~bits);
+  }
+
+  // At extreme temperatures, logits are first scaled by a power of two, so that neither their
+  // differences nor the slope leave the range. At 0, only ties with the top keep any mass.
+  JAXFIX_INLINE LogitScale(Real top, float temperature) : prescale_(1) {
+    constexpr Real kBig = sizeof(Real) == 4 ? 0x1p60 : 0x1p500;
+    if (temperature > 0x1p100f) prescale_ = 1 / kBig;
+    if (temperature < 0x1p-100f && abs(top) < 1 / kBig) prescale_ = kBig;
+    offset_ = -top * prescale_;
+    slope_ = min(Real(kLog2E) / (abs(temperature) * prescale_), kBig * kBig);
+  }
+
+  // The log2 of x's weight relative to the top's, cut off where no mass is left.
+  JAXFIX_INLINE float log2_ratio(Real x) const {
+    const float y = static_cast<float>(fma(x, prescale_, offset_) * slope_);
+#ifdef __CUDA_ARCH__
+    return fmaxf(y, -60.0f);
+#else
+    return max(y, -60.0f);  // Also for the NaN of an absent top.
+#endif
+  }
+
+  JAXFIX_INLINE float relative(Real x) const { return exp2_plus<kMassBits>(log2_ratio(x)); }
+
+  JAXFIX_INLINE double factor(Real tile_top) const { return relative(tile_top) * 0x1p-41; }
+
+ private:
+  Real prescale_;
+  Real offset_;
+  Real slope_;
+};
+
+template <class T, bool kLog>
+using ScaleFor = std::conditional_t<kLog, LogitScale<Wide<T>>, WeightScale<Wide<T>>>;
+
+// Calls `visit` with an element and with whether the call's values are logits.
+template <class Call, class Visit>
+void dispatch_weighted(const Call& call, Visit&& visit) {
+  dispatch_float(call.dtype, [&](auto element) {
+    return call.log ? visit(element, std::true_type{}) : visit(element, std::false_type{});
+  });
+}
+
+template <class Scale>
+JAXFIX_INLINE Fault fault_of(uint64_t top_rank) {
+  const auto top = Scale::value(top_rank);
+  if (top != top) return Fault::kNaN;
+  if (top == Scale::kAbsent) return Fault::kNoMass;
+  if (!Scale::kLog && top < 0) return Fault::kNegative;
+  return top > kLargest<typename Scale::Real> ? Fault::kInfinite : Fault::kNone;
+}
+
+// What a filter has cut counts as absent.
+template <class Scale, class Real>
+JAXFIX_INLINE Real above_floor(Real x, [[maybe_unused]] Real floor) {
+  if constexpr (Scale::kLog) {
+    return x < floor ? Scale::kAbsent : x;
+  } else {
+    return x;
+  }
+}
+
+// A running sum of a tile's masses, on the row's scale. Monotone in `mass`.
+JAXFIX_INLINE uint64_t rescale(uint64_t mass, double factor) {
+  return static_cast<uint64_t>(static_cast<double>(static_cast<int64_t>(mass)) * factor);
+}
+
+// Whether rescale(mass, factor) <= offset.
+JAXFIX_INLINE bool ends_by(uint64_t mass, double factor, uint64_t offset) {
+  return static_cast<double>(static_cast<int64_t>(mass)) * factor <
+         static_cast<double>(static_cast<int64_t>(offset + 1));
+}
+
+// Rows up to this long cannot total 2^63. A longer one is shifted down by what a coarse total says.
+inline constexpr int64_t kUnshiftedClasses = int64_t{1} << 21;
+JAXFIX_INLINE uint64_t coarse_mass(uint64_t tile_mass) { return tile_mass >> 12; }
+JAXFIX_INLINE int shift_for(uint64_t coarse_total) { return max(bit_length(coarse_total) - 51, 0); }
+
+struct alignas(16) TileRecord {
+  uint64_t mass;  // On the tile's scale. A scan makes it the tile's end, on the row's.
+  uint64_t top_rank;
+};
+
+struct RowSummary {
+  uint64_t top_rank;
+  uint64_t total;
+  int shift;
+  Fault fault;
+};
+
+template <class Scale>
+class RowScale {
+ public:
+  JAXFIX_INLINE RowScale(const RowSummary& row, float temperature)
+      : scale_(Scale::value(row.top_rank), temperature), unit_(power_of_two<double>(-row.shift)) {}
+
+  JAXFIX_INLINE double factor(uint64_t tile_top_rank) const {
+    return scale_.factor(Scale::value(tile_top_rank)) * unit_;
+  }
+
+  JAXFIX_INLINE uint64_t mass(const TileRecord& tile) const {
+    return rescale(tile.mass, factor(tile.top_rank));
+  }
+
+ private:
+  Scale scale_;
+  double unit_;
+};
+
+// The first index in [begin, end) that is not `before`, or `end`. Those that are come first.
+template <class Index, class Before>
+JAXFIX_INLINE Index partition_point(Index begin, Index end, Before before) {
+  for (Index count = end - begin; count > 0;) {
+    const Index half = count / 2;
+    const bool skip = before(begin + half);
+    begin = skip ? begin + half + 1 : begin;
+    count = skip ? count - half - 1 : half;
+  }
+  return begin;
+}
+
+// The end of every class, and a guide into them that makes a search O(1) on average.
+class GuideTable {
+ public:
+  // About four classes to a bucket, and no more buckets than lookups.
+  JAXFIX_INLINE static int bits_for(int64_t classes, int64_t lookups) {
+    return max(min(bit_length(classes) - 2, bit_length(lookups) - 1), 1);
+  }
+
+  // `guide` has 2^bits + 1 entries.
+  JAXFIX_INLINE GuideTable(const uint64_t* ends, uint32_t classes, const uint32_t* guide, int bits)
+      : ends_(ends),
+        guide_(guide),
+        classes_(classes),
+        total_(ends[classes - 1]),
+        shift_(max(bit_length(total_) - bits, 0)) {}
+
+  JAXFIX_INLINE uint64_t total() const { return total_; }
+
+  // The guide holds the class under this point.
+  JAXFIX_INLINE uint64_t bucket_start(uint64_t bucket) const {
+    return bucket > total_ >> shift_ ? total_ - 1 : min(bucket << shift_, total_ - 1);
+  }
+
+  JAXFIX_INLINE uint32_t find_unguided(uint64_t point) const {
+    return find_between(0, classes_ - 1, point);
+  }
+
+  JAXFIX_INLINE uint32_t find(uint64_t point) const {
+    const uint32_t* bucket = guide_ + (point >> shift_);
+    return find_between(bucket[0], bucket[1], point);
+  }
+
+ private:
+  JAXFIX_INLINE uint32_t find_between(uint32_t first, uint32_t last, uint64_t point) const {
+    return partition_point(first, last, [&](uint32_t i) { return ends_[i] <= point; });
+  }
+
+  const uint64_t* ends_;
+  const uint32_t* guide_;
+  uint32_t classes_;
+  uint64_t total_;
+  int shift_;
+};
+
+}  // namespace jaxfix

@@ -1,0 +1,143 @@
+// The layout of each CUDA workspace, in bytes from the start of a row's share.
+//
+// Exported programs store these sizes, so a target may never come to need more. They depend on
+// neither the GPU nor the number of rows.
+#pragma once
+
+#include "core/resample.h"
+#include "core/shuffle.h"
+
+namespace jaxfix {
+
+struct Layout {
+  int64_t bytes = 0;
+
+  template <class T>
+  JAXFIX_INLINE int64_t reserve(int64_t count) {
+    const int64_t offset = bytes;
+    bytes += round_up(count * static_cast<int64_t>(sizeof(T)), 16);
+    return offset;
+  }
+};
+
+// Rows up to this long are handled by one block, in shared memory.
+inline constexpr int kShortRow = 4096;
+
+// A long scan is cut into at most this many chunks, each with a sum.
+JAXFIX_INLINE int64_t scan_chunks(int64_t length) { return min<int64_t>(ceil_div(length, 1024), 1024); }
+
+// For one distribution, from which `lookups` draws are made in all.
+struct SampleLayout : Layout {
+  bool short_row;
+  bool tabled;  // Otherwise each draw reads its tile again.
+  int guide_bits;
+  int64_t tiles;
+  int64_t floor = 0, summary = 0, records = 0, ends = 0, guide = 0;
+  int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
+
+  SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
+      : short_row(classes <= kShortRow && !uses_spacings(method)),
+        // Reading a tile again costs about as much as tabling 40 classes.
+        tabled(!short_row && (uses_spacings(method) || lookups > classes / 40)),
+        guide_bits(GuideTable::bits_for(classes, lookups)),
+        tiles(ceil_div(classes, kTile)) {
+    if (filtered) floor = reserve<double>(1);
+    if (short_row) return;
+    summary = reserve<RowSummary>(1);
+    records = reserve<TileRecord>(tiles);
+    if (!tabled) return;
+    ends = reserve<uint64_t>(classes);
+    guide = reserve<uint32_t>((int64_t{1} << guide_bits) + 1);
+    if (method != Method::kResidual) return;
+    copies = reserve<uint32_t>(classes);
+    residual_ends = reserve<uint64_t>(classes);
+    chunk_sums = reserve<uint64_t>(scan_chunks(classes));
+  }
+};
+
+// For one result row.
+struct SpacingLayout : Layout {
+  int64_t chunk_sums = 0, open_draws = 0;
+
+  JAXFIX_INLINE SpacingLayout(int64_t draws, Method method) {
+    if (uses_spacings(method)) chunk_sums = reserve<uint64_t>(scan_chunks(draws + 1));
+    if (method == Method::kResidual) open_draws = reserve<uint32_t>(draws);
+  }
+};
+
+struct RaceHeader {
+  uint64_t top_rank;
+  uint32_t last_octave;
+  uint32_t unused;
+};
+
+inline constexpr int kMaxRaceOctaves = 2176;
+inline constexpr int kRaceRun = 16;  // Classes that a thread takes at once.
+inline constexpr int kRaceBucketLoad = 4;
+
+struct RaceLayout : Layout {
+  // Candidates are those within an octave of the last draw's score, so at most twice the draws on
+  // average. The chance of more than this is below 2^-140.
+  int64_t capacity;
+  int64_t buckets;
+  int64_t header = 0, octaves = 0, counts = 0, cleared = 0, scores = 0, indices = 0, run_octaves = 0;
+
+  RaceLayout(int64_t classes, int64_t draws)
+      : capacity(min(classes, 3 * draws + 256)), buckets(ceil_div(capacity, kRaceBucketLoad)) {
+    if (classes <= kShortRow) return;
+    header = reserve<RaceHeader>(1);
+    octaves = reserve<uint32_t>(kMaxRaceOctaves + 1);
+    counts = reserve<uint32_t>(buckets);
+    cleared = bytes;
+    scores = reserve<uint64_t>(capacity);
+    indices = reserve<uint32_t>(capacity);
+    run_octaves = reserve<uint16_t>(ceil_div(classes, kRaceRun));
+  }
+};
+
+inline constexpr int kPartitionTile = 8 * kDigitGroup;
+
+// The chunks, each a block's work, that every segment of a level is cut into.
+inline int64_t partition_chunks(int64_t n, int64_t segments) {
+  return max<int64_t>(min(ceil_div(n, segments * kPartitionTile), 4096 / segments), 1);
+}
+
+struct ShuffleLayout : Layout {
+  int64_t values = 0, counts = 0, totals = 0, starts[2] = {};
+
+  explicit ShuffleLayout(int64_t n) {
+    const Partitions partitions(n);
+    if (partitions.levels == 0) return;
+    int64_t segments = 1, cells = 0;
+    for (int level = 0; level < partitions.levels; ++level) {
+      const int64_t chunks = partition_chunks(n, segments);
+      segments <<= partitions.bits(level);
+      cells = max(cells, segments * chunks);
+    }
+    values = reserve<uint32_t>(n);
+    counts = reserve<uint32_t>(cells);
+    totals = reserve<uint32_t>(segments);
+    for (int64_t& start : starts) start = reserve<uint32_t>(segments + 1);
+  }
+};
+
+inline constexpr int kShortPartialShuffle = 2048;
+
+struct PartialShuffleLayout : Layout {
+  int64_t heads = 0, latest = 0, cleared = 0, next = 0, targets = 0;
+
+  explicit PartialShuffleLayout(int64_t draws) {
+    heads = reserve<uint32_t>(draws);
+    latest = reserve<uint32_t>(draws);
+    cleared = bytes;
+    next = reserve<uint32_t>(draws);
+    targets = reserve<uint64_t>(draws);
+  }
+};
+
+inline int64_t randperm_workspace_bytes(int64_t n, int64_t draws) {
+  if (draws == n) return ShuffleLayout(n).bytes;
+  return draws <= kShortPartialShuffle ? 0 : PartialShuffleLayout(draws).bytes;
+}
+
+}  // namespace jaxfix

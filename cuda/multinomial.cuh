@@ -1,0 +1,41 @@
+// What the three files behind draws with replacement share.
+#pragma once
+
+#include "core/filters.h"
+#include "cuda/workspace.cuh"
+
+namespace jaxfix {
+
+struct SampleJob {
+  SampleLayout layout;
+  SampleCall call;
+
+  template <class T>
+  __device__ T* at(int64_t distribution, int64_t offset) const {
+    return call.workspace.at<T>(distribution, offset);
+  }
+
+  __device__ RowSummary& summary(int64_t distribution) const {
+    return *at<RowSummary>(distribution, layout.summary);
+  }
+
+  __device__ TileRecord* records(int64_t distribution) const {
+    return at<TileRecord>(distribution, layout.records);
+  }
+
+  // The table of what is drawn at random: under the residual method, the residual masses.
+  __device__ GuideTable table(int64_t distribution) const {
+    const int64_t ends = call.method == Method::kResidual ? layout.residual_ends : layout.ends;
+    return GuideTable(at<uint64_t>(distribution, ends), call.classes,
+                      at<uint32_t>(distribution, layout.guide), layout.guide_bits);
+  }
+};
+
+// filters.cu: writes each distribution's floor and, for long rows, its filtered tile records.
+void apply_filters(const Context& context, const SampleJob& job);
+
+// resample.cu: from the class ends on, for the methods that use spacings.
+void take_whole_copies(const Context& context, const SampleJob& job);
+void draw_sorted(const Context& context, const SampleJob& job);
+
+}  // namespace jaxfix

@@ -1,0 +1,39 @@
+// The result of sequential Fisher-Yates, with every step taken at once.
+//
+// All targets are known up front. Step i outputs what its target holds by then: the target itself,
+// unless an earlier step j swapped there, which left what position j held at step j. That in turn
+// is j, unless an earlier step targeted j, and so on. Steps are stored plus one, so 0 means none.
+#pragma once
+
+#include "core/shuffle.h"
+
+namespace jaxfix {
+
+// `heads` and `latest` start as zeros.
+template <class Link>
+struct SwapLists {
+  uint32_t* heads;   // By slot: a list of the steps whose target falls there, in any order.
+  uint32_t* latest;  // By position: the latest earlier step that targets it.
+  Link* next;
+
+  // `revisited` is whether the target is the position of a later step.
+  __device__ __forceinline__ void add(uint32_t step, uint32_t slot, uint32_t target,
+                                      bool revisited) const {
+    next[step] = static_cast<Link>(atomicExch(heads + slot, step + 1));
+    if (revisited) atomicMax(latest + target, step + 1);
+  }
+
+  // The position whose first value `step` outputs, or -1 if that is its own target.
+  template <class SameTarget>
+  __device__ __forceinline__ int32_t origin(uint32_t step, uint32_t slot,
+                                            SameTarget same_target) const {
+    uint32_t found = 0;
+    for (uint32_t other = heads[slot]; other > 0; other = next[other - 1]) {
+      if (other <= step && other > found && same_target(other - 1)) found = other;
+    }
+    for (uint32_t earlier = found; earlier > 0; earlier = latest[found - 1]) found = earlier;
+    return static_cast<int32_t>(found - 1);
+  }
+};
+
+}  // namespace jaxfix

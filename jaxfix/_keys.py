@@ -1,0 +1,69 @@
+"""Turns `jax.random` keys into the two operands that seed each row's stream."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+# Up to here positions are a constant, which on a GPU saves the launch of an iota.
+_CONSTANT_POSITIONS = 1024
+
+
+def as_key(op: str, key: Any, *, batched: bool = True) -> Array:
+    """A typed key, or a batch of them, from a typed or legacy one."""
+    if not jax.dtypes.issubdtype(getattr(key, "dtype", np.float32), jax.dtypes.prng_key):
+        if getattr(key, "dtype", None) != np.uint32:
+            found = f"an array of {key.dtype}" if hasattr(key, "dtype") else repr(key)
+            raise TypeError(f"{op} needs a jax.random key, got {found}")
+        key = jax.random.wrap_key_data(jax.random.key_data(key))
+    if key.ndim and not batched:
+        raise ValueError(f"{op} takes a single key, got shape {key.shape}. Use jax.vmap for more.")
+    return key
+
+
+def seed_operands(op: str, key: Array, rows: Sequence[int]) -> tuple[Array, Array]:
+    """The words of `key`, and each row's position among those that share its key."""
+    try:
+        shape = lax.broadcast_shapes(key.shape, tuple(rows))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{op} cannot broadcast keys of shape {key.shape} against rows of shape {tuple(rows)}"
+        ) from None
+    _consume(key)
+    words = jax.random.key_data(key)
+    words = lax.collapse(words, key.ndim)
+    key_shape = (1,) * (len(shape) - key.ndim) + key.shape
+    sharing = tuple(size if own == 1 else 1 for size, own in zip(shape, key_shape, strict=True))
+    return words, _positions(sharing)
+
+
+def _consume(key: Array) -> None:
+    """Shows `jax_debug_key_reuse` a use of the key. The result is dead code."""
+    draw = jax.random.bits
+    for _ in range(key.ndim):
+        draw = jax.vmap(draw)
+    draw(key)
+
+
+def _positions(shape: tuple[int, ...]) -> Array:
+    """Row-major indices into `shape`, as one or two 32-bit words each."""
+    count = math.prod(shape)
+    if jax.export.is_symbolic_dim(count) or _CONSTANT_POSITIONS < count <= 2**32:
+        return _iota(shape, np.uint32)[..., None]
+    if count <= _CONSTANT_POSITIONS:
+        # With two words, XLA does not turn the constant back into an iota.
+        return jnp.asarray(np.arange(count, dtype="<u8").view("<u4").reshape(*shape, 2))
+    with jax.enable_x64(True):
+        return lax.bitcast_convert_type(_iota(shape, np.uint64), np.uint32)
+
+
+def _iota(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Built axis by axis, as a reshaped iota would not shard along every axis."""
+    index = lax.broadcasted_iota(dtype, shape, 0)
+    for axis in range(1, len(shape)):
+        index = index * jnp.asarray(shape[axis], dtype) + lax.broadcasted_iota(dtype, shape, axis)
+    return index

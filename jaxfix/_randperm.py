@@ -1,0 +1,79 @@
+"""Permutations, whole and partial, and unbiased bounded integers."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxfix._arguments import MAX_SIZE, index_dtype, kernel_index_dtype, static_size
+from jaxfix._backend import host
+from jaxfix._keys import as_key, seed_operands
+from jaxfix._multinomial import no_draws
+from jaxfix._primitive import Aval, Kernel, Result, Workspace
+
+MAX_ELEMENTS = 2**31
+
+# From this share of n upward, k values are the start of a whole shuffle, which is then faster and
+# still O(k). It decides what a key draws.
+_WHOLE_SHUFFLE_SHARE = 6
+
+
+def randperm(key: Array, n: int, *, k: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """A uniformly random permutation of `range(n)`, or `k` distinct values of it in random order.
+
+    Args:
+      key: A key, or a batch of keys for a batch of permutations. Under `vmap`, an unmapped key
+        gives every row the same one.
+      n: The number of values. Static. At most 2**31, or with `k` and int64, 2**63 - 1.
+      k: How many to draw, in O(k) time and memory; by default all. Static.
+      dtype: An integer or floating-point type. One that cannot hold `n - 1` exactly is refused.
+
+    Returns:
+      `[*key.shape, k or n]` values, by default of JAX's default integer type.
+
+    With `k < n` the result need not be the start of the whole permutation for that key.
+
+    >>> print(jnp.sort(jaxfix.randperm(jax.random.key(0), 5)))
+    [0 1 2 3 4]
+    >>> jaxfix.randperm(jax.random.key(0), 10**9, k=3).shape
+    (3,)
+    """
+    op = "randperm"
+    n = static_size(op, "n", n, MAX_ELEMENTS if k is None else MAX_SIZE)
+    draws = n if k is None else static_size(op, "k", k, min(n, MAX_ELEMENTS))
+    return shuffle(op, as_key(op, key), n, draws, index_dtype(op, "n", n, dtype))
+
+
+@functools.partial(jax.jit, static_argnames=("op", "n", "draws", "dtype", "rows"), inline=True)
+def shuffle(
+    op: str, key: Array, n: int, draws: int, dtype: np.dtype, rows: tuple[int, ...] = ()
+) -> Array:
+    """`draws` distinct values below n, for each row that the keys and `rows` broadcast to."""
+    seeds = seed_operands(op, key, rows)
+    if draws == 0:
+        return no_draws(*seeds, dtype=dtype)[0]
+    whole = n <= min(_WHOLE_SHUFFLE_SHARE * draws, MAX_ELEMENTS)
+    (values,) = _RANDPERM(*seeds, n=n, draws=n if whole else draws, dtype=kernel_index_dtype(dtype))
+    return values[..., :draws].astype(dtype)
+
+
+@functools.partial(jax.jit, static_argnames=("op", "n", "draws", "dtype"), inline=True)
+def bounded_integers(op: str, key: Array, n: int, draws: int, dtype: np.dtype) -> Array:
+    """`draws` independent values below n."""
+    (values,) = _RANDINT(*seed_operands(op, key, ()), n=n, draws=draws, dtype=kernel_index_dtype(dtype))
+    return values.astype(dtype)
+
+
+def _results(*avals: Aval, draws: int, dtype: np.dtype, **params: Any) -> list[Result]:
+    return [Result(draws, dtype)]
+
+
+def _workspaces(*avals: Aval, n: int, draws: int, **params: Any) -> list[Workspace]:
+    return [Workspace(host.randperm_workspace(n, draws))]
+
+
+_RANDPERM = Kernel("randperm", _results, _workspaces, ["n"])
+_RANDINT = Kernel("randint", _results, attributes=["n"])

@@ -1,0 +1,75 @@
+"""Particle resampling."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxfix._arguments import MAX_CLASSES, as_weights, default_int, readable, static_size
+from jaxfix._backend import host
+from jaxfix._faults import checked
+from jaxfix._keys import as_key, seed_operands
+from jaxfix._multinomial import distribution_workspace, draws_and_faults, no_draws
+from jaxfix._primitive import Aval, Kernel, Workspace
+
+# The values of Method in core/calls.h.
+_METHODS = {"systematic": 1, "stratified": 2, "residual": 3, "multinomial": 4}
+
+
+def resample(
+    key: Array,
+    weights: ArrayLike,
+    num_samples: int | None = None,
+    *,
+    method: str = "systematic",
+    log: bool = False,
+    check: bool | None = None,
+) -> Array:
+    """Draws sorted ancestor indices for a particle filter. A dead particle is never revived.
+
+    Args:
+      key: A key, or a batch of keys that broadcasts against the rows. Rows under one key are
+        independent. Under `vmap`, an unmapped key gives every row the same random numbers.
+      weights: `[..., particles]`, of any real dtype. They need not be normalised.
+      num_samples: The ancestors for each row; by default, one for each particle. Static.
+      method: `"systematic"`, `"stratified"`, `"residual"` or `"multinomial"`. All are unbiased.
+      log: Whether `weights` are log-weights, in which -inf is a dead particle.
+      check: As in `multinomial`.
+
+    Returns:
+      `[..., num_samples]` indices in rising order, of JAX's default integer type.
+
+    Under `jit` or `lax.scan`, a row whose particles are all dead gives -1, and -1 used as an index
+    selects the last particle. Pass `check=True` to raise instead.
+
+    >>> print(jaxfix.resample(jax.random.key(0), jnp.array([1.0, 0.0, 3.0, 0.0])))
+    [0 2 2 2]
+    """
+    op = "resample"
+    if method not in _METHODS:
+        raise ValueError(f"{op} needs method to be one of {list(_METHODS)}, got {method!r}")
+    asked = 0 if num_samples is None else static_size(op, "num_samples", num_samples, MAX_CLASSES)
+    weights = as_weights(op, "weights", weights, asked)
+    draws = np.shape(weights)[-1] if num_samples is None else asked
+    indices, faults = _resample(as_key(op, key), weights, draws, _METHODS[method], bool(log))
+    return checked(op, indices, faults, check, log=bool(log))
+
+
+@functools.partial(jax.jit, static_argnames=("draws", "method", "log"), inline=True)
+def _resample(key: Array, weights: Array, draws: int, method: int, log: bool) -> tuple[Array, ...]:
+    seeds = seed_operands("resample", key, weights.shape[:-1])
+    if draws == 0:
+        return no_draws(*seeds, weights, dtype=default_int())
+    weights = readable(weights, log=log)
+    return tuple(_RESAMPLE(*seeds, weights, draws=draws, dtype=default_int(), log=log, method=method))
+
+
+def _workspaces(*avals: Aval, draws: int, method: int, **params: Any) -> list[Workspace]:
+    shared = distribution_workspace(*avals, draws=draws, method=method)
+    return [*shared, Workspace(host.resample_row_workspace(draws, method))]
+
+
+_RESAMPLE = Kernel("resample", draws_and_faults, _workspaces, ["log", "method"])

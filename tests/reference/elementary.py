@@ -1,0 +1,47 @@
+"""The exponentials and logarithms that decide draws, operation by operation."""
+
+import numpy as np
+
+LOG2E, LN2, SQRT2 = 1.4426950408889634, 0.6931471805599453, 1.4142135623730951
+EXP2 = [float.fromhex(c) for c in "1.5ec866p-10 1.3cbf6p-7 1.c6afeep-5 1.ebfa4cp-3 1.62e43p-1".split()]
+
+
+def fma32(a, b, c):
+    """The product is exact in float64. Rounding the sum to odd makes the second rounding right."""
+    product = np.float64(a) * np.float64(b)
+    total = product + c
+    part = total - product
+    error = (product - (total - part)) + (c - part)
+    even = total.view(np.uint64) & 1 == 0
+    odd = np.where((error != 0) & even, np.nextafter(total, np.copysign(np.inf, error)), total)
+    return odd.astype(np.float32)
+
+
+def exp2_near_zero(r):
+    p = np.full_like(r, EXP2[0])
+    for c in [*EXP2[1:], 1.0]:
+        p = fma32(p, r, c)
+    return p
+
+
+def exponent_of(x):
+    return np.frexp(x)[1] - 1
+
+
+def log_near_one(f):
+    s = f / (2 + f)
+    series = 2 / 19
+    for odd in range(17, 0, -2):
+        series = series * (s * s) + 2 / odd
+    return series * s
+
+
+def natural_log(x):
+    exponent = exponent_of(x * SQRT2)
+    return exponent * LN2 + log_near_one(np.ldexp(x, -exponent) - 1)
+
+
+def exponential(words):
+    small = words < 2**62
+    tail = (np.where(small, words, ~words).astype(np.float64) + 0.5) * 2.0**-64
+    return -np.where(small, log_near_one(-tail), natural_log(tail))

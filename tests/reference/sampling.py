@@ -1,0 +1,139 @@
+"""Weighted draws from one valid row."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+from tests.reference import streams
+from tests.reference.elementary import (
+    LOG2E,
+    exp2_near_zero,
+    exponent_of,
+    exponential,
+    natural_log,
+)
+
+TILE, MASS_BITS = 512, 41
+
+
+def widened(row):
+    row = np.asarray(row)
+    return row if row.dtype == np.float64 else row.astype(np.float32)
+
+
+def logit_weights(x, top, temperature):
+    """exp((x - top) / temperature) * 2^41, in float32."""
+    real, temperature = x.dtype.type, np.float32(temperature)
+    big = real(2.0**60 if real is np.float32 else 2.0**500)
+    tiny = (temperature < 2.0**-100) & (abs(top) < 1 / big)
+    prescale = np.where(tiny, big, 1 / big if temperature > 2.0**100 else real(1))
+    with np.errstate(all="ignore"):
+        slope = np.minimum(real(LOG2E) / (abs(temperature) * prescale), big * big)
+        y = np.fmax(((x * prescale - top * prescale) * slope).astype(np.float32), -60)
+    whole = np.rint(np.float64(y) + MASS_BITS).astype(np.int32)
+    return np.ldexp(exp2_near_zero(y - np.float32(whole - MASS_BITS)), whole)
+
+
+def class_ends(row, log=False, temperature=1.0):
+    """Class i is drawn for the integers from ends[i - 1] up to ends[i]."""
+    x = widened(row)
+    n = len(x)
+    tiles = np.pad(x, (0, -n % TILE), constant_values=-np.inf if log else 0).reshape(-1, TILE)
+    tops = tiles.max(axis=1, keepdims=True)
+    if log:
+        relative = logit_weights(tiles, tops, temperature)
+        factors = np.float64(logit_weights(tops, tops.max(), temperature)) * 2.0**-MASS_BITS
+    else:
+        relative = np.ldexp(tiles, MASS_BITS - exponent_of(tops)).astype(np.float32)
+        factors = np.ldexp(1.0, np.clip(exponent_of(tops) - exponent_of(tops.max()), -60, 0))
+    sums = np.rint(np.float64(relative)).cumsum(axis=1)  # Exact: they stay below 2^51.
+    coarse = int(((sums[:, -1:] * factors).astype(np.uint64) >> 12).sum())
+    ends = np.ldexp(sums * factors, -max(coarse.bit_length() - 51, 0)).astype(np.uint64)
+    starts = ends[:, -1].cumsum() - ends[:, -1]
+    return (ends + starts[:, None]).ravel()[:n]
+
+
+def classes_at(ends, points):
+    return np.searchsorted(ends, np.array(points, np.uint64), side="right")
+
+
+def with_replacement(stream, ends, draws):
+    total = int(ends[-1])
+    return classes_at(ends, [w * total >> 64 for w in stream.words64(streams.DRAW, draws).tolist()])
+
+
+def sorted_draws(stream, ends, count, draws):
+    gaps = exponential(stream.words64(streams.SPACING, count + 1))
+    sums = (np.ldexp(gaps, 56 - draws.bit_length()).astype(np.uint64) + 1).cumsum()
+    points = (np.float64(sums[:-1]) / float(sums[-1]) * float(ends[-1])).astype(np.uint64)
+    return classes_at(ends, np.minimum(points, ends[-1] - 1)) if count else np.zeros(0, int)
+
+
+def resample(stream, ends, draws, method):
+    total = int(ends[-1])
+    if method == "multinomial":
+        return sorted_draws(stream, ends, draws, draws)
+    if method == "residual":
+        masses = np.diff(ends, prepend=np.uint64(0)).tolist()
+        copies, rests = zip(*(divmod(mass * draws, total) for mass in masses), strict=True)
+        left = draws - sum(copies)
+        shift = max(left.bit_length() + total.bit_length() - 63, 0)
+        residual = np.array(list(accumulate(rest >> shift for rest in rests)), np.uint64)
+        whole = np.repeat(np.arange(len(ends)), copies)
+        return np.sort(np.concatenate([whole, sorted_draws(stream, residual, left, draws)]))
+    words = stream.words64(streams.DRAW, draws).tolist()
+    words = words[:1] * draws if method == "systematic" else words
+    return classes_at(ends, [(j * total + (w * total >> 64)) // draws for j, w in enumerate(words)])
+
+
+def without_replacement(stream, row, draws, log=False):
+    if draws == 1:
+        return with_replacement(stream, class_ends(row, log), 1)
+    x = widened(row)
+    with np.errstate(over="ignore"):
+        runs = x - x.max() >= -1024 if log else x > 0
+    runners = np.flatnonzero(runs)
+    if log:
+        log2_weights = (np.float64(x[runs]) - np.float64(x.max())) * LOG2E
+        exponents = np.rint(log2_weights)
+        fractions = exp2_near_zero(np.float32(log2_weights - exponents))
+    else:
+        exponents = exponent_of(x[runs])
+        fractions = np.ldexp(x[runs], -exponents)
+    high, low = (stream.words32(half, len(x))[runs] for half in (streams.RACE_HIGH, streams.RACE_LOW))
+    fraction, exponent = np.frexp(exponential(high << 32 | low) / np.float64(fractions))
+    order = runners[np.lexsort((fraction, exponent - exponents))]
+    trailing = np.flatnonzero(~runs & (x > -np.inf)) if log else []
+    return np.concatenate([order, trailing, np.full(draws, -1)])[:draws].astype(int)
+
+
+def filtered(row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
+    """The logits with -inf in place of those that the filters cut."""
+    x = widened(row).copy()
+    temperature, top_p, min_p = (float(np.float32(v)) for v in (temperature, top_p, min_p))
+    top, n = x.max(), len(x)
+    if temperature == 0:
+        return x
+    if 0 < top_k < n:
+        x[x < np.sort(x)[-top_k]] = -np.inf
+    if top_p < 1:
+        order = np.sort(x)[::-1]
+        weights = np.float64(logit_weights(order, top, temperature))
+        if n > 2**21:
+            coarse = int(np.rint(weights / 2**10).astype(np.uint64).sum())
+            weights = np.ldexp(weights, min(52 - (coarse + n).bit_length(), 10))
+        through = np.rint(weights).astype(np.uint64).cumsum()
+        budget = max(math.ceil(top_p * float(through[-1])), 1)
+        x[x < order[np.searchsorted(through, np.uint64(budget))]] = -np.inf
+    if min_p > 0 and temperature < np.inf:
+        with np.errstate(over="ignore"):
+            x[np.float64(x) - np.float64(top) < temperature * natural_log(min_p)] = -np.inf
+    return x
+
+
+def sample_logits(stream, row, temperature=1.0, **filters):
+    if temperature == 0:
+        return np.argmax(widened(row))
+    ends = class_ends(filtered(row, temperature, **filters), True, temperature)
+    return with_replacement(stream, ends, 1)[0]

@@ -1,0 +1,264 @@
+"""Sampling kernels equal the reference, on both sides of every tile and launch boundary."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import jaxfix
+from jaxfix._backend import host
+from tests.helpers import DATA, FLOATS, key, keys, random_rows
+from tests.reference import sampling
+from tests.reference.streams import Stream
+
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("device", "x64")]
+
+F16, BF16, F32, F64 = FLOATS
+METHODS = ["systematic", "stratified", "residual", "multinomial"]
+
+
+def draw(values, draws, replace, log, seed=0):
+    if log:
+        shape = (draws, *values.shape[:-1])
+        drawn = jaxfix.categorical(key(seed), values, shape=shape, replace=replace, check=False)
+        return np.moveaxis(np.asarray(drawn), 0, -1)
+    return np.asarray(jaxfix.multinomial(key(seed), values, draws, replace, check=False))
+
+
+def some_rows(count):
+    return sorted({*range(min(count, 3)), count // 2, count - 1})
+
+
+def assert_equals_reference(values, draws, replace, log, seed=0):
+    drawn = draw(values, draws, replace, log, seed)
+    for row in some_rows(len(values)):
+        stream = Stream(key(seed), row)
+        if replace:
+            expected = sampling.with_replacement(stream, sampling.class_ends(values[row], log), draws)
+        else:
+            expected = sampling.without_replacement(stream, values[row], draws, log)
+        assert_array_equal(drawn[row], expected, f"row {row}")
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "classes", "draws"),
+    [
+        *[(300, n, 1) for n in (1, 2, 16, 17)],
+        *[(9, n, 3) for n in (33, 256, 257, 512, 513, 1024, 1025, 2049, 4096, 4097)],
+        (1100, 5, 2),  # Positions come from an iota.
+        (1, 7, 70001),
+        (3, 3000, 2000),
+        (2, 8000, 200),  # The most draws without a table,
+        (2, 8000, 201),  # and the fewest with one.
+        (3, 16384, 1),
+        (3, 16385, 1),
+        (70, 50257, 40),
+        (2, 2**19, 9),
+        (2, 2**19 + 1, 9),
+        (1, 100003, 100000),
+        (1, 2**21, 5),
+        (1, 2**21 + 1, 5),
+    ],
+)
+def test_with_replacement(rows, classes, draws, log):
+    assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, True, log)
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("draws", [7, 2**17])
+def test_a_total_past_63_bits_is_shifted(log, draws):
+    values = np.random.default_rng(0).uniform(1.9, 2, (1, 2**22 + 2**20 + 5)).astype(F32)
+    assert_equals_reference(values, draws, True, log)
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "classes", "draws"),
+    [
+        (300, 2, 2),
+        (70, 13, 5),
+        (5, 128, 128),
+        (5, 129, 2),
+        (5, 129, 129),
+        (4, 513, 100),
+        (4, 4096, 64),
+        (3, 4096, 4096),
+        (3, 4097, 3),
+        (3, 4097, 4097),
+        (70, 5000, 40),
+        (2, 50257, 6000),
+        (1, 300001, 256),
+        (1, 150000, 150000),
+    ],
+)
+def test_without_replacement(rows, classes, draws, log):
+    if host.rigged and classes // 16 > 2 * draws + 256:
+        pytest.skip("rigged words tie more classes than the GPU has room for")
+    assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, False, log)
+
+
+def extreme_rows(dtype, classes, log):
+    """Random finite bit patterns; all subnormal; all huge; and mostly absent or masked."""
+    rng, info = np.random.default_rng(classes), jax.numpy.finfo(dtype)
+    patterns = np.frombuffer(rng.bytes(classes * dtype.itemsize), dtype)
+    with np.errstate(invalid="ignore"):
+        patterns = np.where(np.isfinite(patterns), patterns, dtype.type(-0.0))
+    steps = rng.integers(0, 9, classes)
+    sparse = np.where(rng.random(classes) < 0.01, 1.0, -np.inf if log else 0)
+    sparse[-1] = 3
+    masked = np.where(steps > 1, float(info.min), -300.0 * steps * rng.integers(0, 6, classes))
+    rows = [float(info.smallest_subnormal) * steps, float(info.max) / (1 + steps // 4), sparse]
+    rows = [row.astype(dtype) for row in ([*rows, masked] if log else rows)]
+    return np.stack([patterns if log else abs(patterns), *rows])
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("classes", "draws", "replace"),
+    [(40, 9, True), (1999, 9, True), (5001, 9, True), (5120, 999, True)]
+    + [(40, 30, False), (1999, 300, False), (5001, 2000, False)],
+)
+def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
+    values = np.concatenate([extreme_rows(dtype, classes, log), random_rows(1, (1, classes), dtype, log)])
+    drawn = draw(values, draws, replace, log)
+    for row, own in enumerate(values):
+        stream = Stream(key(), row)
+        if replace:
+            expected = sampling.with_replacement(stream, sampling.class_ends(own, log), draws)
+        else:
+            expected = sampling.without_replacement(stream, own, draws, log)
+        assert_array_equal(drawn[row], expected, f"row {row}")
+
+
+@pytest.mark.parametrize(
+    ("classes", "count", "draws"), [(9, 700, 1), (900, 30, 5), (9000, 20, 2), (9000, 600, 1)]
+)
+def test_many_keys_share_a_distribution(classes, count, draws):
+    weights, batch = random_rows(2, (2, 1, classes)), keys(count)
+    drawn = np.asarray(jaxfix.multinomial(batch, weights, draws, True))
+    crossed = np.asarray(jaxfix.multinomial(batch[:, None], weights[:, 0], draws, True))
+    assert_array_equal(crossed.swapaxes(0, 1), drawn)
+    for position, ends in enumerate(map(sampling.class_ends, weights[:, 0])):
+        for i in some_rows(count):
+            expected = sampling.with_replacement(Stream(batch[i], position), ends, draws)
+            assert_array_equal(drawn[position, i], expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("classes", "draws", "dtype", "log"),
+    [
+        (1, 3, F32, False),
+        (20, 1, F64, False),
+        (100, 100, BF16, True),
+        (1023, 1024, F32, False),
+        (4097, 50, F16, False),
+        (5000, 12345, F64, True),
+        (70001, 70001, F32, True),
+    ],
+)
+def test_resample(classes, draws, dtype, log, method):
+    weights, batch = random_rows(3, (2, classes), dtype, log), keys(2)
+    drawn = np.asarray(jaxfix.resample(batch[:, None], weights, draws, method=method, log=log))
+    for i, row in np.ndindex(2, 2):
+        ends = sampling.class_ends(weights[row], log)
+        assert_array_equal(drawn[i, row], sampling.resample(Stream(batch[i], row), ends, draws, method))
+
+
+SETTINGS = [
+    (1.0, 0, 1.0, 0.0),
+    (0.0, 5, 0.5, 0.1),
+    (0.7, 50, 0.9, 0.0),
+    (1.0, 0, 0.9, 0.0),
+    (1.5, 0, 0.3, 0.05),
+    (1.0, 1, 1.0, 0.0),
+    (9.0, 700, 1.0, 0.0),
+    (30.0, 20000, 0.999, 0.0),
+    (1.0, 0, 0.0, 0.0),
+    (2.0, 0, 1.0, 1.0),
+    (1e-42, 9, 0.99, 1e-42),
+    (3e38, 0, 0.6, 0.5),
+    (np.inf, 3000, 0.7, 0.5),
+]
+
+
+def logit_shapes(classes, dtype):
+    rng = np.random.default_rng(classes)
+    normal = rng.standard_normal(classes)
+    real = np.resize(np.load(DATA / "gpt2_logits.npy")[classes % 8], classes)
+    rows = [3 * normal, 1e-3 * normal, np.zeros(classes), np.round(normal), np.sort(normal), real]
+    return np.concatenate([np.stack(rows).astype(dtype), extreme_rows(dtype, classes, True)])
+
+
+@pytest.mark.parametrize(
+    ("classes", "dtype"),
+    [(1, F32), (30, F64), (600, BF16), (4096, F32), (4097, F16), (9000, F64), (20001, BF16), (50257, F32)],
+)
+def test_filters(classes, dtype):
+    """Every shape of row under every setting, in one call. The log-probability pins the kept set."""
+    assert_filters_equal_reference(logit_shapes(classes, dtype), SETTINGS)
+
+
+@pytest.mark.parametrize(("classes", "dtype"), [(2**17, F32), (2**18, BF16), (2**21 + 7, F32)])
+def test_filters_on_long_rows(classes, dtype):
+    assert_filters_equal_reference(logit_shapes(classes, dtype)[:1], SETTINGS[2:4])
+
+
+def assert_filters_equal_reference(logits, settings):
+    t, k, p, m = (np.array(column)[:, None] for column in zip(*settings, strict=True))
+    tokens, logprobs = map(
+        np.asarray,
+        jaxfix.sample_logits(
+            key(), logits, temperature=t, top_k=k, top_p=p, min_p=m, return_logprob=True
+        ),
+    )
+    for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
+        temperature = float(np.float32(settings[i][0]))
+        kept = sampling.filtered(logits[row], *settings[i])
+        token = sampling.sample_logits(Stream(key(), position), kept, temperature)
+        assert tokens[i, row] == token, (settings[i], row)
+        if temperature > 0:
+            total = float(sampling.class_ends(kept, True, temperature)[-1])
+            depth = (float(kept[token]) / 2 - float(kept.max()) / 2) / temperature * 2
+            expected = np.float32(depth - sampling.natural_log(total * 2.0**-41))
+            assert logprobs[i, row] == expected, (settings[i], row)
+
+
+@pytest.mark.parametrize("classes", [50, 3000, 9000])
+def test_bad_rows_leave_the_others_alone(classes):
+    good = random_rows(4, (6, classes))
+    bad = good.copy()
+    bad[0, -1], bad[2, 3], bad[3, classes // 2], bad[5] = np.nan, -1e-40, np.inf, 0
+    with np.errstate(all="ignore"):
+        logs = {id(good): np.log(good), id(bad): np.log(bad)}
+    calls = [
+        *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 500)),
+        *(lambda w, r=r: draw(logs[id(w)], 5, r, True) for r in (True, False)),
+        lambda w: draw(w, 5, False, False),
+        lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),
+        *(lambda w, m=m: jaxfix.resample(key(), w, method=m, check=False) for m in METHODS),
+    ]
+    for call in calls:
+        expected = np.array(call(good))
+        expected[[0, 2, 3, 5]] = -1
+        assert_array_equal(call(bad), expected)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("classes", [3, 200, 5000])
+def test_random_bit_patterns_give_a_class_or_minus_one(dtype, classes):
+    rng = np.random.default_rng(5)
+    values = np.frombuffer(rng.bytes(40 * classes * dtype.itemsize), dtype).reshape(40, classes)
+    values = np.concatenate([values, abs(values)])
+    t, p, m = np.frombuffer(rng.bytes(3 * 80 * 4), np.uint32).reshape(3, 80).view(F32)
+    k = rng.integers(-3, 2 * classes, 80)
+    settings = {"temperature": abs(t), "top_k": k, "top_p": abs(p), "min_p": abs(m)}
+    results = [
+        *(draw(values, 3, replace, log) for replace in (True, False) for log in (True, False)),
+        jaxfix.resample(key(), values, method="residual", check=False),
+        jaxfix.sample_logits(key(), values, **jax.device_put(settings), check=False),
+    ]
+    for drawn in map(np.asarray, results):
+        assert ((drawn >= -1) & (drawn < classes)).all()
