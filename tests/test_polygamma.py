@@ -9,11 +9,12 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-import polygamma_reference as reference
 import pytest
 import scipy.special
 
 import jaxfix
+from tests.helpers import assert_same_bits
+from tests.reference import polygamma as reference
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -55,10 +56,6 @@ def assert_within_bound(order, x, exact=None):
     worst = errors.argmax()
     assert errors[worst] <= bound(order, x.dtype), f"order {order} at {x[worst]!r}"
     return errors[worst]
-
-
-def assert_same_bits(actual, expected):
-    np.testing.assert_array_equal(reference.bits(actual), reference.bits(expected))
 
 
 @functools.cache

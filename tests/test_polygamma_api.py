@@ -5,11 +5,11 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import polygamma_reference as reference
 import pytest
 from jax.scipy import special
 
 import jaxfix
+from tests.reference import polygamma as reference
 
 POINTS = np.array([-20.25, -9.5, -0.3, 0.01, 1.4616321, 7.0, 1e4])
 

@@ -9,11 +9,11 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import polygamma_reference as reference
 import pytest
 from jax import lax
 
 import jaxfix
+from tests.reference import polygamma as reference
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -23,6 +23,7 @@ SHIFT = 10
 BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]
 # Of the sum of the sizes of the oracle's terms: 32 roundings.
 ORACLE_ERROR = 2.0**-48
+MAX_CLOSE_CALLS = 5000
 
 
 def to_bits(x):
@@ -82,7 +83,7 @@ def expected_limits(order, bits):
 
 @functools.partial(jax.jit, static_argnums=(0, 2, 3))
 def survey(order, first, count, stride):
-    """For these magnitudes: the inputs that the oracle cannot pass, the worst error, a checksum."""
+    """For these magnitudes: results, those the oracle cannot pass, the worst error, a checksum."""
     magnitudes = first + stride * jnp.arange(count, dtype=jnp.uint32)
     bits = with_both_signs(magnitudes)
     results = evaluate(order, bits)
@@ -100,7 +101,7 @@ def survey(order, first, count, stride):
     # With no negative number in sight, the kernels take another path.
     paths_agree = jnp.array_equal(evaluate(order, magnitudes), results[::2])
     worst = jnp.max(jnp.where(regular & within, error, 0))
-    return ~passes, jnp.sum(~passes), worst, paths_agree, checksum(bits, results)
+    return results, ~passes, jnp.sum(~passes), worst, paths_agree, checksum(bits, results)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
@@ -112,16 +113,19 @@ def checksum_alone(order, first, count):
 
 def check(order, first, count, stride=1):
     """Returns the worst error, the number of close calls and the checksum."""
-    doubtful, doubts, worst, paths_agree, total = survey(order, np.uint32(first), count, stride)
+    results, doubtful, doubts, worst, paths_agree, total = survey(
+        order, np.uint32(first), count, stride
+    )
     assert paths_agree
-    assert doubts < 5000, "too many for close calls"
+    assert doubts < MAX_CLOSE_CALLS, "too many for close calls"
     if doubts:
         places = np.flatnonzero(np.asarray(doubtful))
         x = (first + places // 2 * stride + places % 2 * 2**31).astype(np.uint32).view(np.float32)
         assert reference.is_regular(x).all(), x
         exact = [reference.exact(order, value) for value in x.tolist()]
-        results = np.concatenate([jaxfix.polygamma(order, value[None]) for value in x])
-        errors = reference.ulp_errors(results, exact)
+        # Padding the indices to one length saves compiling a gather for each.
+        ours = np.asarray(results[np.resize(places, MAX_CLOSE_CALLS)])[: x.size].view(np.float32)
+        errors = reference.ulp_errors(ours, exact)
         assert errors.max() <= (0.5, 1)[order], repr(x[errors.argmax()])
         worst = max(worst, errors.max())
     return float(worst), int(doubts), int(total)
