@@ -8,11 +8,12 @@ namespace {
 using special::Digamma;
 using special::Trigamma;
 
-constexpr int kThreads = 128;
+// A block stays until its slowest warp is done, so small ones lose less to a rare slow path.
+constexpr int kThreads = 64;
 // Resident blocks, which keep the rare slow paths from claiming registers that the fast one lacks.
-constexpr int kResidentBlocks = 6;
+constexpr int kResidentBlocks = 16;
 // Packs for each thread of a large call, each loaded while the one before it is computed.
-constexpr int kPacksPerThread = 4;
+constexpr int kPacksPerThread = 8;
 
 template <class T>
 __device__ __forceinline__ Pack<T> load_whole_pack(const void* array, int64_t pack) {

@@ -24,6 +24,8 @@ ROOT_RADIUS = 2.0**-5
 ASYMPTOTIC_FROM = 16
 # Where the series are cut off for double-double and for triple-double arithmetic.
 SERIES_BITS = (90, 130)
+# Terms within this many bits of the cut-off are summed in plain double.
+PLAIN_BITS = 50
 EULER_MACLAURIN_TERMS = 11
 
 
@@ -91,12 +93,12 @@ def series(name: str, coefficient: Callable[[int], mpf], largest_argument: mpf) 
         sizes = (abs(coefficient(j)) * largest_argument**j for j in count())
         return len(list(takewhile(lambda size: size > mp.ldexp(1, -bits), sizes)))
 
-    short, long = map(terms, SERIES_BITS)
-    values = [part for j in range(long) for part in split(coefficient(j), 3)]
+    lengths = ", ".join(f"{{{terms(bits)}, {terms(bits - PLAIN_BITS)}}}" for bits in SERIES_BITS)
+    values = [part for j in range(terms(max(SERIES_BITS))) for part in split(coefficient(j), 3)]
     return (
         f"JAXFIX_INLINE Series {name}() {{\n"
         f"  static constexpr double kValues[] = {{\n{wrapped(values)}}};\n"
-        f"  return {{kValues, {short}, {long}}};\n}}\n"
+        f"  return {{kValues, {lengths}}};\n}}\n"
     )
 
 
@@ -177,13 +179,13 @@ def float64_fits() -> Iterable[str]:
     yield rational("kTrigamma64", fit)
 
     fit = minimax(
-        lambda z: (pi_d_cot(z) * (1 - z) / (1 - 4 * z) - 1) / z,
+        lambda z: (pi_d_cot(z) * (1 - z) / (0.25 - z) - 4) / z,
         interval(mpf(0), mpf(0.25)),
         (10, 0),
-        lambda z, value: z,
+        lambda z, value: z / 4,
     )
     yield fit_comment(
-        "pi d cot(pi d) = (1 - 4z) / (1 - z) (1 + z (kCotSlope + z kCot64(z))) for z = d^2 <= 1/4, "
+        "pi d cot(pi d) = (1/4 - z) / (1 - z) (4 + z (kCotSlope + z kCot64(z))) for z = d^2 <= 1/4, "
         "relative.",
         fit,
     )

@@ -35,11 +35,16 @@ JAXFIX_INLINE Number sum_of(double a, double b) {
 }
 
 template <class Number>
-JAXFIX_COLD Number sum_series(Series series, Number x) {
-  Number sum{};
-  const int terms = kIsTriple<Number> ? series.triple_double_terms : series.double_double_terms;
+JAXFIX_INLINE Number sum_series(Series series, Number x) {
+  const Series::Length length = kIsTriple<Number> ? series.triple_double : series.double_double;
+  double small = 0;
   JAXFIX_KEEP_LOOP
-  for (int i = terms - 1; i >= 0; --i) {
+  for (int i = length.terms - 1; i >= length.precise_terms; --i) {
+    small = fma(small, x.high, series.coefficients[3 * i]);
+  }
+  Number sum = from_parts<Number>(small);
+  JAXFIX_KEEP_LOOP
+  for (int i = length.precise_terms - 1; i >= 0; --i) {
     const double* parts = series.coefficients + 3 * i;
     sum = sum * x + from_parts<Number>(parts[0], parts[1], parts[2]);
   }

@@ -65,15 +65,15 @@ JAXFIX_COEFFICIENTS double kTrigamma64Denominator[] = {
       0x1.6bb6b1991f01dp+10, 0x1.05de5b59b228cp+9, 0x1.e1bd546463e04p+6, 0x1.0480931f78dd9p+4,
       0x1p+0};
 
-// pi d cot(pi d) = (1 - 4z) / (1 - z) (1 + z (kCotSlope + z kCot64(z))) for z = d^2 <= 1/4,
+// pi d cot(pi d) = (1/4 - z) / (1 - z) (4 + z (kCotSlope + z kCot64(z))) for z = d^2 <= 1/4,
 // relative. Error of the fit: 2^-71.7.
-inline constexpr double kCotSlopeHigh = -0x1.28d3312983e99p-2;
-inline constexpr double kCotSlopeLow = -0x1.95be09bdb499p-58;
+inline constexpr double kCotSlopeHigh = -0x1.28d3312983e99p+0;
+inline constexpr double kCotSlopeLow = -0x1.95be09bdb499p-56;
 JAXFIX_COEFFICIENTS double kCot64[] = {
-      -0x1.18954703bf061p-5, -0x1.cd941f8f2160cp-8, -0x1.ae3514da0b95p-10,
-      -0x1.a241d1d6565aep-12, -0x1.9d5612c95657cp-14, -0x1.9b3e1725e4285p-16,
-      -0x1.9a1fa1be13764p-18, -0x1.9d2a668d5e6dp-20, -0x1.7846c3a61a0eap-22,
-      -0x1.2c66c570d647fp-23};
+      -0x1.18954703bf061p-3, -0x1.cd941f8f2160cp-6, -0x1.ae3514da0b95p-8,
+      -0x1.a241d1d6565aep-10, -0x1.9d5612c95657cp-12, -0x1.9b3e1725e4285p-14,
+      -0x1.9a1fa1be13764p-16, -0x1.9d2a668d5e6dp-18, -0x1.7846c3a61a0eap-20,
+      -0x1.2c66c570d647fp-21};
 
 // ln(1 + r) = r + r^2 kLog64(r) for |r| <= 0.00625. Error of the fit: 2^-66.6.
 JAXFIX_COEFFICIENTS double kLog64[] = {

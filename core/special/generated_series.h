@@ -44,7 +44,7 @@ JAXFIX_INLINE Series digamma_series() {
       -0x1.3b0a43def5904p+121, 0x1.e4e07021038bdp+66, -0x1.2a3cc4c6a3c19p+9,
       0x1.035a171273534p+128, -0x1.dda717a550f18p+74, -0x1.3a548fcd8fb63p+19,
       -0x1.c5e89f1fd242ep+134, 0x1.e1a2ba780637ep+79, 0x1.c34785a9300dbp+24};
-  return {kValues, 15, 34};
+  return {kValues, {15, 5}, {34, 12}};
 }
 
 // ln((1 + s) / (1 - s)) = s series(s^2) for |s| <= 0.1716.
@@ -74,7 +74,7 @@ JAXFIX_INLINE Series log_series() {
       -0x1.f49f49f49f49fp-60, -0x1.27d27d27d27d2p-114, 0x1.5c9882b931057p-5,
       0x1.310572620ae4cp-60, 0x1.0572620ae4c41p-114, 0x1.4e5e0a72f0539p-5,
       0x1.e0a72f0539783p-59, -0x1.8d0fac687d634p-113};
-  return {kValues, 17, 25};
+  return {kValues, {17, 8}, {25, 15}};
 }
 JAXFIX_INLINE const double* ln2_parts() {
   static constexpr double kValues[] = {
@@ -105,7 +105,7 @@ JAXFIX_INLINE Series cos_series() {
       -0x1.f8549eab2b08bp-181, 0x1.487352263c208p-79, -0x1.d2871efaca429p-133,
       0x1.33681b9de9e21p-187, -0x1.271df64666882p-86, 0x1.5fd4b0227e8bap-142,
       -0x1.30b5e70a1df56p-197};
-  return {kValues, 16, 20};
+  return {kValues, {16, 9}, {20, 15}};
 }
 JAXFIX_INLINE Series sinc_series() {
   static constexpr double kValues[] = {
@@ -129,7 +129,7 @@ JAXFIX_INLINE Series sinc_series() {
       -0x1.1d8f31fb950f4p-186, 0x1.1c10b5c034007p-84, -0x1.e682b30269bdp-138,
       -0x1.61e42341e1113p-193, -0x1.e44b6cc24c5c2p-92, 0x1.ffee3b21d804cp-146,
       0x1.f924f68c427a8p-201};
-  return {kValues, 15, 20};
+  return {kValues, {15, 9}, {20, 14}};
 }
 
 }  // namespace jaxfix::special

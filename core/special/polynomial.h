@@ -23,9 +23,13 @@ JAXFIX_INLINE V horner(const double (&coefficients)[kCount], V x) {
 
 // A power series with three doubles to a coefficient.
 struct Series {
+  struct Length {
+    int terms;
+    int precise_terms;  // The rest are small enough for plain double.
+  };
+
   const double* coefficients;
-  int double_double_terms;
-  int triple_double_terms;
+  Length double_double, triple_double;
 };
 
 }  // namespace jaxfix::special

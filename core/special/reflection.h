@@ -42,8 +42,8 @@ template <class V>
 JAXFIX_INLINE Fraction<DoubleDouble<V>> pi_cot_pi(V x) {
   const V d = x - rint(x);
   const DoubleDouble<V> z = exact_product(d, d);
-  const auto one_plus = [](DoubleDouble<V> small) {
-    const DoubleDouble<V> sum = ordered_sum(splat<V>(1), small.high);
+  const auto plus = [](double large, DoubleDouble<V> small) {
+    const DoubleDouble<V> sum = ordered_sum(splat<V>(large), small.high);
     return DoubleDouble<V>{sum.high, sum.low + small.low};
   };
 
@@ -51,8 +51,8 @@ JAXFIX_INLINE Fraction<DoubleDouble<V>> pi_cot_pi(V x) {
   const V slope = fma(z.high, curvature, splat<V>(kCotSlopeHigh));
   const V slope_low =
       fma(z.high, curvature, kCotSlopeHigh - slope) + fma(z.low, curvature, splat<V>(kCotSlopeLow));
-  const DoubleDouble<V> smooth = one_plus(z * DoubleDouble<V>{slope, slope_low});
-  return {one_plus(DoubleDouble<V>{-4.0 * z.high, -4.0 * z.low}) * smooth, one_plus(-z) * d};
+  const DoubleDouble<V> smooth = plus(4, z * DoubleDouble<V>{slope, slope_low});
+  return {plus(0.25, -z) * smooth, plus(1, -z) * d};
 }
 
 template <bool kAnyNegative, class V>
