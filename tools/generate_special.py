@@ -185,8 +185,8 @@ def float64_fits() -> Iterable[str]:
         lambda z, value: z / 4,
     )
     yield fit_comment(
-        "pi d cot(pi d) = (1/4 - z) / (1 - z) (4 + z (kCotSlope + z kCot64(z))) for z = d^2 <= 1/4, "
-        "relative.",
+        "pi d cot(pi d) = (1/4 - z) / (1 - z) (4 + z (kCotSlope + z kCot64(z))) for "
+        "z = d^2 <= 1/4, relative.",
         fit,
     )
     yield pair("kCotSlope", split(fit.numerator[0], 2)) + polynomial("kCot64", fit.numerator[1:])
