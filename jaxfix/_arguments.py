@@ -33,13 +33,17 @@ def static_size(op: str, name: str, value: Any, limit: int) -> int:
             f"{op} needs a static {name}, got {value}. "
             "Under jit, pass a Python integer or list it in static_argnums."
         )
-    try:
-        size = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{op} needs an integer for {name}, got {value!r}") from None
+    size = _as_integer(op, name, value)
     if not 0 <= size <= limit:
         raise ValueError(f"{op} needs {name} from 0 to {limit}, got {size}")
     return size
+
+
+def _as_integer(op: str, name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op} needs an integer for {name}, got {value!r}") from None
 
 
 def default_int() -> np.dtype:
@@ -89,7 +93,7 @@ def as_weights(op: str, name: str, x: Any, draws: int, *, axis: int = -1) -> Any
 
 def readable(x: jax.Array, *, log: bool) -> jax.Array:
     """Weights or logits in a dtype that the kernels read, with no gradient."""
-    x = jax.lax.stop_gradient(x)
+    x = jax.lax.stop_gradient(jnp.asarray(x))
     if x.dtype in FLOATS:
         return x
     if log and jnp.issubdtype(x.dtype, jnp.integer) and x.dtype.itemsize > 2 and x.size:
@@ -100,7 +104,7 @@ def readable(x: jax.Array, *, log: bool) -> jax.Array:
 
 
 def as_axis(op: str, axis: Any, rank: int) -> int:
-    index = operator.index(axis)
+    index = _as_integer(op, "axis", axis)
     if not -rank <= index < rank:
         raise ValueError(f"{op} needs axis from {-rank} to {rank - 1}, got {index}")
     return index % rank

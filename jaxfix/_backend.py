@@ -76,4 +76,6 @@ def require_kernels(op: str, platform: str, *, will_run: bool) -> None:
 def describe() -> str:
     """Says what was built."""
     cuda = host.cuda_architectures
-    return f"CPU kernels: {instruction_set}. CUDA kernels: {f'for {cuda}' if cuda else 'not built'}."
+    return (
+        f"CPU kernels: {instruction_set}. CUDA kernels: {f'for {cuda}' if cuda else 'not built'}."
+    )

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -68,7 +68,9 @@ def categorical(
         raise ValueError(f"{op} needs a shape that rows of shape {batch} broadcast to, got {shape}")
     if not replace:
         require_enough_classes(op, "shape", math.prod(shape[:split]), classes)
-    indices, faults = _categorical(as_key(op, key, batched=False), logits, axis, shape, bool(replace))
+    indices, faults = _categorical(
+        as_key(op, key, batched=False), logits, axis, shape, bool(replace)
+    )
     return _resharded(checked(op, indices, faults, check, log=True), out_sharding)
 
 
@@ -134,10 +136,10 @@ def choice(
         size: Any = np.shape(a)[axis]
     else:
         size = a if isinstance(a, jax.core.Tracer) else int(a)  # type: ignore[arg-type]
+    n = static_size(op, "a", size, MAX_SIZE)
     if draws == 0:
         empty = (*np.shape(a)[:axis], *shape, *np.shape(a)[axis + 1 :]) if gathers else shape
         return jnp.zeros(empty, jax.dtypes.result_type(a))
-    n = static_size(op, "a", size, MAX_SIZE)
     if n == 0:
         raise ValueError(f"{op} needs a of at least 1 to make {draws} draws, got 0")
     dtype = index_dtype(op, "a", n, None)
@@ -152,7 +154,9 @@ def choice(
     elif replace:
         indices = bounded_integers(op, key, n, draws, dtype)
     else:
-        indices = shuffle(op, key, n, static_size(op, "number of draws", draws, MAX_ELEMENTS), dtype)
+        indices = shuffle(
+            op, key, n, static_size(op, "number of draws", draws, MAX_ELEMENTS), dtype
+        )
     indices = indices.reshape(shape)
     return _take(a, indices, axis, False) if gathers else indices
 
@@ -198,23 +202,27 @@ def _permute(key: Array, x: Array, axis: int, independent: bool) -> Array:
     order = shuffle("permutation", key, n, n, np.dtype(np.int32), rows)
     if not rows:
         return _take(x, order, axis, True)
-    order = _resharded(jnp.moveaxis(order, -1, axis), _explicit_sharding(x))
-    return jnp.take_along_axis(x, order, axis, mode="promise_in_bounds")
+    x = jnp.moveaxis(x, axis, -1)
+    order = _resharded(order, _explicit_sharding(x, len(rows), [None]))
+    # Unlike take_along_axis, this can state its result's sharding.
+    take: Callable[..., Array] = functools.partial(_take, axis=0, unique=True)
+    for _ in rows:
+        take = jax.vmap(take)
+    return jnp.moveaxis(take(x, order), -1, axis)
 
 
 @functools.partial(jax.jit, static_argnames=("axis", "unique"), inline=True)
 def _take(x: Array, indices: Array, axis: int, unique: bool) -> Array:
     """`jnp.take`, where -1 takes the fill value."""
-    sharding = _explicit_sharding(x)
-    if sharding is not None:
-        spec = sharding.spec
-        new_axes = [spec[axis]] if unique else [None] * indices.ndim
-        sharding = sharding.update(spec=jax.P(*spec[:axis], *new_axes, *spec[axis + 1 :]))
-    return x.at[(slice(None),) * axis + (indices,)].get(
-        mode="promise_in_bounds" if unique else "fill",
-        wrap_negative_indices=False,
-        unique_indices=unique,
-        out_sharding=sharding,
+    return (
+        jnp.asarray(x)
+        .at[(slice(None),) * axis + (indices,)]
+        .get(
+            mode="promise_in_bounds" if unique else "fill",
+            wrap_negative_indices=False,
+            unique_indices=unique,
+            out_sharding=_explicit_sharding(x, axis, None if unique else [None] * indices.ndim),
+        )
     )
 
 
@@ -226,9 +234,16 @@ def _as_shape(op: str, shape: Any) -> tuple[int, ...]:
     )
 
 
-def _explicit_sharding(x: Array) -> Any:
-    sharding = jax.typeof(x).sharding
-    return sharding if any(axes is not None for axes in sharding.spec) else None
+def _explicit_sharding(x: Array, axis: int, instead: list[None] | None) -> Any:
+    """Under an explicit mesh, the sharding of `x`, with the axes `instead` in place of `axis`."""
+    own = jax.typeof(x).sharding
+    mesh = jax.sharding.get_abstract_mesh() if own.mesh.empty else own.mesh
+    if not mesh.explicit_axes:
+        return None
+    spec = list(own.spec)
+    if instead is not None:
+        spec[axis : axis + 1] = instead
+    return jax.NamedSharding(mesh, jax.P(*spec))
 
 
 def _resharded(x: Array, sharding: Any) -> Array:

@@ -24,14 +24,16 @@ _CAUSES = (
 )
 
 
-def checked(op: str, draws: Array, faults: Array, check: bool | None, *, log: bool) -> Array:
-    """Returns `draws`, having raised for a row with a fault where `check` says to."""
+def checked(op: str, draws: Any, faults: Array, check: bool | None, *, log: bool) -> Any:
+    """Returns `draws`, one array or several, having raised for a bad row where `check` says to."""
     if check is not None and not isinstance(check, bool | np.bool_):
         raise TypeError(f"{op} needs check to be None, True or False, got {check!r}")
-    if isinstance(faults, jax.core.Tracer):
-        return _require_valid(faults, draws, op=op, log=log) if check else draws
-    if check is None or check:
-        _raise_on_fault(faults, op=op, log=log)
+    if not isinstance(faults, jax.core.Tracer):
+        if check is None or check:
+            _raise_on_fault(faults, op=op, log=log)
+    elif check:
+        # Each result carries the check, as any of the others may be dead code.
+        return jax.tree.map(functools.partial(_require_valid, faults, op=op, log=log), draws)
     return draws
 
 

@@ -21,7 +21,7 @@ from jaxfix._arguments import (
 from jaxfix._backend import host
 from jaxfix._faults import checked
 from jaxfix._keys import as_key, seed_operands
-from jaxfix._primitive import Aval, Kernel, Result, Workspace
+from jaxfix._primitive import Aval, Kernel, Result, Workspace, rows_of_zeros
 
 
 def multinomial(
@@ -71,9 +71,7 @@ def multinomial(
 
 def require_enough_classes(op: str, name: str, draws: int, classes: int) -> None:
     if draws > classes:
-        raise ValueError(
-            f"{op} cannot make {draws} distinct draws ({name}) from {classes} classes"
-        )
+        raise ValueError(f"{op} cannot make {draws} distinct draws ({name}) from {classes} classes")
 
 
 @functools.partial(
@@ -103,8 +101,8 @@ def draw(
 
 
 def no_draws(*operands: Array, dtype: np.dtype) -> tuple[Array, Array]:
-    rows = lax.broadcast_shapes(*(x.shape[:-1] for x in operands))
-    return jnp.zeros((*rows, 0), dtype), jnp.zeros((*rows, 1), np.uint8)
+    indices, faults = (rows_of_zeros(operands, r) for r in draws_and_faults(draws=0, dtype=dtype))
+    return indices, faults
 
 
 def draws_and_faults(*avals: Aval, draws: int, dtype: np.dtype, **params: Any) -> list[Result]:
@@ -112,7 +110,7 @@ def draws_and_faults(*avals: Aval, draws: int, dtype: np.dtype, **params: Any) -
 
 
 def distribution_workspace(
-    *avals: Aval, draws: int, method: int = 0, filtered: bool = False, **params: Any
+    *avals: Aval, draws: int, method: int = 0, filters: int = 0, **params: Any
 ) -> list[Workspace]:
     """A workspace for each distribution. The operands after the two seeds make one up."""
     rows = lax.broadcast_shapes(*(x.shape[:-1] for x in avals))
@@ -120,7 +118,7 @@ def distribution_workspace(
     lookups = draws * math.prod(n for n, m in zip(rows, own, strict=True) if m == 1)
     if jax.export.is_symbolic_dim(lookups):
         lookups = MAX_SIZE
-    size = host.multinomial_workspace(avals[2].shape[-1], lookups, method, filtered)
+    size = host.multinomial_workspace(avals[2].shape[-1], lookups, method, filters != 0)
     return [Workspace(size, slice(2, None))]
 
 

@@ -69,9 +69,7 @@ class Kernel:
             mlir.register_lowering(primitive, functools.partial(self._lower, platform), platform)
 
     def __call__(self, *operands: Array, **params: Any) -> list[Array]:
-        rank = max(operand.ndim for operand in operands)
-        aligned = [lax.expand_dims(x, range(rank - x.ndim)) for x in operands]
-        return self._primitive.bind(*_vary_alike(aligned), **params)
+        return self._primitive.bind(*_vary_alike(_aligned(operands)), **params)
 
     def _abstract_eval(self, *avals: Aval, **params: Any) -> list[Aval]:
         for aval in avals:
@@ -147,10 +145,16 @@ class Elementwise(Kernel):
             ]
             out: list[Any] = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
             if terms:
-                out[-1] = _broadcast_like(functools.reduce(jnp.add, terms), results[-1])
+                out[-1] = _broadcast_as(functools.reduce(jnp.add, terms), jax.typeof(results[-1]))
             return results, out
 
         ad.primitive_jvps[self._primitive] = jvp
+
+
+def rows_of_zeros(operands: Sequence[Array], result: Result) -> Array:
+    """Zeros with the shape and sharding that a kernel's result would have."""
+    aval = _row_aval([jax.typeof(x) for x in _aligned(operands)], result)
+    return _broadcast_as(jnp.zeros((), aval.dtype), aval)
 
 
 def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., Array]:
@@ -178,6 +182,11 @@ def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., Array]
     return primitive.bind
 
 
+def _aligned(operands: Sequence[Array]) -> list[Array]:
+    rank = max(x.ndim for x in operands)
+    return [lax.expand_dims(x, range(rank - x.ndim)) for x in operands]
+
+
 def _mapped_axes_first(operands: Sequence[Array], axes: Sequence[int | None]) -> list[Array]:
     return [
         x if axis is None else jnp.moveaxis(x, axis, 0)
@@ -195,8 +204,7 @@ def _vary_alike(operands: Sequence[Array]) -> list[Array]:
     ]
 
 
-def _broadcast_like(x: Array, like: Array) -> Array:
-    aval = jax.typeof(like)
+def _broadcast_as(x: Array, aval: Aval) -> Array:
     if aval.sharding.mesh.empty or not aval.sharding.mesh.explicit_axes:
         return jnp.broadcast_to(x, aval.shape)
     return jnp.broadcast_to(x, aval.shape, out_sharding=aval.sharding)
@@ -250,7 +258,8 @@ def _copy_for_each_shard(
     """Repeats each broadcast axis once for every shard that the result may have along it.
 
     XLA splits all operands alike, and would pad an axis of size 1 with zeros on every shard but
-    the first. The kernel reads the first copy that it gets.
+    the first. The kernel reads the first copy that it gets. Where operands' shardings disagree, XLA
+    follows the first, so each is also given the result's, or left free to take it.
     """
     result = ctx.avals_out[0]
     mesh = result.sharding.mesh
@@ -260,10 +269,14 @@ def _copy_for_each_shard(
         for names in result.sharding.spec[:-1]
     ]
     copies = [min(size, automatic * n) for size, n in zip(result.shape, explicit, strict=False)]
-    avals = [x.update(shape=(*map(max, x.shape, copies), x.shape[-1])) for x in ctx.avals_in]
+    avals = [
+        result.update(shape=(*map(max, x.shape, copies), x.shape[-1]), dtype=x.dtype)
+        for x in ctx.avals_in
+    ]
 
     def repeat(*arrays: Array) -> list[Array]:
-        return [jnp.broadcast_to(x, aval.shape) for x, aval in zip(arrays, avals, strict=True)]
+        first, *others = map(_broadcast_as, arrays, avals)
+        return [lax.optimization_barrier(first), *others]
 
     repeated = mlir.lower_fun(repeat)(ctx.replace(avals_out=avals), *operands)
     return ctx.replace(avals_in=avals), repeated
@@ -280,7 +293,7 @@ def _sharding_attributes(operands: Sequence[Aval], results: Sequence[Aval]) -> d
     def factors(aval: Aval) -> str:
         names = []
         for axis, size in enumerate(aval.shape):
-            shared = axis < len(batch) and size == batch[axis]
+            shared = axis < len(batch) and (size > 1 or size == batch[axis])
             names.append(name(axis if shared else len(sizes)))
             if not shared:
                 sizes.append(size)

@@ -63,7 +63,9 @@ def shuffle(
 @functools.partial(jax.jit, static_argnames=("op", "n", "draws", "dtype"), inline=True)
 def bounded_integers(op: str, key: Array, n: int, draws: int, dtype: np.dtype) -> Array:
     """`draws` independent values below n."""
-    (values,) = _RANDINT(*seed_operands(op, key, ()), n=n, draws=draws, dtype=kernel_index_dtype(dtype))
+    (values,) = _RANDINT(
+        *seed_operands(op, key, ()), n=n, draws=draws, dtype=kernel_index_dtype(dtype)
+    )
     return values.astype(dtype)
 
 

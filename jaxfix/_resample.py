@@ -64,7 +64,9 @@ def _resample(key: Array, weights: Array, draws: int, method: int, log: bool) ->
     if draws == 0:
         return no_draws(*seeds, weights, dtype=default_int())
     weights = readable(weights, log=log)
-    return tuple(_RESAMPLE(*seeds, weights, draws=draws, dtype=default_int(), log=log, method=method))
+    return tuple(
+        _RESAMPLE(*seeds, weights, draws=draws, dtype=default_int(), log=log, method=method)
+    )
 
 
 def _workspaces(*avals: Aval, draws: int, method: int, **params: Any) -> list[Workspace]:

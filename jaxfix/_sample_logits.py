@@ -11,12 +11,16 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxfix._arguments import MAX_CLASSES, as_operand, as_weights, default_int, readable
+from jaxfix._backend import host
 from jaxfix._faults import checked
 from jaxfix._keys import as_key, seed_operands
 from jaxfix._multinomial import distribution_workspace, draws_and_faults
-from jaxfix._primitive import Aval, Kernel, Result
+from jaxfix._primitive import Aval, Kernel, Result, Workspace
 
 _OP = "sample_logits"
+
+# The bits of Filter in core/calls.h.
+_FILTERS = {"top_k": 1, "top_p": 2, "min_p": 4}
 
 
 def sample_logits(
@@ -65,8 +69,7 @@ def sample_logits(
         "min_p": _setting("min_p", min_p, 1),
     }
     tokens, faults, logprobs = _sample(as_key(_OP, key), logits, settings, bool(return_logprob))
-    tokens = checked(_OP, tokens, faults, check, log=True)
-    return (tokens, logprobs) if return_logprob else tokens
+    return checked(_OP, (tokens, logprobs) if return_logprob else tokens, faults, check, log=True)
 
 
 def _setting(name: str, value: Any, largest: float) -> Any:
@@ -77,7 +80,9 @@ def _setting(name: str, value: Any, largest: float) -> Any:
     integral = name == "top_k"
     kinds = (jnp.integer,) if integral else (jnp.integer, jnp.floating)
     if not any(jnp.issubdtype(getattr(value, "dtype", type(value)), kind) for kind in kinds):
-        raise TypeError(f"{_OP} needs {'an integer' if integral else 'a real'} {name}, got {value!r}")
+        raise TypeError(
+            f"{_OP} needs {'an integer' if integral else 'a real'} {name}, got {value!r}"
+        )
     if isinstance(value, Array):
         return value
     exact = np.asarray(value, np.float64)
@@ -108,7 +113,7 @@ def _sample(
         *operands,
         draws=1,
         dtype=default_int(),
-        filtered=bool(given.keys() - {"temperature"}),
+        filters=sum(_FILTERS.get(name, 0) for name in given),
         logprob=logprob,
     )
     return tokens[..., 0], faults, logprobs[..., 0] if logprob else None
@@ -126,4 +131,9 @@ def _results(*avals: Aval, **params: Any) -> list[Result]:
     return [*draws_and_faults(*avals, **params), Result(1, np.float32)]
 
 
-_SAMPLE_LOGITS = Kernel(_OP, _results, distribution_workspace, ["filtered", "logprob"])
+def _workspaces(*avals: Aval, filters: int, **params: Any) -> list[Workspace]:
+    trials = Workspace(host.sample_logits_row_workspace(avals[2].shape[-1], filters))
+    return [*distribution_workspace(*avals, filters=filters, **params), trials]
+
+
+_SAMPLE_LOGITS = Kernel(_OP, _results, _workspaces, ["filters", "logprob"])
