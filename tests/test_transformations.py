@@ -1,0 +1,269 @@
+"""Every public function under every transformation and flag."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from numpy.testing import assert_array_equal
+
+import jaxfix
+from tests.calls import (
+    BY_ROW,
+    CALLS,
+    ELEMENTWISE,
+    ROW_SAMPLERS,
+    SAMPLERS,
+    assert_same_results,
+    operands,
+    stack,
+    together,
+)
+from tests.helpers import key, keys
+
+pytestmark = pytest.mark.usefixtures("device")
+
+IMPLEMENTATIONS = ["threefry2x32", "threefry4x32", "rbg", "unsafe_rbg", "philox2x32", "philox4x32"]
+
+everything = together(CALLS)
+compiled = jax.jit(everything)
+
+
+def test_the_calls_cover_every_public_function():
+    assert {name.split()[0] for name in CALLS} == set(jaxfix.__all__) - {"EXPORT_CHECKS"}
+
+
+def in_while_loop(*args):
+    start = jax.tree.map(jnp.zeros_like, jax.eval_shape(everything, *args))
+    return lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, everything(*args)), (0, start))[
+        1
+    ]
+
+
+def in_cond(key, x, y):
+    def other(*args):
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(everything, *args))
+
+    return lax.cond(x[0, 0] > 0, everything, other, key, x, y)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [everything, jax.jit(in_while_loop), jax.jit(in_cond), jax.jit(jax.checkpoint(everything))],
+    ids=["eager", "while_loop", "cond", "checkpoint"],
+)
+def test_control_flow(function):
+    assert_same_results(function(key(), *operands(3)), compiled(key(), *operands(3)))
+
+
+def test_disable_jit():
+    with jax.disable_jit():
+        results = everything(key(), *operands(3))
+    assert_same_results(results, compiled(key(), *operands(3)))
+
+
+def test_eval_shape():
+    shapes = jax.eval_shape(everything, key(), *operands(3))
+    same = jax.tree.map(
+        lambda a, b: (a.shape, a.dtype) == (b.shape, b.dtype), shapes, compiled(key(), *operands(3))
+    )
+    assert jax.tree.all(same), same
+
+
+def test_scan():
+    args = (keys(4), *operands(4, 3))
+    scanned = lax.scan(lambda _, step: (None, everything(*step)), None, args)[1]
+    assert_same_results(scanned, stack(map(compiled, *args)))
+
+
+def test_donated_buffers():
+    x, y = jax.device_put(operands(3))
+    donating = jax.jit(everything, donate_argnums=1)
+    assert_same_results(donating(key(), x, y), compiled(key(), *operands(3)))
+    assert x.is_deleted()
+
+
+def looped(function, axes):
+    def run(*args):
+        (size,) = {x.shape[axis] for x, axis in zip(args, axes, strict=True) if axis is not None}
+        return stack(
+            function(
+                *(
+                    x if a is None else x[(slice(None),) * a + (i,)]
+                    for x, a in zip(args, axes, strict=True)
+                )
+            )
+            for i in range(size)
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [(0, 0, 0)],
+        [(0, None, None)],
+        [(None, 2, None)],
+        [(None, None, 1)],
+        [(0, None, 2), (None, 1, None)],
+        [(None, 0, None), (0, 2, 0), (1, None, None)],
+    ],
+    ids=str,
+)
+def test_vmap_equals_a_loop_and_is_one_call(levels):
+    """Each level gives the mapped axes of the key, x and y, from the innermost."""
+    shapes, mapped, loop = [[], [3, 12], [3, 1]], everything, compiled
+    for size, axes in enumerate(levels, 2):
+        mapped, loop = jax.vmap(mapped, axes), looped(loop, axes)
+        for shape, axis in zip(shapes, axes, strict=True):
+            if axis is not None:
+                shape.insert(axis, size)
+    rng = np.random.default_rng(0)
+    args = keys(shapes[0]), *(np.float32(rng.uniform(0.3, 1, shape)) for shape in shapes[1:])
+    assert_same_results(jax.jit(mapped)(*args), loop(*args))
+    program = str(jax.make_jaxpr(mapped)(*args))
+    assert "scan" not in program and "while" not in program
+
+
+def test_a_key_per_row_gives_each_row_alone():
+    args = (keys(5), *operands(5))
+    by_row = jax.jit(together(BY_ROW))
+    assert_same_results(by_row(*args), stack(map(by_row, *args)))
+
+
+def test_keys_broadcast_against_rows():
+    samplers = {name: call for name, call in ROW_SAMPLERS.items() if "randperm" not in name}
+    sample, batch, (x, y) = jax.jit(together(samplers)), keys(4), operands(3)
+    assert_same_results(sample(batch[:, None], x, y), stack(sample(k, x, y) for k in batch))
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_no_rows(mapped):
+    function = jax.vmap(everything) if mapped else everything
+    results = jax.jit(function)(keys(0) if mapped else key(), *operands(0))
+    for name, result in results.items():
+        assert all(x.size == 0 for x in jax.tree.leaves(result)) or "randperm" in name, name
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+def test_typed_and_legacy_keys_of_each_implementation(implementation):
+    sample, (x, y) = together(SAMPLERS), operands(3)
+    typed = jax.random.split(jax.random.key(0, impl=implementation), 2)
+    alone = jax.jit(sample)
+    expected = stack(alone(k, x, y) for k in typed)
+    with jax.default_prng_impl(implementation):
+        legacy = jax.jit(jax.vmap(sample, (0, None, None)))(jax.random.key_data(typed), x, y)
+    assert_same_results(legacy, expected)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+def test_every_word_of_a_key_counts(implementation):
+    size = jax.random.key_data(jax.random.key(0, impl=implementation)).size
+    words = np.vstack([np.zeros(size), np.eye(size), np.eye(size) * 2**31]).astype(np.uint32)
+    drawn = jaxfix.randperm(jax.random.wrap_key_data(words, impl=implementation), 20)
+    assert len(np.unique(np.asarray(drawn), axis=0)) == len(words)
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_key_reuse_is_caught(name):
+    call, (x, y) = SAMPLERS[name], operands(3)
+
+    def once(key):
+        return call(key, x, y)
+
+    with jax.debug_key_reuse(True):
+        jax.jit(lambda key: [once(k) for k in jax.random.split(key)]).trace(key())
+        with pytest.raises(jax.errors.KeyReuseError):
+            jax.jit(lambda key: (once(key), once(key)))(key())
+        with pytest.raises(jax.errors.KeyReuseError):
+            jax.jit(lambda key: (once(key), jax.random.bits(key)))(key())
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_key_reuse_is_caught_outside_jit(shape):
+    with jax.debug_key_reuse(True):
+        batch = keys(shape)
+        jaxfix.randperm(batch, 5)
+        with pytest.raises(jax.errors.KeyReuseError):
+            jaxfix.randperm(batch, 5)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_flags_change_no_value(wide):
+    args = (key(), *operands(3))
+    expected = compiled(*args)
+    with (
+        jax.enable_x64(wide),
+        jax.numpy_dtype_promotion("strict"),
+        jax.numpy_rank_promotion("raise"),
+        jax.threefry_partitionable(wide),
+        jax.checking_leaks(),
+    ):
+        results = compiled(*args)
+    for name, result in results.items():
+        for own, other in zip(
+            jax.tree.leaves(result), jax.tree.leaves(expected[name]), strict=True
+        ):
+            widens = wide and other.dtype == np.int32 and name != "categorical distinct"
+            assert own.dtype == (np.int64 if widens else other.dtype), name
+            assert_array_equal(own, other, name)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int32, np.uint32, jnp.bfloat16])
+def test_strict_promotion_accepts_every_dtype_of_weights(dtype):
+    weights = np.ones((3, 12), dtype)
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        jax.eval_shape(together(SAMPLERS), key(), weights, np.ones((3, 1), np.float16))
+
+
+def test_rank_promotion_is_refused_when_the_flag_says_so():
+    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank"):
+        jaxfix.remainder(np.ones((2, 3)), np.ones(3))
+
+
+def test_debug_nans_finds_none_in_valid_calls():
+    with jax.debug_nans(True):
+        assert_same_results(everything(key(), *operands(3)), compiled(key(), *operands(3)))
+
+
+def test_samplers_pass_no_gradient_to_weights_or_settings():
+    def total(x, y):
+        results = together(ROW_SAMPLERS)(key(), x, y), jaxfix.categorical(key(), x, check=True)
+        return sum(leaf.astype(np.float32).sum() for leaf in jax.tree.leaves(results))
+
+    for gradient in jax.jit(jax.grad(total, (0, 1)))(*operands(3)):
+        assert_array_equal(gradient, 0)
+
+
+def test_a_gradient_flows_through_what_was_drawn():
+    def picked(x):
+        return jaxfix.choice(key(), x, (50,), p=x).sum()
+
+    x = operands()[0]
+    counts = np.bincount(jaxfix.choice(key(), 12, (50,), p=x), minlength=12)
+    assert_array_equal(jax.grad(picked)(x), counts)
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_the_gradient_of_a_permutation_is_its_inverse(independent):
+    x = operands(3)[0]
+    shuffled, pull_back = jax.vjp(lambda x: jaxfix.permutation(key(), x, 1, independent), x)
+    assert_array_equal(pull_back(shuffled)[0], x)
+
+
+def test_derivatives_compose_with_vmap_checkpoint_and_scan():
+    def total(x, y):
+        return sum(leaf.sum() for leaf in jax.tree.leaves(together(ELEMENTWISE)(None, x, y)))
+
+    def scanned(x, y):
+        return lax.scan(lambda s, row: (s + jax.checkpoint(total)(*row), None), 0.0, (x, y))[0]
+
+    x, y = operands(3)
+    ways = [jax.vmap(jax.grad(total, (0, 1))), jax.jacfwd(total, (0, 1)), jax.grad(scanned, (0, 1))]
+    gradients = [jax.jit(way)(x, y) for way in ways]
+    for first, second in itertools.pairwise(gradients):
+        for own, other in zip(first, second, strict=True):
+            np.testing.assert_allclose(own, other, rtol=1e-5, atol=1e-3)
