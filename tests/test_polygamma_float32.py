@@ -106,9 +106,14 @@ def survey(order, first, count, stride):
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
 def checksum_alone(order, first, count):
-    # One sign at a time, which takes the path that `survey` does not sum.
-    magnitudes = first + jnp.arange(count, dtype=jnp.uint32)
-    return sum(checksum(bits, evaluate(order, bits)) for bits in (magnitudes, magnitudes | SIGN))
+    """Takes one sign at a time, in pieces that reuse their buffers: new pages are slow on a CPU."""
+    piece = 2**20
+
+    def of_piece(start):
+        magnitudes = start + jnp.arange(piece, dtype=jnp.uint32)
+        return sum(checksum(x, evaluate(order, x)) for x in (magnitudes, magnitudes | SIGN))
+
+    return lax.map(of_piece, first + jnp.arange(0, count, piece, dtype=jnp.uint32)).sum()
 
 
 def check(order, first, count, stride=1):
@@ -139,14 +144,13 @@ def test_a_million_inputs(device, order):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("order", [0, 1])
 def test_all_inputs(order):
-    on_gpu = jax.default_backend() == "gpu"
-    count = 2**25 if on_gpu else 2**21
+    count = 2**25 if jax.default_backend() == "gpu" else 2**21
     worst, close_calls, checksums = 0, 0, 0
     for first in range(0, 2**31, count):
+        start = jax.device_put(np.uint32(first), jax.devices("cpu")[0])
+        cpu_total = checksum_alone(order, start, count)  # Runs while the GPU does.
         error, doubts, total = check(order, first, count)
-        if on_gpu:
-            start = jax.device_put(np.uint32(first), jax.devices("cpu")[0])
-            assert int(checksum_alone(order, start, count)) == total, f"CPU differs near {first:#x}"
+        assert int(cpu_total) == total, f"the CPU differs near {first:#x}"
         worst, close_calls, checksums = max(worst, error), close_calls + doubts, checksums + total
     print(
         f"order {order}: worst error {worst:.10f} ULP, {close_calls} close calls, "
