@@ -1,0 +1,94 @@
+"""Exported programs round-trip, and those of earlier versions still run."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import jaxfix
+from jaxfix._backend import TARGETS, host
+from tests.calls import BY_ROW, CALLS, ROW_SAMPLERS, assert_same_results, operands, together
+from tests.helpers import DATA, key, keys
+
+STORED = sorted((DATA / "exported").glob("*.npz"))
+
+
+def round_trip(function, args, shapes, **options):
+    specs = jax.export.symbolic_args_specs(args, shapes)
+    exported = jax.export.export(
+        jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=jaxfix.EXPORT_CHECKS
+    )(*specs)
+    return jax.export.deserialize(exported.serialize(**options))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "arguments"),
+    [
+        (together(CALLS), ("", "a, _", "a, _"), lambda n: (key(), *operands(n))),
+        (together(CALLS), ("", "a, b, _", "a, b, _"), lambda n: (key(), *operands(n, 3))),
+        (together(BY_ROW), ("a", "a, _", "a, _"), lambda n: (keys(n), *operands(n))),
+        (together(ROW_SAMPLERS), ("a", "_", "_"), lambda n: (keys(n), *operands())),
+        (jax.vmap(together(CALLS)), ("a", "a, _", "a, _"), lambda n: (keys(n), *operands(n))),
+    ],
+    ids=["one key", "two axes", "a key per row", "one distribution", "vmap"],
+)
+def test_symbolic_batch_sizes(function, shapes, arguments, device):
+    loaded = round_trip(function, arguments(2), shapes)
+    for rows in (1, 5):
+        args = arguments(rows)
+        assert_same_results(jax.jit(loaded.call)(*args), jax.jit(function)(*args))
+
+
+def test_a_symbolic_number_of_draws_from_one_distribution(device):
+    def draw(logits, like):
+        return jaxfix.categorical(key(), logits, shape=like.shape)
+
+    args = np.float32([0, -np.inf, 0]), np.zeros(100, np.float32)
+    assert set(round_trip(draw, args, ("_", "a")).call(*args).tolist()) == {0, 2}
+
+
+def test_a_gradient_is_exported_too(device):
+    def total(x, y):
+        return jaxfix.digamma(jaxfix.remainder(x, y)).sum()
+
+    loaded = round_trip(total, operands(2), ("a, _", "a, _"), vjp_order=1)
+    assert_same_results(jax.grad(loaded.call)(*operands(5)), jax.grad(total)(*operands(5)))
+
+
+def test_a_program_exported_for_one_device_is_right_on_four():
+    function, args = together(CALLS), (key(), *operands(8))
+    loaded = round_trip(function, args, None)
+    mesh = jax.make_mesh((4,), ("a",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))
+    sharded = jax.device_put(args[1:], jax.NamedSharding(mesh, jax.P("a")))
+    assert_same_results(jax.jit(loaded.call)(args[0], *sharded), jax.jit(function)(*args))
+
+
+def test_a_symbolic_class_count_is_refused():
+    with pytest.raises(TypeError, match="static number of classes"):
+        round_trip(lambda x: jaxfix.multinomial(key(), x, 1), (np.ones(3, np.float32),), ("a",))
+
+
+def test_export_needs_the_checks():
+    with pytest.raises(ValueError, match="jaxfix_digamma"):
+        jax.export.export(jax.jit(jaxfix.digamma))(1.0)
+
+
+def load(path):
+    with np.load(path) as stored:
+        program = jax.export.deserialize(bytearray(stored["program"]))
+        results = [stored[f"arr_{i}"] for i in range(len(program.out_avals))]
+        return program, (stored["key"], stored["x"]), results
+
+
+@pytest.mark.skipif(host.rigged, reason="the rigged build has other random words")
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_a_stored_program_gives_its_stored_results(path, device):
+    program, args, results = load(path)
+    assert_same_results(program.call(*args), results)
+
+
+def test_every_target_is_in_a_stored_program():
+    """After adding a target, add a program to tools/export_fixtures.py and run it."""
+    text = "".join(load(path)[0].mlir_module() for path in STORED)
+    assert set(re.findall(r"custom_call @(jaxfix_\w+)", text)) == set(TARGETS)
