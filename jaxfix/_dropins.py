@@ -150,7 +150,8 @@ def choice(
         p = as_weights(op, "p", p, draws)
         if np.shape(p) != (n,):
             raise ValueError(f"{op} needs p of shape ({n},), got {np.shape(p)}")
-        indices = checked(op, *draw(op, key, p, draws, bool(replace), dtype), check, log=False)
+        indices, faults = draw(op, key, p, draws, bool(replace), dtype)
+        indices = checked(op, indices, faults, check, log=False)
     elif replace:
         indices = bounded_integers(op, key, n, draws, dtype)
     else:
@@ -226,7 +227,7 @@ def _take(x: Array, indices: Array, axis: int, unique: bool) -> Array:
     )
 
 
-def _as_shape(op: str, shape: Any) -> tuple[int, ...]:
+def _as_shape(op: str, shape: Any) -> tuple[Any, ...]:
     sizes = shape if np.iterable(shape) else (shape,)
     return tuple(
         size if jax.export.is_symbolic_dim(size) else static_size(op, "shape", size, MAX_SIZE)

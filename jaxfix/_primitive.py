@@ -269,9 +269,9 @@ def _copy_for_each_shard(
         for names in result.sharding.spec[:-1]
     ]
     copies = [min(size, automatic * n) for size, n in zip(result.shape, explicit, strict=False)]
+    given: Sequence[Aval] = ctx.avals_in
     avals = [
-        result.update(shape=(*map(max, x.shape, copies), x.shape[-1]), dtype=x.dtype)
-        for x in ctx.avals_in
+        result.update(shape=(*map(max, x.shape, copies), x.shape[-1]), dtype=x.dtype) for x in given
     ]
 
     def repeat(*arrays: Array) -> list[Array]:

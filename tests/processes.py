@@ -45,9 +45,9 @@ def four_gpus():
     jax.config.update("jax_mock_gpu_topology", "1x4x1")
     assert [device.platform for device in jax.devices()] == ["gpu"] * 4
     one, many, (x, y) = jax.eval_shape(key), jax.eval_shape(lambda: keys(8)), operands(8)
-    manual = jax.shard_map(together(BY_ROW), in_specs=jax.P("a"), out_specs=jax.P("a"))
     for kind in (AxisType.Auto, AxisType.Explicit):
         mesh = jax.make_mesh((4,), ("a",), (kind,))
+        manual = jax.shard_map(together(BY_ROW), in_specs=jax.P("a"), out_specs=jax.P("a"))
         for function, args in [(together(CALLS), (one, x, y)), (manual, (many, x, y))]:
             specs = [jax.NamedSharding(mesh, jax.P("a") if a.ndim else jax.P()) for a in args]
             shapes = [

@@ -115,7 +115,7 @@ def test_very_many_rows_and_arrays_past_32_bits(name, rows, classes, gpu):
         return LONG_ROWS[name](batch, weights_on_device(index, classes, jnp.bfloat16))
 
     some, batch = np.array([0, rows // 2, rows - 2, rows - 1]), keys(rows)
-    whole = jax.jit(lambda: function(batch, jnp.arange(rows)))()
+    whole = jax.jit(function)(batch, jnp.arange(rows))
     results = [np.asarray(lax.index_in_dim(whole, int(row), keepdims=False)) for row in some]
     assert_array_equal(results, on_the_cpu(jax.jit(function), batch[some], some))
 

@@ -102,8 +102,13 @@ def test_real_logits_are_within_the_bound(dtype):
         assert_long_row_within_bound(row.astype(dtype), True)
 
 
-@pytest.mark.parametrize("classes", [2**21, pytest.param(2**26, marks=pytest.mark.exhaustive)])
-@pytest.mark.parametrize("tail", [0.499 * 2.0**-41, 0.501 * 2.0**-41, 5e-8, 0.7])
+@pytest.mark.parametrize(
+    ("tail", "classes"),
+    [
+        *((tail, 2**21) for tail in (0.499 * 2.0**-41, 0.501 * 2.0**-41, 5e-8)),
+        (0.9, 2**22 + 2**20),  # The total passes 63 bits, and is shifted.
+    ],
+)
 def test_rounding_does_not_pile_up_over_a_long_tail(tail, classes):
     row = np.full(classes, tail, F32)
     row[0] = 1

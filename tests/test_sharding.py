@@ -86,8 +86,10 @@ def test_operands_of_one_row_are_broadcast(kind, rows):
 
 
 @both_kinds
-def test_a_replicated_operand_beside_a_sharded_one(kind):
-    assert_shards(by_row, line(kind), (keys(8), *operands(8)), (P(), P(), P("a")))
+@pytest.mark.parametrize("specs", [(P(), P(), P("a")), (P(), P("a"), P())], ids=["y", "x"])
+def test_replicated_operands_beside_a_sharded_one(kind, specs):
+    """XLA would follow the first operand, and gather the sharded one."""
+    assert_shards(by_row, line(kind), (keys(8), *operands(8)), specs)
 
 
 @pytest.mark.parametrize("kinds", [(AUTO, AUTO), (EXPLICIT, EXPLICIT), (EXPLICIT, AUTO)], ids=str)
@@ -145,10 +147,26 @@ def test_shard_map(kind, function):
 
 @both_kinds
 def test_shard_map_over_one_axis_of_two(kind):
-    manual = jax.shard_map(by_row, in_specs=P("a"), out_specs=P("a"), axis_names={"a"})
+    """With explicit axes, JAX 0.10 gathers the other one whatever the function."""
+    manual = jax.shard_map(in_specs=P("a"), out_specs=P("a"), axis_names={"a"})
     args = keys((4, 6)), operands(4, 1)[0], operands(4, 6)[1]
     specs = P("a", "b"), P("a"), P("a", "b")
-    assert_shards(manual, square(kind, kind), args, specs, unsharded=by_row)
+    with jax.set_mesh(mesh := square(kind, kind)):
+        plain = jax.jit(manual(jnp.add)).lower(*place(mesh, args, specs)[1:]).compile()
+    assert_shards(manual(by_row), mesh, args, specs, allowed=collectives(plain), unsharded=by_row)
+
+
+def test_shard_map_with_replicated_operands():
+    function = jax.jit(jax.vmap(together(CALLS), (0, None, None)))
+    specs = P("a"), P(), P()
+    manual = jax.shard_map(function, in_specs=specs, out_specs=P("a"))
+    assert_shards(manual, line(EXPLICIT), (keys(8), *operands(3)), specs, unsharded=function)
+
+
+@both_kinds
+def test_more_axes_than_a_sharding_rule_has_letters(kind):
+    function = jax.jit(BY_ROW["sample_logits"])
+    assert_shards(function, line(kind), (keys((4, *[1, 2] * 4)), *operands(2)), (P("a"), P(), P()))
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if "randperm" not in name])

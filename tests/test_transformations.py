@@ -126,6 +126,8 @@ def test_vmap_equals_a_loop_and_is_one_call(levels):
     assert_same_results(jax.jit(mapped)(*args), loop(*args))
     program = str(jax.make_jaxpr(mapped)(*args))
     assert "scan" not in program and "while" not in program
+    single = str(jax.make_jaxpr(everything)(key(), *operands(3)))
+    assert program.count("jaxfix_") == single.count("jaxfix_")
 
 
 def test_a_key_per_row_gives_each_row_alone():

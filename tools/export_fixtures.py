@@ -52,7 +52,7 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
 
 
 def write(path: Path, program: Callable[..., Any]) -> None:
-    key = np.uint32([1, 2])
+    key = np.array([1, 2], np.uint32)
     x = np.float32(1 + np.arange(3 * CLASSES) % 97).reshape(3, CLASSES) / 8
     rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"rows, {CLASSES}"), x.dtype)
     exported = jax.export.export(
