@@ -97,7 +97,7 @@ inline Indices read_indices(const Buffer& buffer) {
 inline Keys read_keys(const Shape& rows, const Buffer& words, const Buffer& positions) {
   const int64_t word_count = core_size(words), position_words = core_size(positions);
   require(word_count > 0 && word_count < 256, "keys of 1 to 255 words");
-  require(position_words == 1 || position_words == 2, "positions of 1 or 2 words");
+  require(position_words <= 2, "positions of at most 2 words");
   return {read_operand(rows, words, DType::kU32, word_count),
           read_operand(rows, positions, DType::kU32, position_words),
           static_cast<int>(word_count), static_cast<int>(position_words)};

@@ -124,8 +124,8 @@ void resample_target(const Context& context, Buffer keys, Buffer positions, Buff
 // Without `logprob`, that result is left unwritten.
 void sample_logits_target(const Context& context, Buffer keys, Buffer positions, Buffer logits,
                           Buffer temperature, Buffer top_k, Buffer top_p, Buffer min_p, Result out,
-                          Result faults, Result logprobs, Result workspace, bool filtered,
-                          bool logprob) {
+                          Result faults, Result logprobs, Result workspace, Result trials,
+                          int64_t filters, bool logprob) {
   SampleCall call = read_sample(keys, positions, logits, *out, *faults, *workspace, true);
   require(call.draws == 1, "one draw");
   const Shape distributions = batch_shape(*workspace);
@@ -133,7 +133,8 @@ void sample_logits_target(const Context& context, Buffer keys, Buffer positions,
   call.top_k = read_operand(distributions, top_k, DType::kS32, 1);
   call.top_p = read_operand(distributions, top_p, DType::kF32, 1);
   call.min_p = read_operand(distributions, min_p, DType::kF32, 1);
-  call.filtered = filtered;
+  call.filters = static_cast<int>(filters);
+  call.row_workspace = read_workspace(batch_shape(*out), *trials);
   if (logprob) {
     call.logprobs = static_cast<float*>(read_result(batch_shape(*out), *logprobs, DType::kF32, 1));
   }
@@ -246,7 +247,7 @@ std::vector<std::pair<const char*, void*>> handlers() {
       {"jaxfix_multinomial_distinct",
        handler<multinomial_distinct_target>(buffers<3, 3>().Attr<bool>("log"))},
       {"jaxfix_sample_logits", handler<sample_logits_target>(
-                                   buffers<7, 4>().Attr<bool>("filtered").Attr<bool>("logprob"))},
+                                   buffers<7, 5>().Attr<int64_t>("filters").Attr<bool>("logprob"))},
       {"jaxfix_resample",
        handler<resample_target>(buffers<3, 4>().Attr<bool>("log").Attr<int64_t>("method"))},
       {"jaxfix_randperm", handler<randperm_target>(buffers<2, 2>().Attr<int64_t>("n"))},

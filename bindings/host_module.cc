@@ -42,6 +42,8 @@ NB_MODULE(_host, module) {
   module.def("resample_row_workspace", [](int64_t draws, int method) {
     return SpacingLayout(draws, static_cast<Method>(method)).bytes;
   });
+  module.def("sample_logits_row_workspace",
+             [](int64_t classes, int filters) { return TrialLayout(classes, filters).bytes; });
   module.def("multinomial_distinct_workspace",
              [](int64_t classes, int64_t draws) { return RaceLayout(classes, draws).bytes; });
   module.def("randperm_workspace", randperm_workspace_bytes);

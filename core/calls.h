@@ -37,7 +37,7 @@ struct RemainderCall {
 
 struct Keys {
   Operand words;      // uint32[..., word_count]
-  Operand positions;  // uint32[..., 1], or [..., 2] past 2^32 rows, low word first
+  Operand positions;  // uint32[..., position_words], low word first; missing words are 0
   int word_count;
   int position_words;
 
@@ -47,7 +47,7 @@ struct Keys {
 
   JAXFIX_INLINE uint64_t position_of(int64_t row) const {
     const uint32_t* position = positions.as<uint32_t>() + positions.rows(row) * position_words;
-    return join_words(position[0], position_words > 1 ? position[1] : 0);
+    return join_words(position_words > 0 ? position[0] : 0, position_words > 1 ? position[1] : 0);
   }
 
   JAXFIX_INLINE Stream stream(int64_t row) const {
@@ -100,6 +100,9 @@ enum class Fault : uint8_t {
 // How draws with replacement are placed. Exported programs store these values.
 enum class Method : int32_t { kIndependent, kSystematic, kStratified, kResidual, kSorted };
 
+// Bits for the filters that a call was given. A row's own settings may still turn them off.
+enum Filter : int { kHasTopK = 1, kHasTopP = 2, kHasMinP = 4 };
+
 // Result rows that read the same weights and settings share one distribution.
 struct SampleCall {
   DType dtype;
@@ -118,7 +121,7 @@ struct SampleCall {
   Operand top_k;
   Operand top_p;
   Operand min_p;
-  bool filtered = false;
+  int filters = 0;
   Workspace workspace;
 
   // By result row.

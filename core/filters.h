@@ -8,6 +8,12 @@
 
 namespace jaxfix {
 
+// top-p alone takes several passes over a long row to find its floor, and one to test a given logit.
+// So such a row first makes this many trial draws from all its classes, and returns the first that
+// the filters keep. Only if they keep none is the draw made from the filtered row.
+inline constexpr int kTrials = 4;
+inline constexpr int kMostClassesWithoutTrials = 4096;
+
 struct Settings {
   float temperature = 1;
   int32_t top_k = 0;
@@ -17,10 +23,9 @@ struct Settings {
   JAXFIX_INLINE Settings(const SampleCall& call, int64_t distribution) {
     if (call.temperature.data == nullptr) return;
     temperature = call.temperature.as<float>()[call.temperature.rows(distribution)];
-    if (!call.filtered) return;
-    top_k = call.top_k.as<int32_t>()[call.top_k.rows(distribution)];
-    top_p = call.top_p.as<float>()[call.top_p.rows(distribution)];
-    min_p = call.min_p.as<float>()[call.min_p.rows(distribution)];
+    if (call.filters & kHasTopK) top_k = call.top_k.as<int32_t>()[call.top_k.rows(distribution)];
+    if (call.filters & kHasTopP) top_p = call.top_p.as<float>()[call.top_p.rows(distribution)];
+    if (call.filters & kHasMinP) min_p = call.min_p.as<float>()[call.min_p.rows(distribution)];
   }
 
   template <class Scale>
@@ -35,6 +40,10 @@ struct Settings {
   JAXFIX_INLINE bool greedy() const { return temperature == 0; }
   JAXFIX_INLINE bool has_top_k(int64_t classes) const { return top_k > 0 && top_k < classes; }
   JAXFIX_INLINE bool has_top_p() const { return top_p < 1; }
+
+  JAXFIX_INLINE bool has_trials(int64_t classes) const {
+    return has_top_p() && !has_top_k(classes) && !greedy() && classes > kMostClassesWithoutTrials;
+  }
 
   // Only ties with the top have mass at temperature 0, and the lowest word draws the first.
   JAXFIX_INLINE uint64_t word(uint64_t random) const { return greedy() ? 0 : random; }
@@ -61,29 +70,43 @@ struct Settings {
     return max(top - static_cast<Real>(octaves * 0.7f * temperature), -kLargest<Real>);
   }
 
-  template <class Real>
-  JAXFIX_INLINE float log_probability(Real logit, const RowSummary& row) const {
-    if (greedy()) return 0;
-    const double top = LogitScale<Real>::value(row.top_rank);
-    const double sum = static_cast<double>(row.total) * power_of_two<double>(row.shift - kMassBits);
-    return static_cast<float>((0.5 * logit - 0.5 * top) / temperature * 2 - natural_log(sum));
-  }
 };
+
+template <class Real>
+JAXFIX_COLD float log_probability(Real logit, RowSummary row, float temperature) {
+  if (temperature == 0) return 0;
+  const double top = LogitScale<Real>::value(row.top_rank);
+  const double sum = static_cast<double>(row.total) * power_of_two<double>(row.shift - kMassBits);
+  return static_cast<float>((0.5 * logit - 0.5 * top) / temperature * 2 - natural_log(sum));
+}
+
+// The first trial whose logit reaches the floor, or else `direct`.
+template <class T>
+JAXFIX_INLINE int64_t first_kept(const T* logits, const int32_t* trials, Wide<T> floor,
+                                 int64_t direct) {
+  for (int i = kTrials - 1; i >= 0; --i) direct = widen(logits[trials[i]]) >= floor ? trials[i] : direct;
+  return direct;
+}
 
 // top-p's masses are all on the row's scale.
 template <class Real>
 class NucleusMass {
  public:
+  // For a row of at most kUnshiftedClasses.
+  JAXFIX_INLINE NucleusMass(Real top, float temperature) : scale_(top, temperature), gain_(1) {}
+
   // `total_of(masses)` sums them over the row. Only a row long enough to overflow needs it.
   template <class TotalOf>
   JAXFIX_INLINE NucleusMass(Real top, float temperature, int64_t classes, TotalOf total_of)
-      : scale_(top, temperature), gain_(1) {
-    if (classes <= kUnshiftedClasses) return;
-    gain_ = 0x1p-10f;
-    gain_ = power_of_two<float>(min(52 - bit_length(total_of(*this) + classes), 10));
+      : NucleusMass(top, temperature) {
+    if (JAXFIX_RARELY(classes > kUnshiftedClasses)) {
+      gain_ = 0x1p-10f;
+      gain_ = power_of_two<float>(min(52 - bit_length(total_of(*this) + classes), 10));
+    }
   }
 
   JAXFIX_INLINE uint64_t operator()(Real x) const { return to_mass(scale_.relative(x) * gain_); }
+  JAXFIX_INLINE double as_double(Real x) const { return rint(scale_.relative(x) * gain_); }
 
  private:
   LogitScale<Real> scale_;
@@ -125,10 +148,11 @@ JAXFIX_INLINE void store_draw(const SampleCall& call, int64_t distribution, int6
   call.out.store(row * call.draws + draw, index);
   if (draw > 0) return;
   call.faults[row] = summary.fault;
-  if (call.logprobs == nullptr) return;
-  call.logprobs[row] =
-      index < 0 ? kNaN<float>
-                : settings.log_probability(widen(call.weights_of<T>(distribution)[index]), summary);
+  if (JAXFIX_RARELY(call.logprobs != nullptr)) {
+    call.logprobs[row] = index < 0 ? kNaN<float>
+                                   : log_probability(widen(call.weights_of<T>(distribution)[index]),
+                                                     summary, settings.temperature);
+  }
 }
 
 }  // namespace jaxfix

@@ -153,6 +153,17 @@ JAXFIX_INLINE bool any(Mask mask) {
 #endif
 #endif
 
+#ifdef JAXFIX_SIMD
+// The mask of as many floats as there are doubles in a register.
+JAXFIX_INLINE bool any(Like<int32_t, Doubles> mask) {
+#ifdef __AVX512F__
+  return _mm256_movemask_ps(bit_cast<__m256>(mask)) != 0;
+#else
+  return _mm_movemask_ps(bit_cast<__m128>(mask)) != 0;
+#endif
+}
+#endif
+
 template <class V>
 inline constexpr Element<Bits<V>> kSignBit = Element<Bits<V>>{1} << (8 * sizeof(Element<V>) - 1);
 

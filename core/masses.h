@@ -61,8 +61,9 @@ class LogitScale {
   static constexpr Real kAbsent = -kInfinity<Real>;
 
   JAXFIX_INLINE static Bits<Real> rank(Real x) {
-    const Bits<Real> bits = to_bits(x + 0);
-    return x != x ? ~Bits<Real>{0} : bits & kSignBit<Real> ? ~bits : bits | kSignBit<Real>;
+    using Word = Bits<Real>;
+    const Word bits = to_bits(x + 0), negative = 0 - (bits >> (8 * sizeof(Word) - 1));
+    return (bits ^ (negative | kSignBit<Real>)) | (0 - Word{x != x});
   }
 
   JAXFIX_INLINE static Real value(uint64_t rank) {
@@ -213,19 +214,35 @@ class GuideTable {
   }
 
   JAXFIX_INLINE uint32_t find_unguided(uint64_t point) const {
-    return find_between(0, classes_ - 1, point);
+    return partition_point(0u, classes_ - 1, [&](uint32_t i) { return ends_[i] <= point; });
   }
 
-  JAXFIX_INLINE uint32_t find(uint64_t point) const {
-    const uint32_t* bucket = guide_ + (point >> shift_);
-    return find_between(bucket[0], bucket[1], point);
+  // Searches for several points in step, so that their cache misses overlap.
+  template <int kCount>
+  JAXFIX_INLINE void find(const uint64_t (&points)[kCount], uint32_t (&found)[kCount]) const {
+    uint32_t last[kCount], widest = 0;
+    JAXFIX_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const uint32_t* bucket = guide_ + (points[i] >> shift_);
+      found[i] = bucket[0];
+      last[i] = bucket[1];
+      widest |= last[i] - found[i];
+    }
+    for (; widest > 0; widest /= 2) {
+      JAXFIX_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+#ifdef __CUDA_ARCH__
+        if (found[i] == last[i]) continue;  // Scattered loads are what a GPU's search costs.
+#endif
+        const uint32_t middle = (found[i] + last[i]) / 2;
+        const uint32_t later = 0 - uint32_t{ends_[middle] <= points[i]};  // Not a branch.
+        found[i] += (middle + 1 - found[i]) & later;
+        last[i] = middle + ((last[i] - middle) & later);
+      }
+    }
   }
 
  private:
-  JAXFIX_INLINE uint32_t find_between(uint32_t first, uint32_t last, uint64_t point) const {
-    return partition_point(first, last, [&](uint32_t i) { return ends_[i] <= point; });
-  }
-
   const uint64_t* ends_;
   const uint32_t* guide_;
   uint32_t classes_;

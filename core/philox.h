@@ -64,6 +64,7 @@ enum class Purpose : uint32_t {
   kDigit,
   kPartialSwap,
   kBounded,
+  kTrial,
 };
 
 // One row's random numbers: a function of its key and its position among the rows sharing it.
@@ -76,14 +77,16 @@ struct StreamOf {
   JAXFIX_INLINE static StreamOf seeded(KeyWord key_word, int word_count, V position_low,
                                        V position_high) {
     constexpr uint32_t kTag = 0x6a617866u;  // "jaxf"
+    const V tagged = position_high ^ kTag ^ (uint32_t(word_count) << 24);
     Words<V> state = {};
-    for (int first = 0; first < word_count; first += 4) {
+    int first = 0;
+    do {
       JAXFIX_UNROLL
       for (int i = 0; i < 4; ++i) {
         if (first + i < word_count) state.word[i] ^= key_word(first + i);
       }
-      state = philox<V>(state, position_low, position_high ^ kTag ^ (uint32_t(word_count) << 24));
-    }
+      state = philox<V>(state, position_low, tagged);
+    } while (JAXFIX_RARELY((first += 4) < word_count));
     return {state};
   }
 

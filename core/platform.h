@@ -20,6 +20,8 @@
 #define JAXFIX_UNROLL
 #endif
 
+#define JAXFIX_RARELY(condition) __builtin_expect(static_cast<bool>(condition), false)
+
 namespace jaxfix {
 
 template <class To, class From>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/masses.h"
+#include "core/remainder.h"
 
 namespace jaxfix {
 
@@ -15,13 +16,30 @@ JAXFIX_INLINE int64_t word_index(Method method, int64_t draw) {
   return method == Method::kSystematic ? 0 : draw;
 }
 
-JAXFIX_INLINE uint64_t point_of(Method method, uint64_t word, uint64_t draw, uint64_t draws,
-                                uint64_t total) {
-  const uint64_t uniform = multiply_high(word, total);
-  if (method == Method::kIndependent) return uniform;
-  // (draw * total + uniform) / draws, within 64 bits.
-  return draw * (total / draws) + (draw * (total % draws) + uniform) / draws;
-}
+class Points {
+ public:
+  JAXFIX_INLINE Points(Method method, uint64_t draws, uint64_t total)
+      : stratified_(method != Method::kIndependent), total_(total), draws_(), stratum_() {
+    if (JAXFIX_RARELY(stratified_)) {
+      draws_ = IntegerDivisor<uint64_t>(draws);
+      stratum_ = draws_.divide<Division::kDivmod>(total);
+    }
+  }
+
+  JAXFIX_INLINE uint64_t operator()(uint64_t draw, uint64_t word) const {
+    const uint64_t uniform = multiply_high(word, total_);
+    if (!stratified_) return uniform;
+    // (draw * total + uniform) / draws, within 64 bits.
+    return draw * stratum_.quotient +
+           draws_.divide<Division::kDivmod>(draw * stratum_.remainder + uniform).quotient;
+  }
+
+ private:
+  bool stratified_;
+  uint64_t total_;
+  IntegerDivisor<uint64_t> draws_;
+  Divided<uint64_t> stratum_;
+};
 
 // Sorted uniform points are the running sums of exponential gaps, over the sum of one gap more.
 // Gaps are integers, so the order of summing does not matter.

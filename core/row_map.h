@@ -22,13 +22,19 @@ struct RowMap {
   JAXFIX_INLINE bool is_constant() const { return run_count == 0; }
 
   JAXFIX_INLINE int64_t operator()(int64_t row) const {
-    if (identity) return row;
+    if (JAXFIX_RARELY(!identity && !is_constant())) return across_runs(row);
+    return identity ? row : 0;
+  }
+
+  // Out of line: short GPU kernels spend most of their time fetching instructions.
+  JAXFIX_COLD int64_t across_runs(int64_t row) const {
     int64_t mapped = 0;
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
     for (int i = 0; i < run_count; ++i) {
-      mapped += row / runs[i].inner % runs[i].size * runs[i].stride;
+      const uint64_t steps = uint64_t(row) / runs[i].inner;
+      mapped += (steps < uint64_t(runs[i].size) ? steps : steps % runs[i].size) * runs[i].stride;
     }
     return mapped;
   }

@@ -38,7 +38,7 @@ JAXFIX_INLINE V digit_at(const Words<V>& words, int j, int bits) {
 // Lemire's multiply-and-reject: uniform on [0, range). `redraw(retry)` gives a new word.
 template <class Word, class Redraw>
 JAXFIX_INLINE Word bounded(Word word, Word range, Redraw redraw) {
-  if (__builtin_expect(word * range < range, 0)) {
+  if (JAXFIX_RARELY(word * range < range)) {
     const Word rejected = (0 - range) % range;
     for (uint32_t retry = 1; word * range < rejected; ++retry) word = redraw(retry);
   }

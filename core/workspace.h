@@ -4,6 +4,7 @@
 // neither the GPU nor the number of rows.
 #pragma once
 
+#include "core/filters.h"
 #include "core/resample.h"
 #include "core/shuffle.h"
 
@@ -22,9 +23,17 @@ struct Layout {
 
 // Rows up to this long are handled by one block, in shared memory.
 inline constexpr int kShortRow = 4096;
+static_assert(kShortRow <= kMostClassesWithoutTrials);
 
 // A long scan is cut into at most this many chunks, each with a sum.
 JAXFIX_INLINE int64_t scan_chunks(int64_t length) { return min<int64_t>(ceil_div(length, 1024), 1024); }
+
+// What the filters leave for the kernels that draw.
+struct FilterState {
+  double floor;
+  uint64_t sums[kTrials + 1];  // Of top-p's masses above each trial's logit, and of all.
+  bool settled;                // A trial was kept and is written, and there is no floor.
+};
 
 // For one distribution, from which `lookups` draws are made in all.
 struct SampleLayout : Layout {
@@ -32,7 +41,7 @@ struct SampleLayout : Layout {
   bool tabled;  // Otherwise each draw reads its tile again.
   int guide_bits;
   int64_t tiles;
-  int64_t floor = 0, summary = 0, records = 0, ends = 0, guide = 0;
+  int64_t filter = 0, summary = 0, records = 0, ends = 0, guide = 0;
   int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
@@ -41,7 +50,7 @@ struct SampleLayout : Layout {
         tabled(!short_row && (uses_spacings(method) || lookups > classes / 40)),
         guide_bits(GuideTable::bits_for(classes, lookups)),
         tiles(ceil_div(classes, kTile)) {
-    if (filtered) floor = reserve<double>(1);
+    if (filtered) filter = short_row ? reserve<double>(1) : reserve<FilterState>(1);
     if (short_row) return;
     summary = reserve<RowSummary>(1);
     records = reserve<TileRecord>(tiles);
@@ -52,6 +61,13 @@ struct SampleLayout : Layout {
     copies = reserve<uint32_t>(classes);
     residual_ends = reserve<uint64_t>(classes);
     chunk_sums = reserve<uint64_t>(scan_chunks(classes));
+  }
+};
+
+// For one result row.
+struct TrialLayout : Layout {
+  TrialLayout(int64_t classes, int filters) {
+    if (filters & kHasTopP && classes > kMostClassesWithoutTrials) reserve<int32_t>(kTrials);
   }
 };
 

@@ -48,12 +48,44 @@ class Distribution {
   explicit Distribution(const SampleCall& call)
       : call_(call), tiles_(ceil_div(call.classes, kTile)), records_(new TileRecord[tiles_]) {}
 
-  RowSummary read(const Context& context, int64_t distribution, const Settings& settings) {
+  // The least logit that the filters keep.
+  JAXFIX_INLINE Real floor_of(const Context& context, int64_t distribution,
+                              const Settings& settings) const {
+    if (!kLog || !call_.filters) return Scale::kAbsent;
+    return filter_floor(context, call_.weights_of<T>(distribution), call_.classes, settings);
+  }
+
+  JAXFIX_INLINE RowSummary read(const Context& context, int64_t distribution,
+                                const Settings& settings, Real floor) {
     values_ = call_.weights_of<T>(distribution);
     temperature_ = settings.temperature;
-    if (kLog && call_.filtered) floor_ = filter_floor(context, values_, call_.classes, settings);
-    if (tiles_ == 1) return read_only_tile(settings);
+    floor_ = floor;
+    return tiles_ == 1 ? read_only_tile(settings) : read_tiles(context, settings);
+  }
 
+  // The class under a point, from reading its tile again.
+  JAXFIX_INLINE int64_t find(uint64_t point) const {
+    if (tiles_ == 1) {
+      int64_t index = 0;
+      for (int64_t i = 0; i < call_.classes; ++i) index += int64_t(only_ends_[i]) <= int64_t(point);
+      return index;
+    }
+    return find_in_tiles(point);
+  }
+
+  void write_ends(const Context& context, uint64_t* ends) const {
+    const RowScale<Scale> scale(row_, temperature_);
+    for_each_tile(context, call_.classes, [&](int64_t tile) {
+      uint64_t* sums = ends + tile * kTile;
+      const int size = running_sums(tile, sums);
+      const double factor = scale.factor(records_[tile].top_rank);
+      const uint64_t start = start_of(tile);
+      for (int i = 0; i < size; ++i) sums[i] = start + rescale(sums[i], factor);
+    });
+  }
+
+ private:
+  RowSummary read_tiles(const Context& context, const Settings& settings) {
     for_each_tile(context, call_.classes, [&](int64_t tile) { records_[tile] = summarize(tile); });
     row_ = {};
     for (int64_t t = 0; t < tiles_; ++t) row_.top_rank = max(row_.top_rank, records_[t].top_rank);
@@ -70,13 +102,7 @@ class Distribution {
     return row_;
   }
 
-  // The class under a point, from reading its tile again.
-  JAXFIX_INLINE int64_t find(uint64_t point) const {
-    if (tiles_ == 1) {
-      int index = 0;
-      for (int i = 0; i < call_.classes; ++i) index += int64_t(only_ends_[i]) <= int64_t(point);
-      return index;
-    }
+  int64_t find_in_tiles(uint64_t point) const {
     const int64_t tile = partition_point(int64_t{0}, tiles_ - 1,
                                          [&](int64_t t) { return records_[t].mass <= point; });
     uint64_t sums[kTile];
@@ -87,18 +113,6 @@ class Distribution {
            partition_point(0, size - 1, [&](int i) { return ends_by(sums[i], factor, offset); });
   }
 
-  void write_ends(const Context& context, uint64_t* ends) const {
-    const RowScale<Scale> scale(row_, temperature_);
-    for_each_tile(context, call_.classes, [&](int64_t tile) {
-      uint64_t* sums = ends + tile * kTile;
-      const int size = running_sums(tile, sums);
-      const double factor = scale.factor(records_[tile].top_rank);
-      const uint64_t start = start_of(tile);
-      for (int i = 0; i < size; ++i) sums[i] = start + rescale(sums[i], factor);
-    });
-  }
-
- private:
   // A lone tile is on the row's scale already, so its sums are the class ends.
   JAXFIX_INLINE RowSummary read_only_tile(const Settings& settings) {
     row_.top_rank = records_[0].top_rank = Tile(values_, call_.classes, 0).template top_rank<Scale>();

@@ -1,4 +1,6 @@
 // Draws with replacement: multinomial, sample_logits and resample.
+#include <optional>
+
 #include "cpu/distribution.h"
 #include "cpu/random.h"
 #include "cpu/resample.h"
@@ -14,59 +16,91 @@ class Sampler {
       : context_(context), call_(call), lookups_(call.sharers * call.draws), classes_(call) {}
 
   void run(int64_t begin, int64_t end) {
-    if (lookups_ == 1 && call_.method == Method::kIndependent) return draw_once(begin, end);
+    const bool simple = lookups_ == 1 && call_.method == Method::kIndependent;
+    FirstWords words(call_.keys, Purpose::kDraw, end, [](int64_t row) { return row; });
     for (int64_t distribution = begin; distribution < end; ++distribution) {
       const Settings settings(call_, distribution);
-      const RowSummary summary = classes_.read(context_, distribution, settings);
-      const auto draw_with = [&](auto find) { draw_all(distribution, summary, settings, find); };
-      if (summary.fault != Fault::kNone) {
-        draw_with([](uint64_t) { return -1; });
-      } else if (uses_spacings(call_.method)) {
-        draw_spaced(distribution);
-      } else if (lookups_ > 4 + call_.classes / 128) {  // A table pays from about here.
-        classes_.write_ends(context_, table_.reserve(call_.classes));
-        draw_with([table = table_.guide(context_, lookups_)](uint64_t point) {
-          return int64_t{table.find(point)};
-        });
+      floor_ = classes_.floor_of(context_, distribution, settings);
+      if (kLog && settings.has_trials(call_.classes)) draw_trials(distribution, settings);
+      const RowSummary summary = classes_.read(context_, distribution, settings, floor_);
+      if (simple) {
+        const uint64_t point = multiply_high(settings.word(words.at(distribution)), summary.total);
+        const int64_t index = summary.fault == Fault::kNone ? classes_.find(point) : -1;
+        store(distribution, 0, distribution, 0, index, summary, settings);
       } else {
-        draw_with([&](uint64_t point) { return classes_.find(point); });
+        draw_several(distribution, summary, settings);
       }
     }
   }
 
  private:
-  void draw_once(int64_t begin, int64_t end) {
-    FirstWords words(call_.keys, Purpose::kDraw, end, [](int64_t row) { return row; });
-    for (int64_t row = begin; row < end; ++row) {
-      const Settings settings(call_, row);
-      const RowSummary summary = classes_.read(context_, row, settings);
-      const uint64_t point = multiply_high(settings.word(words.at(row)), summary.total);
-      const int64_t index = summary.fault == Fault::kNone ? classes_.find(point) : -1;
-      store_draw<T>(call_, row, row, 0, index, summary, settings);
-    }
+  // Points are looked up this many at a time.
+  static constexpr int kBatch = 8;
+
+  void draw_trials(int64_t distribution, const Settings& settings) {
+    const RowSummary all = classes_.read(context_, distribution, settings, -kInfinity<Wide<T>>);
+    if (all.fault != Fault::kNone) return;
+    int32_t* trials = trials_.reserve(call_.sharers * kTrials);
+    parallel_for(context_, call_.sharers, kGrain / kTile, [&](int64_t begin, int64_t end) {
+      for (int64_t sharer = begin; sharer < end; ++sharer) {
+        const Stream stream = call_.keys.stream(call_.row(distribution, sharer));
+        for (int i = 0; i < kTrials; ++i) {
+          const uint64_t word = word64(stream, Purpose::kTrial, i);
+          trials[sharer * kTrials + i] = classes_.find(multiply_high(word, all.total));
+        }
+      }
+    });
   }
 
-  template <class Find>
-  void draw_all(int64_t distribution, const RowSummary& summary, const Settings& settings,
-                Find find) const {
+  JAXFIX_INLINE void store(int64_t distribution, int64_t sharer, int64_t row, int64_t draw,
+                           int64_t index, const RowSummary& summary, const Settings& settings) const {
+    if (kLog && index >= 0 && settings.has_trials(call_.classes)) {
+      index = first_kept(call_.weights_of<T>(distribution), trials_.data() + sharer * kTrials,
+                         floor_, index);
+    }
+    store_draw<T>(call_, distribution, row, draw, index, summary, settings);
+  }
+
+  void draw_several(int64_t distribution, const RowSummary& summary, const Settings& settings) {
+    const bool valid = summary.fault == Fault::kNone;
+    if (valid && uses_spacings(call_.method)) return draw_spaced(distribution);
+    std::optional<GuideTable> table;
+    if (valid && lookups_ > kBatch + call_.classes / 128) {  // It pays from about here.
+      classes_.write_ends(context_, table_.reserve(call_.classes));
+      table = table_.guide(context_, lookups_);
+    }
+    const Points place(call_.method, call_.draws, summary.total);
     const auto row_of = [&](int64_t sharer) { return call_.row(distribution, sharer); };
-    const auto draw = [&](int64_t row, int64_t at, uint64_t word) __attribute__((always_inline)) {
-      const uint64_t point =
-          point_of(call_.method, settings.word(word), at, call_.draws, summary.total);
-      store_draw<T>(call_, distribution, row, at, find(point), summary, settings);
+
+    // Makes draws [first, last) of a row, from the words that `next_word` gives.
+    const auto draw = [&](int64_t sharer, int64_t first, int64_t last, auto next_word) {
+      const int64_t row = row_of(sharer);
+      for (; table && last - first >= kBatch; first += kBatch) {
+        uint64_t points[kBatch];
+        uint32_t found[kBatch];
+        for (int i = 0; i < kBatch; ++i) points[i] = place(first + i, next_word());
+        table->find(points, found);
+        for (int i = 0; i < kBatch; ++i) call_.out.store(row * call_.draws + first + i, found[i]);
+        if (first == 0) call_.faults[row] = Fault::kNone;
+      }
+      for (; first < last; ++first) {
+        const uint64_t point = place(first, settings.word(next_word()));
+        uint32_t found[1] = {};
+        if (table) table->find({point}, found);
+        const int64_t index = table ? found[0] : valid ? classes_.find(point) : -1;
+        store(distribution, sharer, row, first, index, summary, settings);
+      }
     };
     parallel_for(context_, lookups_, kGrain / 4, [&](int64_t begin, int64_t end) {
       FirstWords first_words(call_.keys, Purpose::kDraw, call_.sharers, row_of);
       for (int64_t sharer = begin / call_.draws; sharer * call_.draws < end; ++sharer) {
-        const int64_t row = row_of(sharer);
         const int64_t first = std::max<int64_t>(begin - sharer * call_.draws, 0);
         const int64_t last = std::min(end - sharer * call_.draws, call_.draws);
         if (word_index(call_.method, last - 1) == 0) {
-          const uint64_t word = first_words.at(sharer);
-          for (int64_t at = first; at < last; ++at) draw(row, at, word);
+          draw(sharer, first, last, [word = first_words.at(sharer)] { return word; });
         } else {
-          WordReader words(call_.keys.stream(row), Purpose::kDraw, first);
-          for (int64_t at = first; at < last; ++at) draw(row, at, words.next());
+          WordReader words(call_.keys.stream(row_of(sharer)), Purpose::kDraw, first);
+          draw(sharer, first, last, [&] { return words.next(); });
         }
       }
     });
@@ -93,6 +127,8 @@ class Sampler {
   Distribution<T, kLog> classes_;
   EndTable table_;
   Scratch<uint32_t> copies_;
+  Scratch<int32_t> trials_;
+  Wide<T> floor_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Elementwise kernels move 16 bytes per access. A Pack is that many consecutive elements.
 #pragma once
 
+#include "core/dtypes.h"
 #include "core/row_map.h"
 #include "cuda/launch.cuh"
 
@@ -16,50 +17,67 @@ __device__ inline bool is_pack_aligned(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
 }
 
-// The array's end and broadcasts that split a pack. Items past the end repeat the last element.
+// Widens a pack into `out`.
 template <class T>
-__device__ __noinline__ Pack<T> gather_pack(const Operand& operand, int64_t first, int64_t count) {
-  Pack<T> pack;
-#pragma unroll 1
+__device__ __forceinline__ void unpack(const Pack<T>& pack, Wide<T>* out) {
+#pragma unroll
   for (int i = 0; i < Pack<T>::kSize; ++i) {
-    pack.item[i] = operand.as<T>()[operand.rows(::min(first + i, count - 1))];
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      uint32_t word;  // The compiler takes two instructions for an odd item otherwise.
+      memcpy(&word, &pack.item[i / 2 * 2], sizeof(word));
+      out[i] = __uint_as_float(i % 2 ? word & 0xffff0000u : word << 16);
+    } else {
+      out[i] = widen(pack.item[i]);
+    }
   }
-  return pack;
+}
+
+// Broadcasts, odd alignment and the array's end. Items past the end repeat the last element.
+template <class T>
+__device__ __noinline__ uint4 gather_pack(const Operand& operand, int64_t first, int64_t count) {
+  const RowMap& map = operand.rows;
+  const bool in_one_stretch = !map.is_constant() && (map.stretch() & (Pack<T>::kSize - 1)) == 0;
+  const T* source = operand.as<T>() + map(::min(first, count - 1));
+  const bool repeats = map.is_constant() || (in_one_stretch && map.repeats());
+  if (in_one_stretch && !repeats && first < count && is_pack_aligned(source)) {
+    return *reinterpret_cast<const uint4*>(source);
+  }
+  Pack<T> pack;
+#pragma unroll
+  for (int i = 0; i < Pack<T>::kSize; ++i) {
+    pack.item[i] = repeats ? *source : operand.as<T>()[map(::min(first + i, count - 1))];
+  }
+  return bit_cast<uint4>(pack);
 }
 
 // The operand's elements under result elements [first, first + kSize), of `count` in all. `first`
 // is a multiple of kSize, and `operand` must be part of a __grid_constant__ parameter.
 template <class T>
 __device__ __forceinline__ Pack<T> load_pack(const Operand& operand, int64_t first, int64_t count) {
-  const RowMap& map = operand.rows;
-  const bool whole = first + Pack<T>::kSize <= count;
-  if (whole && (map.identity || map.is_constant() || map.stretch() % Pack<T>::kSize == 0)) {
-    const T* source = operand.as<T>() + map(first);
-    if (!map.identity && (map.is_constant() || map.repeats())) {
-      Pack<T> pack;
+  const bool plain =
+      operand.rows.identity && first + Pack<T>::kSize <= count && is_pack_aligned(operand.data);
+  return bit_cast<Pack<T>>(JAXFIX_RARELY(!plain)
+                               ? gather_pack<T>(operand, first, count)
+                               : __ldg(reinterpret_cast<const uint4*>(operand.as<T>() + first)));
+}
+
+template <class T>
+__device__ __noinline__ void scatter_pack(T* target, int64_t left, uint4 words) {
+  const auto pack = bit_cast<Pack<T>>(words);
 #pragma unroll
-      for (T& item : pack.item) item = *source;
-      return pack;
-    }
-    if (is_pack_aligned(source)) {
-      return bit_cast<Pack<T>>(__ldg(reinterpret_cast<const uint4*>(source)));
-    }
+  for (int i = 0; i < Pack<T>::kSize; ++i) {
+    if (i < left) target[i] = pack.item[i];
   }
-  return gather_pack<T>(operand, first, count);
 }
 
 template <class T>
 __device__ __forceinline__ void store_pack(void* out, int64_t first, int64_t count,
                                            const Pack<T>& pack) {
   T* target = static_cast<T*>(out) + first;
-  if (first + Pack<T>::kSize <= count && is_pack_aligned(target)) {
-    *reinterpret_cast<uint4*>(target) = bit_cast<uint4>(pack);
-  } else {
-#pragma unroll
-    for (int i = 0; i < Pack<T>::kSize; ++i) {
-      if (first + i < count) target[i] = pack.item[i];
-    }
+  if (JAXFIX_RARELY(first + Pack<T>::kSize > count || !is_pack_aligned(out))) {
+    return scatter_pack(target, count - first, bit_cast<uint4>(pack));
   }
+  *reinterpret_cast<uint4*>(target) = bit_cast<uint4>(pack);
 }
 
 }  // namespace jaxfix

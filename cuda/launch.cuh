@@ -62,14 +62,21 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
 __device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
 
+inline __device__ __noinline__ int64_t quotient(uint64_t a, uint64_t b) { return a / b; }
+
 // Calls body(row, i) with this thread's item, of `rows` rows of `length`, under an item_grid.
 template <class Body>
 __device__ __forceinline__ void for_each_item(int64_t rows, int64_t length, Body body) {
-  const int64_t item = grid_thread(), row = rows == 1 ? 0 : item / length;
+  const int64_t item = grid_thread(), row = rows == 1 ? 0 : quotient(item, length);
   if (item < rows * length) body(row, item - row * length);
 }
 
 inline Grid item_grid(int64_t rows, int64_t length) { return {ceil_div(rows * length, 256), 256}; }
+
+// Starts fetching the line at `address`, for a load that comes later.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
 
 template <class T>
 __device__ T* dynamic_shared() {

@@ -12,23 +12,36 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
 
+// Out of line, like everything here that most calls skip: these kernels are so short that their
+// time goes on fetching instructions.
+__device__ __noinline__ uint64_t stratified_point(uint64_t draws, uint64_t total, uint64_t draw,
+                                                  uint64_t word) {
+  return Points(Method::kStratified, draws, total)(draw, word);
+}
+
 // Draw `index` of a distribution's sharers x draws.
 struct Lookup {
   int64_t row;
   int64_t draw;
 
   __device__ Lookup(const SampleCall& call, int64_t distribution, int64_t index) {
-    const int64_t sharer = call.sharers == 1 ? 0 : index / call.draws;
-    row = call.row(distribution, sharer);
-    draw = index - sharer * call.draws;
+    row = distribution, draw = index;
+    if (JAXFIX_RARELY(call.sharers > 1)) {
+      const int64_t sharer = quotient(index, call.draws);
+      row = call.row(distribution, sharer);
+      draw = index - sharer * call.draws;
+    }
   }
 
-  __device__ uint64_t word(const SampleCall& call) const {
-    return word64(call.keys.stream(row), Purpose::kDraw, word_index(call.method, draw));
+  __device__ uint64_t word(const SampleJob& job) const {
+    return word64(job.call.keys.stream(row), job.purpose, word_index(job.call.method, draw));
   }
 
   __device__ uint64_t point(const SampleCall& call, uint64_t word, uint64_t total) const {
-    return point_of(call.method, word, draw, call.draws, total);
+    if (JAXFIX_RARELY(call.method != Method::kIndependent)) {
+      return stratified_point(call.draws, total, draw, word);
+    }
+    return Points(Method::kIndependent, call.draws, total)(draw, word);
   }
 };
 
@@ -37,8 +50,21 @@ __device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64
                                                      int64_t first) {
   const SampleCall& call = job.call;
   auto run = Run<T, kLog>::consecutive(call.weights_of<T>(distribution), call.classes, first);
-  if (kLog && call.filtered) run.cut_below(*job.at<Wide<T>>(distribution, job.layout.floor));
+  if (kLog && job.is_filtered()) run.cut_below(job.filter(distribution).floor);
   return run;
+}
+
+// Stores a draw from a long row, or in its place a trial that the filters keep.
+template <class T>
+__device__ __forceinline__ void store_unless_tried(const SampleJob& job, int64_t distribution,
+                                                   int64_t row, int64_t draw, int64_t index,
+                                                   const RowSummary& summary,
+                                                   const Settings& settings) {
+  if (JAXFIX_RARELY(settings.has_trials(job.call.classes) && job.is_filtered() && index >= 0)) {
+    index = first_kept(job.call.weights_of<T>(distribution), job.trials(row),
+                       job.filter(distribution).floor, index);
+  }
+  store_draw<T>(job.call, distribution, row, draw, index, summary, settings);
 }
 
 // Lanes write 16 consecutive sums each; the padding keeps them on different banks.
@@ -89,7 +115,7 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t step = int64_t{slices} * kThreads;
   for (int64_t item = blockIdx.x % slices * kThreads + threadIdx.x; item < held * lookups;
        item += step) {
-    const int local = held == 1 ? 0 : lookups == 1 ? item : item / lookups;
+    const int local = held == 1 ? 0 : lookups == 1 ? item : quotient(item, lookups);
     const int64_t distribution = first + local;
     const Lookup lookup(call, distribution, item - local * lookups);
     const Settings settings(call, distribution);
@@ -101,7 +127,7 @@ __global__ void __launch_bounds__(kThreads)
     row.fault = settings.fault<Scale>(row.top_rank);
     int index = -1;
     if (row.fault == Fault::kNone) {
-      uint64_t offset = lookup.point(call, settings.word(lookup.word(call)), row.total);
+      uint64_t offset = lookup.point(call, settings.word(lookup.word(job)), row.total);
       int begin = start;
       double factor = 1;
       if (lanes > kWarp) {
@@ -121,30 +147,38 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kThreads) summarize_tiles(const __grid_constant__ SampleJob job) {
+__global__ void __launch_bounds__(kThreads)
+    summarize_tiles(const __grid_constant__ SampleJob job, TilePass pass) {
   const SampleCall& call = job.call;
-  for_each_tile(call.distributions, job.layout.tiles, [&](int64_t distribution, int64_t tile) {
-    const auto run = Run<T, kLog>::interleaved(call.weights_of<T>(distribution) + tile * kTile,
-                                               call.classes - tile * kTile);
-    const TileRecord record = run.summarize(Settings(call, distribution).temperature);
-    if (lane_id() == 0) job.records(distribution)[tile] = record;
+  const int64_t distribution = pass.row();
+  const T* values = call.weights_of<T>(distribution);
+  const float temperature = kLog ? Settings(call, distribution).temperature : 1;
+  TileRecord* records = job.records(distribution);
+  pass.for_each_tile(job.layout.tiles, [&](int tile, int64_t first) {
+    const auto run = Run<T, kLog>::interleaved(values + first, call.classes - first);
+    const TileRecord record = run.summarize(temperature);
+    if (lane_id() == 0) records[tile] = record;
   });
 }
 
-// Turns each record's mass into its end, on the row's scale. `from` may be `to`.
+// Turns each record's mass into its end, on the row's scale. `from` may be `to`. Only a
+// Cluster is given rows long enough to need a shift.
 template <class Scale, class AnyTeam>
 __device__ __forceinline__ RowSummary scan_records(AnyTeam& team, const SampleJob& job,
                                                    const Settings& settings, const TileRecord* from,
                                                    TileRecord* to) {
+  constexpr bool kIsBlock = std::is_same_v<AnyTeam, Team<>>;
   const int tiles = static_cast<int>(job.layout.tiles);
   const int first = team.warp() * kWarp + lane_id(), step = team.warps() * kWarp;
-  RowSummary row{};
+  Bits<typename Scale::Real> top = first < tiles ? from[first].top_rank : 0;
+  if (JAXFIX_RARELY(tiles > step)) {
 #pragma unroll 4
-  for (int t = first; t < tiles; t += step) row.top_rank = max(row.top_rank, from[t].top_rank);
-  row.top_rank = team.maximum(row.top_rank);
+    for (int t = first + step; t < tiles; t += step) top = max<decltype(top)>(top, from[t].top_rank);
+  }
+  RowSummary row{team.maximum(top)};
   row.fault = settings.fault<Scale>(row.top_rank);
   if (row.fault != Fault::kNone) return row;
-  if (job.call.classes > kUnshiftedClasses) {
+  if (!kIsBlock && job.call.classes > kUnshiftedClasses) {
     const RowScale<Scale> unshifted(row, settings.temperature);
     uint64_t coarse = 0;
 #pragma unroll 4
@@ -152,7 +186,7 @@ __device__ __forceinline__ RowSummary scan_records(AnyTeam& team, const SampleJo
     row.shift = shift_for(team.sum(coarse));
   }
   const RowScale<Scale> scale(row, settings.temperature);
-  row.total = team.scan(
+  row.total = team.template scan<kIsBlock ? 1 : 4>(
       tiles, [&](int t) { return scale.mass(from[t]); },
       [&](int t, uint64_t before, uint64_t mass) { to[t] = {before + mass, from[t].top_rank}; });
   return row;
@@ -161,10 +195,10 @@ __device__ __forceinline__ RowSummary scan_records(AnyTeam& team, const SampleJo
 template <class Scale>
 __global__ void __launch_bounds__(1024) scan_tiles(const __grid_constant__ SampleJob job) {
   Cluster team;
-  TileRecord* records = job.records(team.id());
+  TileRecord* records = job.records(cluster_id());
   const RowSummary row =
-      scan_records<Scale>(team, job, Settings(job.call, team.id()), records, records);
-  if (team.warp() == 0 && lane_id() == 0) job.summary(team.id()) = row;
+      scan_records<Scale>(team, job, Settings(job.call, cluster_id()), records, records);
+  if (team.warp() == 0 && lane_id() == 0) job.summary(cluster_id()) = row;
 }
 
 // The tile under a point, by a search that splits 32 ways.
@@ -179,21 +213,28 @@ __device__ int find_tile(const TileRecord* records, int tiles, uint64_t point) {
 
 // Up to here each block scans the row's records itself, which saves a launch.
 constexpr int kSelfScannedTiles = 1024;
+static_assert(kSelfScannedTiles * kTile <= kUnshiftedClasses);
 
+// A warp for each lookup. The grid has `slices` blocks for each distribution.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kThreads)
-    draw_from_tiles(const __grid_constant__ SampleJob job, int slices) {
+    draw_from_tiles(const __grid_constant__ SampleJob job, uint32_t slices) {
   using Scale = ScaleFor<T, kLog>;
   const SampleCall& call = job.call;
-  const int64_t distribution = blockIdx.x / slices, lookups = call.sharers * call.draws;
+  const uint32_t slice = slices == 1 ? 0 : blockIdx.x % slices;
+  const int64_t distribution = slices == 1 ? blockIdx.x : blockIdx.x / slices;
+  const int64_t lookups = call.sharers * call.draws;
   const TileRecord* records = job.records(distribution);
-  if (threadIdx.x < job.layout.tiles) asm volatile("prefetch.global.L1 [%0];" ::"l"(records + threadIdx.x));
+  if (threadIdx.x < job.layout.tiles) prefetch(records + threadIdx.x);
+  const Settings settings(call, distribution);
+  const bool trying = kLog && job.purpose == Purpose::kTrial;
+  if (trying && !settings.has_trials(call.classes)) return;
+  if (kLog && job.is_filtered() && job.filter(distribution).settled) return;
 
   // Made first, so that waiting for the key overlaps waiting for the records.
-  int64_t index = blockIdx.x % slices * block_warps() + warp_id();
-  const Settings settings(call, distribution);
-  Lookup lookup(call, distribution, min(index, lookups - 1));
-  uint64_t word = lookup.word(call);
+  const int64_t index = int64_t{slice} * block_warps() + warp_id();
+  const Lookup lookup(call, distribution, min(index, lookups - 1));
+  const uint64_t word = settings.word(lookup.word(job));
 
   RowSummary row;
   if (job.layout.tiles <= kSelfScannedTiles) {
@@ -201,47 +242,48 @@ __global__ void __launch_bounds__(kThreads)
     row = scan_records<Scale>(team, job, settings, records, dynamic_shared<TileRecord>());
     records = dynamic_shared<TileRecord>();
     team.sync();
+    if (trying && index == 0 && lane_id() == 0) job.summary(distribution) = row;
   } else {
     row = job.summary(distribution);
   }
+  if (index >= lookups) return;
+  if (trying && index == 0 && lane_id() == 0) job.filter(distribution) = {};
 
-  while (index < lookups) {
-    int64_t drawn = -1;
-    if (row.fault == Fault::kNone) {
-      const uint64_t point = lookup.point(call, settings.word(word), row.total);
-      const int64_t tile = find_tile(records, job.layout.tiles, point);
-      const auto run = filtered_run<T, kLog>(job, distribution, tile * kTile + lane_id() * kRun);
-      const uint64_t top_rank = records[tile].top_rank;
-      const uint64_t offset = point - (tile > 0 ? records[tile - 1].mass : 0);
-      const double factor = RowScale<Scale>(row, settings.temperature).factor(top_rank);
-      uint64_t sums[kRun];
-      run.running_sums(top_rank, settings.temperature, sums);
-      int before = 0;
+  int64_t drawn = -1;
+  if (row.fault == Fault::kNone) {
+    const uint64_t point = lookup.point(call, word, row.total);
+    const int64_t tile = find_tile(records, job.layout.tiles, point);
+    const auto run = filtered_run<T, kLog>(job, distribution, tile * kTile + lane_id() * kRun);
+    const uint64_t top_rank = records[tile].top_rank;
+    const uint64_t offset = point - (tile > 0 ? records[tile - 1].mass : 0);
+    const double factor = RowScale<Scale>(row, settings.temperature).factor(top_rank);
+    uint64_t sums[kRun];
+    run.running_sums(top_rank, settings.temperature, sums);
+    int before = 0;
 #pragma unroll
-      for (const uint64_t sum : sums) before += ends_by(sum, factor, offset);
-      drawn = tile * kTile + warp_sum<8>(before);
-    }
-    if (lane_id() == 0) {
-      store_draw<T>(call, distribution, lookup.row, lookup.draw, drawn, row, settings);
-    }
-    if ((index += slices * block_warps()) >= lookups) break;
-    lookup = Lookup(call, distribution, index);
-    word = lookup.word(call);
+    for (const uint64_t sum : sums) before += ends_by(sum, factor, offset);
+    drawn = tile * kTile + warp_sum<32>(before);
+  }
+  if (lane_id() == 0) {
+    store_unless_tried<T>(job, distribution, lookup.row, lookup.draw, drawn, row, settings);
   }
 }
 
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kThreads) write_ends(const __grid_constant__ SampleJob job) {
+__global__ void __launch_bounds__(kThreads)
+    write_ends(const __grid_constant__ SampleJob job, TilePass pass) {
   __shared__ uint64_t staged[kPaddedSums];  // So that the stores coalesce.
   const SampleCall& call = job.call;
-  for_each_tile(call.distributions, job.layout.tiles, [&](int64_t distribution, int64_t tile) {
-    const auto run = filtered_run<T, kLog>(job, distribution, tile * kTile + lane_id() * kRun);
-    const RowSummary row = job.summary(distribution);
+  const int64_t distribution = pass.row();
+  const RowSummary row = job.summary(distribution);
+  const float temperature = Settings(call, distribution).temperature;
+  const RowScale<ScaleFor<T, kLog>> scale(row, temperature);
+  pass.for_each_tile(job.layout.tiles, [&](int tile, int64_t first) {
+    const auto run = filtered_run<T, kLog>(job, distribution, first + lane_id() * kRun);
     const TileRecord* record = job.records(distribution) + tile;
     const uint64_t top_rank = record->top_rank, start = tile > 0 ? record[-1].mass : 0;
     if (row.fault != Fault::kNone) return;
-    const float temperature = Settings(call, distribution).temperature;
-    const double factor = RowScale<ScaleFor<T, kLog>>(row, temperature).factor(top_rank);
+    const double factor = scale.factor(top_rank);
     uint64_t sums[kRun];
     run.running_sums(top_rank, temperature, sums);
 #pragma unroll
@@ -249,10 +291,11 @@ __global__ void __launch_bounds__(kThreads) write_ends(const __grid_constant__ S
       staged[threadIdx.x * (kRun + 1) + i] = start + rescale(sums[i], factor);
     }
     __syncwarp();
-    uint64_t* ends = job.at<uint64_t>(distribution, job.layout.ends) + tile * kTile;
-    const int size = static_cast<int>(min<int64_t>(call.classes - tile * kTile, kTile));
+    uint64_t* ends = job.at<uint64_t>(distribution, job.layout.ends) + first;
+    const int size = static_cast<int>(min<int64_t>(call.classes - first, kTile));
 #pragma unroll 4
     for (int i = lane_id(); i < size; i += kWarp) ends[i] = staged[padded(warp_id() * kTile + i)];
+    __syncwarp();
   });
 }
 
@@ -265,71 +308,122 @@ __global__ void write_guide(const __grid_constant__ SampleJob job, int64_t entri
   });
 }
 
+// Enough to spread the cost of seeding a row's stream.
+constexpr int kDrawsPerThread = 4;
+
+// The grid has an item for each `kDrawsPerThread` draws of a result row.
 template <class T>
-__global__ void draw_from_table(const __grid_constant__ SampleJob job) {
+__global__ void draw_from_table(const __grid_constant__ SampleJob job, int64_t row_threads) {
   const SampleCall& call = job.call;
-  for_each_item(call.distributions, call.sharers * call.draws, [&](int64_t distribution, int64_t i) {
-    const RowSummary row = job.summary(distribution);
+  for_each_item(call.distributions * call.sharers, row_threads, [&](int64_t index, int64_t thread) {
+    const int64_t distribution = call.sharers == 1 ? index : quotient(index, call.sharers);
+    const int64_t row = call.row(distribution, index - distribution * call.sharers);
+    const RowSummary summary = job.summary(distribution);
     const Settings settings(call, distribution);
-    const Lookup lookup(call, distribution, i);
-    const uint64_t word = settings.word(lookup.word(call));
-    int64_t drawn = -1;
-    if (row.fault == Fault::kNone) {
-      drawn = job.table(distribution).find(lookup.point(call, word, row.total));
+    const Stream stream = call.keys.stream(row);
+    const int64_t first = thread * kDrawsPerThread;
+    uint32_t drawn[kDrawsPerThread] = {};
+    if (summary.fault == Fault::kNone) {
+      const Points place(call.method, call.draws, summary.total);
+      const int64_t word_first = word_index(call.method, first);
+      uint64_t points[kDrawsPerThread];
+#pragma unroll
+      for (int i = 0; i < kDrawsPerThread; ++i) {
+        // Masking shows the compiler that neighbours share a block of words.
+        const uint64_t word = word64(stream, Purpose::kDraw, (word_first & -kDrawsPerThread) | i);
+        points[i] = i > 0 && call.method == Method::kSystematic ? points[0] : settings.word(word);
+      }
+#pragma unroll
+      for (int i = 0; i < kDrawsPerThread; ++i) {
+        points[i] = first + i < call.draws ? place(first + i, points[i]) : 0;
+      }
+      job.table(distribution).find(points, drawn);
     }
-    store_draw<T>(call, distribution, lookup.row, lookup.draw, drawn, row, settings);
+#pragma unroll
+    for (int i = 0; i < kDrawsPerThread; ++i) {
+      if (first + i >= call.draws) break;
+      const int64_t index = summary.fault == Fault::kNone ? int64_t{drawn[i]} : -1;
+      if (i == 0) {
+        store_unless_tried<T>(job, distribution, row, first, index, summary, settings);
+      } else {
+        call.out.store(row * call.draws + first + i, index);
+      }
+    }
   });
 }
 
-// How many blocks should split the `pieces` of each of `groups`, to fill the GPU.
-int slices_for(int64_t groups, int64_t pieces) {
-  return pieces == 1 ? 1 : std::min(pieces, ceil_div(16 * multiprocessors(), groups));
+template <class T, bool kLog>
+void draw_short(const Context& context, const SampleJob& job) {
+  const SampleCall& call = job.call;
+  const int lane_bits = bit_length((call.classes - 1) / kRun);
+  const int64_t held = std::min<int64_t>(kThreads >> lane_bits, call.distributions);
+  const int64_t groups = ceil_div(call.distributions, held);
+  const int slices = std::min(ceil_div(held * call.sharers * call.draws, kThreads),
+                              ceil_div(16 * multiprocessors(), groups));
+  launch(context, draw_from_short_rows<T, kLog>, {groups * slices, kThreads}, job, lane_bits, slices);
+}
+
+template <class T, bool kLog>
+void scan(const Context& context, const SampleJob& job) {
+  const auto kernel = scan_tiles<ScaleFor<T, kLog>>;
+  launch(context, kernel, scan_grid(kernel, job.call.distributions, job.layout.tiles), job);
+}
+
+template <class T, bool kLog>
+void draw_few(const Context& context, const SampleJob& job) {
+  const int64_t tiles = job.layout.tiles, lookups = job.call.sharers * job.call.draws;
+  const bool self_scanned = tiles <= kSelfScannedTiles;
+  if (!self_scanned) scan<T, kLog>(context, job);
+  const int warps = std::min<int64_t>(std::max(lookups, ceil_div(tiles, kWarp)), kWarps);
+  const int64_t slices = ceil_div(lookups, warps);
+  const int64_t shared = self_scanned ? tiles * sizeof(TileRecord) : 0;
+  launch(context, draw_from_tiles<T, kLog>, {job.call.distributions * slices, warps * kWarp, shared},
+         job, static_cast<uint32_t>(slices));
+}
+
+template <class T, bool kLog>
+void draw_many(const Context& context, const SampleJob& job, const TilePass& pass) {
+  const SampleCall& call = job.call;
+  scan<T, kLog>(context, job);
+  launch(context, write_ends<T, kLog>, pass.grid(call.distributions), job, pass);
+  if (call.method == Method::kResidual) take_whole_copies(context, job);
+  const int64_t entries = (int64_t{1} << job.layout.guide_bits) + 1;
+  launch(context, write_guide, item_grid(call.distributions, entries), job, entries);
+  if (uses_spacings(call.method)) return draw_sorted(context, job);
+  const int64_t row_threads = ceil_div(call.draws, kDrawsPerThread);
+  launch(context, draw_from_table<T>, item_grid(call.distributions * call.sharers, row_threads), job,
+         row_threads);
+}
+
+// The same job, drawing each row's trials into its workspace.
+SampleJob trials_of(SampleJob job) {
+  require_room(job.call.row_workspace, TrialLayout(job.call.classes, job.call.filters));
+  job.purpose = Purpose::kTrial;
+  job.call.draws = kTrials;
+  job.call.out = {job.call.row_workspace.data, false};
+  job.call.logprobs = nullptr;
+  return job;
 }
 
 template <class T, bool kLog>
 void draw(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
-  const SampleLayout& layout = job.layout;
-  const int64_t lookups = call.sharers * call.draws;
-  if (call.filtered) apply_filters(context, job);
-
-  if (layout.short_row) {
-    const int lane_bits = bit_length((call.classes - 1) / kRun);
-    const int64_t held = std::min<int64_t>(kThreads >> lane_bits, call.distributions);
-    const int64_t groups = ceil_div(call.distributions, held);
-    const int slices = slices_for(groups, ceil_div(held * lookups, kThreads));
-    return launch(context, draw_from_short_rows<T, kLog>, {groups * slices, kThreads}, job,
-                  lane_bits, slices);
+  if (job.layout.short_row) {
+    if (call.filters) apply_filters(context, job);
+    return draw_short<T, kLog>(context, job);
   }
-
-  const Grid tile_grid{ceil_div(call.distributions * layout.tiles, kWarps), kThreads};
-  if (!call.filtered) launch(context, summarize_tiles<T, kLog>, tile_grid, job);
-  const bool self_scanned = !layout.tabled && layout.tiles <= kSelfScannedTiles;
-  if (!self_scanned) {
-    const auto scan = scan_tiles<ScaleFor<T, kLog>>;
-    launch(context, scan, scan_grid(scan, call.distributions, layout.tiles), job);
-  }
-  if (!layout.tabled) {
-    const int warps = std::min<int64_t>(std::max(lookups, ceil_div(layout.tiles, kWarp)), kWarps);
-    const int slices = slices_for(call.distributions, ceil_div(lookups, warps));
-    const int64_t shared = self_scanned ? layout.tiles * sizeof(TileRecord) : 0;
-    return launch(context, draw_from_tiles<T, kLog>,
-                  {call.distributions * slices, warps * kWarp, shared}, job, slices);
-  }
-
-  launch(context, write_ends<T, kLog>, tile_grid, job);
-  if (call.method == Method::kResidual) take_whole_copies(context, job);
-  const int64_t entries = (int64_t{1} << layout.guide_bits) + 1;
-  launch(context, write_guide, item_grid(call.distributions, entries), job, entries);
-  if (uses_spacings(call.method)) return draw_sorted(context, job);
-  launch(context, draw_from_table<T>, item_grid(call.distributions, lookups), job);
+  const TilePass pass(call.distributions, job.layout.tiles);
+  launch(context, summarize_tiles<T, kLog>, pass.grid(call.distributions), job, pass);
+  if (call.filters & kHasTopP) draw_few<T, kLog>(context, trials_of(job));
+  if (call.filters) apply_filters(context, job);
+  job.layout.tabled ? draw_many<T, kLog>(context, job, pass) : draw_few<T, kLog>(context, job);
 }
 
 }  // namespace
 
 void multinomial(const Context& context, const SampleCall& call) {
   // A shard has at most the lookups that the workspace was sized for, and so needs no more room.
-  const SampleJob job{{call.classes, call.sharers * call.draws, call.method, call.filtered}, call};
+  const SampleJob job{{call.classes, call.sharers * call.draws, call.method, call.filters != 0}, call};
   require_room(call.workspace, job.layout);
   dispatch_weighted(call, [&](auto element, auto log) {
     draw<decltype(element), decltype(log)::value>(context, job);

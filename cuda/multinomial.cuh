@@ -9,6 +9,10 @@ namespace jaxfix {
 struct SampleJob {
   SampleLayout layout;
   SampleCall call;
+  Purpose purpose = Purpose::kDraw;
+
+  // Trials are drawn before the filters run.
+  __device__ bool is_filtered() const { return call.filters && purpose == Purpose::kDraw; }
 
   template <class T>
   __device__ T* at(int64_t distribution, int64_t offset) const {
@@ -17,6 +21,15 @@ struct SampleJob {
 
   __device__ RowSummary& summary(int64_t distribution) const {
     return *at<RowSummary>(distribution, layout.summary);
+  }
+
+  // A short row has room only for the floor.
+  __device__ FilterState& filter(int64_t distribution) const {
+    return *at<FilterState>(distribution, layout.filter);
+  }
+
+  __device__ const int32_t* trials(int64_t row) const {
+    return reinterpret_cast<const int32_t*>(call.row_workspace.data) + row * kTrials;
   }
 
   __device__ TileRecord* records(int64_t distribution) const {
@@ -31,7 +44,7 @@ struct SampleJob {
   }
 };
 
-// filters.cu: writes each distribution's floor and, for long rows, its filtered tile records.
+// filters.cu: writes each distribution's floor and, for long rows, filters its tile records.
 void apply_filters(const Context& context, const SampleJob& job);
 
 // resample.cu: from the class ends on, for the methods that use spacings.

@@ -193,14 +193,14 @@ __global__ void __launch_bounds__(kThreads)
     count_octaves(const __grid_constant__ RaceJob job, int slices) {
   using Scale = ScaleFor<T, kLog>;
   using Range = Octaves<T, kLog>;
-  __shared__ uint32_t histogram[Range::kCount];
+  __shared__ uint32_t histogram[Range::kCount + 1];
   const RaceCall& call = job.call;
   const int64_t row = blockIdx.x / slices;
   const uint64_t known_top = kLog ? job.header(row).top_rank : 0;
   if (kLog && fault_of<Scale>(known_top) != Fault::kNone) return;
   const Race<Scale> race(known_top);
   const Stream stream = call.keys.stream(row);
-  for (int i = threadIdx.x; i < Range::kCount; i += kThreads) histogram[i] = 0;
+  for (int i = threadIdx.x; i <= Range::kCount; i += kThreads) histogram[i] = 0;
   __syncthreads();
 
   Bits<Wide<T>> top = 0;
@@ -257,7 +257,7 @@ __global__ void __launch_bounds__(kThreads)
 template <class Range>
 __global__ void __launch_bounds__(1024) scan_buckets(const __grid_constant__ RaceJob job) {
   Cluster team;
-  job.field<Range>(team.id()).scan_counts(team);
+  job.field<Range>(cluster_id()).scan_counts(team);
 }
 
 template <class T, bool kLog>

@@ -4,6 +4,8 @@
 // to move the values.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "cuda/team.cuh"
 #include "cuda/workspace.cuh"
 
@@ -41,15 +43,21 @@ struct Chunk {
         stream(level.keys.stream(row)) {
     const uint32_t* starts = level.starts.at<uint32_t>(row, 0) + segment;
     start = level.level > 0 ? starts[0] : 0;
-    const int64_t size = level.level > 0 ? starts[1] - start : level.n;
-    const int64_t length = round_up(ceil_div(size, level.chunks), kDigitGroup);
-    begin = static_cast<uint32_t>(min(index * length, size));
-    end = static_cast<uint32_t>(min(begin + length, size));
+    const uint32_t size = level.level > 0 ? starts[1] - start : level.n;
+    const uint32_t groups = (size + kDigitGroup - 1) / kDigitGroup;
+    const uint32_t length = (groups + level.chunks - 1) / level.chunks * kDigitGroup;
+    begin = min(index * length, size);
+    end = min(begin + length, size);
   }
 
   // The position of this thread's first digit in the tile at `tile`. The others follow 32 apart.
   __device__ uint32_t first_position(uint32_t tile) const {
     return tile + warp_id() * kDigitGroup + lane_id();
+  }
+
+  // How many of this thread's digits in that tile lie within the chunk. May be negative or over 16.
+  __device__ int held(uint32_t tile) const {
+    return (static_cast<int>(min<uint32_t>(end - tile, kPartitionTile) - (first_position(tile) - tile)) + kWarp - 1) >> 5;
   }
 
   __device__ Words<uint32_t> digits(const PartitionLevel& level, uint32_t tile) const {
@@ -70,11 +78,10 @@ static __global__ void __launch_bounds__(kPartitionThreads)
   __syncthreads();
   for (uint32_t tile = chunk.begin; tile < chunk.end; tile += kPartitionTile) {
     const Words<uint32_t> words = chunk.digits(level, tile);
+    const int held = chunk.held(tile);
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
-      if (chunk.first_position(tile) + j * kWarp < chunk.end) {
-        atomicAdd(counts + digit_at(words, j, level.bits), 1);
-      }
+      if (j < held) atomicAdd(counts + digit_at(words, j, level.bits), 1);
     }
   }
   __syncthreads();
@@ -85,52 +92,46 @@ static __global__ void __launch_bounds__(kPartitionThreads)
 static __global__ void scan_digits(const __grid_constant__ PartitionLevel level, int64_t rows) {
   const int64_t columns = int64_t{level.segments} << level.bits, item = grid_thread() / kWarp;
   if (item >= rows * columns) return;
-  const int64_t row = item / columns, column = item % columns;
+  const int64_t row = item >> (bit_length(columns) - 1), column = item & (columns - 1);
   uint32_t* counts = level.counts.at<uint32_t>(row, 0) + column * level.chunks;
-  const int length = static_cast<int>(ceil_div(level.chunks, kWarp));
-  const int begin = lane_id() * length, end = min(begin + length, level.chunks);
-  uint32_t own = 0;
-#pragma unroll 8
-  for (int i = begin; i < end; ++i) own += counts[i];
-  const uint32_t through = group_scan(own);
-  if (lane_id() == kWarp - 1) level.totals.at<uint32_t>(row, 0)[column] = through;
-  uint32_t after = through;
-#pragma unroll 8
-  for (int i = end - 1; i >= begin; --i) counts[i] = after -= counts[i];
-}
-
-// The lanes that hold the same digit as this one, among `active`.
-__device__ __forceinline__ uint32_t lanes_with_same(uint32_t digit, uint32_t active) {
+  constexpr int kAtOnce = 8;  // Loads in flight.
+  uint32_t before = 0;
+  for (int first = lane_id(); first - lane_id() < level.chunks; first += kAtOnce * kWarp) {
+    uint32_t loaded[kAtOnce];
 #pragma unroll
-  for (int bit = 0; bit < kMaxDigitBits; ++bit) {
-    const bool set = digit >> bit & 1;
-    const uint32_t votes = __ballot_sync(kAllLanes, set);
-    active &= set ? votes : ~votes;
+    for (int i = 0; i < kAtOnce; ++i) loaded[i] = first + i * kWarp < level.chunks ? counts[first + i * kWarp] : 0;
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first - lane_id() + i * kWarp >= level.chunks) break;
+      const uint32_t through = before + group_scan(loaded[i]);
+      if (first + i * kWarp < level.chunks) counts[first + i * kWarp] = through - loaded[i];
+      before = __shfl_sync(kAllLanes, through, kWarp - 1);
+    }
   }
-  return active;
+  if (lane_id() == 0) level.totals.at<uint32_t>(row, 0)[column] = before;
 }
 
-static __global__ void __launch_bounds__(kPartitionThreads, 4)
+// The first level makes its values, and the others read them.
+template <bool kReads>
+__global__ void __launch_bounds__(kPartitionThreads, 4)
     move_values(const __grid_constant__ PartitionLevel level) {
   constexpr int kWarps = kPartitionThreads / kWarp;
-  __shared__ uint16_t warp_counts[kWarps][kMaxDigits];
-  __shared__ uint32_t staged[kPartitionTile];  // The tile in digit order, so that stores coalesce.
-  __shared__ uint8_t staged_digits[kPartitionTile];
+  __shared__ alignas(16) uint16_t warp_counts[kWarps][kMaxDigits];
+  __shared__ uint32_t warp_holders[kWarps][kMaxDigits];  // The lanes with each digit, in a round.
+  // The tile in digit order, so that stores coalesce: where each value was, and its digit.
+  __shared__ uint32_t staged[kPartitionTile];
+  __shared__ uint32_t incoming[kReads ? kPartitionTile : 1];
   __shared__ uint32_t shifts[kMaxDigits];  // From a place in `staged` to one in the row.
   Team<> team;
   const Chunk chunk(level);
   const int own_digit = threadIdx.x;
   const bool has_digit = own_digit < level.digits();
-  const auto sum_before = [&](uint32_t count) {
-    uint32_t sum = 0;
-    team.scan(kMaxDigits, [&](int) { return count; }, [&](int, uint32_t before, uint32_t) { sum = before; });
-    return sum;
-  };
+  for (int warp = 0; warp < kWarps; ++warp) warp_holders[warp][own_digit] = 0;
 
   const uint32_t column = chunk.segment << level.bits | own_digit;
   const uint32_t total = has_digit ? level.totals.at<uint32_t>(chunk.row, 0)[column] : 0;
   const uint32_t earlier_chunks = has_digit ? chunk.count(level, own_digit) : 0;
-  const uint32_t start = chunk.start + sum_before(total);
+  const uint32_t start = chunk.start + team.scan(total).before;
   if (has_digit && chunk.index == 0) {
     uint32_t* next_starts = level.next_starts.at<uint32_t>(chunk.row, 0);
     next_starts[column + 1] = start + total;
@@ -141,28 +142,33 @@ static __global__ void __launch_bounds__(kPartitionThreads, 4)
   const uint32_t* values = level.values.at<uint32_t>(chunk.row, 0) + chunk.start;
   uint32_t* next_values = level.next_values.at<uint32_t>(chunk.row, 0);
   uint16_t* counts = warp_counts[warp_id()];
+  uint32_t* holders = warp_holders[warp_id()];
   for (uint32_t tile = chunk.begin; tile < chunk.end; tile += kPartitionTile) {
     const uint32_t first = chunk.first_position(tile);
-    uint32_t held[kDigitsPerBlock];
+    const int held = chunk.held(tile);
+    if constexpr (kReads) {
+      __syncthreads();
 #pragma unroll
-    for (int j = 0; j < kDigitsPerBlock; ++j) {
-      const uint32_t at = first + j * kWarp;
-      held[j] = level.level > 0 && at < chunk.end ? values[at] : at;
+      for (int j = 0; j < kDigitsPerBlock; ++j) {
+        const uint32_t at = first + j * kWarp;
+        if (j < held) __pipeline_memcpy_async(incoming + (at - tile), values + at, sizeof(uint32_t));
+      }
+      __pipeline_commit();
     }
     const Words<uint32_t> words = chunk.digits(level, tile);
 
     // Each value's rank among its warp's with the same digit.
-    for (int i = lane_id(); i < kMaxDigits; i += kWarp) counts[i] = 0;
-    __syncwarp();
+    reinterpret_cast<uint4*>(counts)[lane_id()] = {};
     uint32_t ranks[kDigitsPerBlock];
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
       const uint32_t digit = digit_at(words, j, level.bits);
-      const bool active = first + j * kWarp < chunk.end;
-      const uint32_t peers = lanes_with_same(digit, __ballot_sync(kAllLanes, active));
+      if (j < held) atomicOr(holders + digit, 1u << lane_id());
+      __syncwarp();
+      const uint32_t peers = holders[digit];
       ranks[j] = counts[digit] + __popc(peers & ((1u << lane_id()) - 1));
       __syncwarp();
-      if (peers >> lane_id() == 1) counts[digit] = ranks[j] + 1;
+      if (peers >> lane_id() == 1) counts[digit] = ranks[j] + 1, holders[digit] = 0;
       __syncwarp();
     }
     __syncthreads();
@@ -170,7 +176,7 @@ static __global__ void __launch_bounds__(kPartitionThreads, 4)
     uint32_t count = 0;
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) count += warp_counts[warp][own_digit];
-    uint32_t place = sum_before(count);
+    uint32_t place = team.scan(count).before;
     shifts[own_digit] = cursor - place;
     cursor += count;
 #pragma unroll
@@ -183,16 +189,16 @@ static __global__ void __launch_bounds__(kPartitionThreads, 4)
 
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
-      if (first + j * kWarp >= chunk.end) break;
-      const uint32_t digit = digit_at(words, j, level.bits), at = counts[digit] + ranks[j];
-      staged[at] = held[j];
-      staged_digits[at] = digit;
+      const uint32_t digit = digit_at(words, j, level.bits);
+      if (j < held) staged[counts[digit] + ranks[j]] = (first - tile + j * kWarp) << kMaxDigitBits | digit;
     }
+    if constexpr (kReads) __pipeline_wait_prior(0);
     __syncthreads();
     const uint32_t size = min<uint32_t>(chunk.end - tile, kPartitionTile);
 #pragma unroll 8
     for (uint32_t at = threadIdx.x; at < size; at += kPartitionThreads) {
-      next_values[shifts[staged_digits[at]] + at] = staged[at];
+      const uint32_t entry = staged[at], from = entry >> kMaxDigitBits;
+      next_values[shifts[entry % kMaxDigits] + at] = kReads ? incoming[from] : tile + from;
     }
   }
 }
@@ -202,7 +208,7 @@ inline void partition(const Context& context, const PartitionLevel& level, int64
   launch(context, count_digits, grid, level);
   launch(context, scan_digits, item_grid(rows, int64_t{kWarp} * level.segments << level.bits), level,
          rows);
-  launch(context, move_values, grid, level);
+  launch(context, level.level > 0 ? move_values<true> : move_values<false>, grid, level);
 }
 
 }  // namespace jaxfix

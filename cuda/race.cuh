@@ -39,12 +39,13 @@ class Estimates {
     }
   }
 
-  // Counts each class in an octave no earlier than its true one.
+  // Counts each class in an octave no earlier than its true one. Those with no estimate go to one
+  // entry past the last octave, which costs less than a branch.
   __device__ __forceinline__ void add_to(uint32_t* histogram) const {
 #pragma unroll
     for (const float octave : octave_) {
-      const float rounded = octave + (kError - 0.5f) + 0x1p23f;
-      if (abs(octave) < kInfinity<float>) atomicAdd(histogram + (to_bits(rounded) & 0xffff), 1);
+      const float rounded = fminf(abs(octave), Octaves<T, kLog>::kCount) + (kError - 0.5f) + 0x1p23f;
+      atomicAdd(histogram + (to_bits(rounded) - to_bits(0x1p23f)), 1);
     }
   }
 
@@ -113,7 +114,7 @@ struct Field {
           if (before + count >= draws) last = min(last, i);
         });
     if (threadIdx.x == 0) octaves[octave_count] = total;
-    return static_cast<int>(~team.maximum(~uint64_t(last)));
+    return static_cast<int>(~team.maximum(~uint32_t(last)));
   }
 
   __device__ int octave_of(uint64_t score) const {

@@ -9,23 +9,35 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
+// Walking the lists is all latency, so fill the multiprocessor, on the chips that hold 2048 threads.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kBlocksAtOnce = 2;
+#else
+constexpr int kBlocksAtOnce = 1;
+#endif
+
 // Whole shuffles in a block's shared memory: of one leaf, or of several short rows side by side.
 class BlockShuffle {
  public:
-  static int64_t bytes(int capacity) { return 12 * capacity; }
+  static int64_t bytes(int capacity, int rows) { return 12 * capacity + rows * sizeof(Stream); }
 
-  // `capacity` is a multiple of 4. It syncs.
-  __device__ explicit BlockShuffle(int capacity)
+  // `capacity` is a multiple of 4. It seeds each row's stream once, and syncs.
+  __device__ BlockShuffle(int capacity, const Keys& keys, int64_t first_row, int rows)
       : lists_{dynamic_shared<uint32_t>(), dynamic_shared<uint32_t>() + capacity,
                dynamic_shared<uint16_t>() + 4 * capacity},
-        targets_(lists_.next + capacity) {
+        targets_(lists_.next + capacity),
+        streams_(reinterpret_cast<Stream*>(targets_ + capacity)) {
+#pragma unroll 1
+    for (int row = threadIdx.x; row < rows; row += blockDim.x) streams_[row] = keys.stream(first_row + row);
     for (int i = threadIdx.x; i < capacity / 2; i += blockDim.x) dynamic_shared<uint4>()[i] = {};
     __syncthreads();
   }
 
-  // Adds steps 4 `block` to 4 `block` + 3 of a shuffle that lies at `base`.
-  __device__ __forceinline__ void add_steps(const Stream& stream, uint32_t leaf, uint32_t block,
-                                            uint32_t size, uint32_t base) const {
+  // Adds steps 4 `block` to 4 `block` + 3 of a row.
+  __device__ __forceinline__ void add_steps(uint32_t row, uint32_t leaf, uint32_t block,
+                                            uint32_t size) const {
+    const Stream& stream = streams_[row];
+    const uint32_t base = row * size;
     const Words<uint32_t> words = stream.block(Purpose::kSwap, block, leaf);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -44,82 +56,100 @@ class BlockShuffle {
     return origin < 0 ? target : origin;
   }
 
-  // Writes `values`, shuffled, through store(i, value). It uses up the lists.
-  template <class Store>
-  __device__ __forceinline__ void permute(const uint32_t* values, uint32_t size, Store store) const {
+  // Writes `values`, shuffled. It uses up the lists.
+  template <class Index>
+  __device__ __forceinline__ void permute(const uint32_t* values, uint32_t size, Index* out) const {
+#pragma unroll 1
     for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) targets_[i] = source(i);
     __syncthreads();
-#pragma unroll 8
-    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) lists_.heads[i] = values[i];
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) {
+      __pipeline_memcpy_async(lists_.heads + i, values + i, sizeof(uint32_t));
+    }
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
     __syncthreads();
-    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) store(i, lists_.heads[targets_[i]]);
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) out[i] = lists_.heads[targets_[i]];
   }
 
  private:
   SwapLists<uint16_t> lists_;
   uint16_t* targets_;
+  Stream* streams_;
 };
 
-__global__ void __launch_bounds__(kMaxThreads)
+template <class Index>
+__global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
     shuffle_short_rows(const __grid_constant__ UniformCall call, int block_rows) {
   const uint32_t n = call.n, blocks = (n + 3) / 4;
   const int64_t first = int64_t{blockIdx.x} * block_rows;
   const uint32_t rows = min<int64_t>(block_rows, call.rows - first);
-  const BlockShuffle shuffle(round_up(block_rows * n, 4));
+  const BlockShuffle shuffle((block_rows * n + 3) / 4 * 4, call.keys, first, rows);
+#pragma unroll 1
   for (uint32_t i = threadIdx.x; i < rows * blocks; i += blockDim.x) {
     const uint32_t row = block_rows == 1 ? 0 : i / blocks;
-    shuffle.add_steps(call.keys.stream(first + row), 0, i - row * blocks, n, row * n);
+    shuffle.add_steps(row, 0, i - row * blocks, n);
   }
   __syncthreads();
+  Index* out = static_cast<Index*>(call.out.data) + first * n;
+  const uint32_t inverse = 0xffffffffu / n + 1;  // Exact for products below 2^32.
+#pragma unroll 1
   for (uint32_t i = threadIdx.x; i < rows * n; i += blockDim.x) {
-    const uint32_t source = shuffle.source(i);
-    call.out.store(first * n + i, block_rows == 1 ? source : source % n);
+    out[i] = n == 1 ? 0 : shuffle.source(i) - __umulhi(i, inverse) * n;
   }
 }
 
-__global__ void __launch_bounds__(kMaxThreads)
+// For about one leaf in 10^15, so one thread will do.
+template <class Index>
+__device__ __noinline__ void shuffle_oversize_leaf(const Keys& keys, int64_t row, uint32_t leaf,
+                                                   uint32_t* values, uint32_t size, Index* out) {
+  const Stream stream = keys.stream(row);
+  for (uint32_t step = 0; step < size; ++step) {
+    const uint32_t target = swap_target(stream, leaf, step, size, swap_word(stream, leaf, step, 0));
+    out[step] = values[target];
+    values[target] = values[step];
+  }
+}
+
+template <class Index>
+__global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
     shuffle_leaves(const __grid_constant__ UniformCall call, Workspace all_values,
                    Workspace all_starts, int leaf_bits, int capacity) {
   const int64_t row = blockIdx.x >> leaf_bits;
   const uint32_t leaf = blockIdx.x & ((1u << leaf_bits) - 1);
   const uint32_t* starts = all_starts.at<uint32_t>(row, 0) + leaf;
   const uint32_t start = starts[0], size = starts[1] - start;
+  const BlockShuffle shuffle(capacity, call.keys, row, 1);
   uint32_t* values = all_values.at<uint32_t>(row, 0) + start;
-  const Stream stream = call.keys.stream(row);
-  const auto store = [&](uint32_t i, uint32_t value) {
-    call.out.store(row * call.n + start + i, value);
-  };
-
-  if (size > capacity) {  // About one leaf in 10^15, so one thread will do.
-    for (uint32_t step = 0; step < size && threadIdx.x == 0; ++step) {
-      const uint32_t target = swap_target(stream, leaf, step, size, swap_word(stream, leaf, step, 0));
-      store(step, values[target]);
-      values[target] = values[step];
-    }
+  Index* out = static_cast<Index*>(call.out.data) + row * call.n + start;
+  if (JAXFIX_RARELY(size > capacity)) {
+    if (threadIdx.x == 0) shuffle_oversize_leaf(call.keys, row, leaf, values, size, out);
     return;
   }
-  if (threadIdx.x * kWarp < size) asm volatile("prefetch.global.L2 [%0];" ::"l"(values + threadIdx.x * kWarp));
-  const BlockShuffle shuffle(capacity);
+  if (threadIdx.x * kWarp < size) prefetch(values + threadIdx.x * kWarp);
+#pragma unroll 1
   for (uint32_t block = threadIdx.x; 4 * block < size; block += blockDim.x) {
-    shuffle.add_steps(stream, leaf, block, size, 0);
+    shuffle.add_steps(0, leaf, block, size);
   }
   __syncthreads();
-  shuffle.permute(values, size, store);
+  shuffle.permute(values, size, out);
 }
 
+template <class Index>
 void shuffle_whole(const Context& context, const UniformCall& call) {
   const Partitions partitions(call.n);
-  // A GPU that has blocks to spare is better off with small ones, and one that has not with large.
+  // Small blocks let more share a multiprocessor; large ones finish sooner when they are few.
   const auto threads_for = [](int64_t blocks, int64_t elements) {
-    int per_thread = blocks > 2 * multiprocessors() ? 8 : 1;
+    int per_thread = blocks > 2 * multiprocessors() ? 10 : 1;
     if (const char* e = getenv("TUNE_PER_THREAD")) per_thread = atoi(e);  // TUNE
     return static_cast<int>(min<int64_t>(round_up(ceil_div(elements, per_thread), kWarp), kMaxThreads));
   };
   if (partitions.levels == 0) {
-    const int block_rows = static_cast<int>(std::clamp<int64_t>(1024 / call.n, 1, call.rows));
-    const int64_t blocks = ceil_div(call.rows, block_rows), size = round_up(block_rows * call.n, 4);
-    return launch(context, shuffle_short_rows,
-                  {blocks, threads_for(blocks, size), BlockShuffle::bytes(size)}, call, block_rows);
+    const int rows = static_cast<int>(std::clamp<int64_t>(1024 / call.n, 1, call.rows));
+    const int64_t blocks = ceil_div(call.rows, rows), size = round_up(rows * call.n, 4);
+    return launch(context, shuffle_short_rows<Index>,
+                  {blocks, threads_for(blocks, size), BlockShuffle::bytes(size, rows)}, call, rows);
   }
 
   const ShuffleLayout layout(call.n);
@@ -129,7 +159,7 @@ void shuffle_whole(const Context& context, const UniformCall& call) {
   };
   // The levels alternate between the result's memory and the workspace, and end in the workspace.
   const Workspace buffers[2] = {
-      part(layout.values), {static_cast<uint8_t*>(call.out.data), call.n * (call.out.wide ? 8 : 4)}};
+      part(layout.values), {static_cast<uint8_t*>(call.out.data), call.n * int64_t{sizeof(Index)}}};
   int segments = 1;
   for (int level = 0; level < partitions.levels; ++level) {
     const int to = (partitions.levels - 1 - level) % 2, from = 1 - to;
@@ -143,7 +173,7 @@ void shuffle_whole(const Context& context, const UniformCall& call) {
   }
   const int64_t mean = ceil_div(call.n, segments), leaves = call.rows * segments;
   const int capacity = round_up(mean + static_cast<int64_t>(8 * std::sqrt(mean)), 4);
-  launch(context, shuffle_leaves, {leaves, threads_for(leaves, capacity), BlockShuffle::bytes(capacity)},
+  launch(context, shuffle_leaves<Index>, {leaves, threads_for(leaves, capacity), BlockShuffle::bytes(capacity, 1)},
          call, buffers[0], part(layout.starts[0]), partitions.total_bits, capacity);
 }
 
@@ -222,7 +252,8 @@ __global__ void draw_bounded(const __grid_constant__ UniformCall call) {
 }  // namespace
 
 void randperm(const Context& context, const UniformCall& call) {
-  call.draws == call.n ? shuffle_whole(context, call) : shuffle_partially(context, call);
+  if (call.draws < call.n) return shuffle_partially(context, call);
+  call.out.wide ? shuffle_whole<uint64_t>(context, call) : shuffle_whole<uint32_t>(context, call);
 }
 
 void randint(const Context& context, const UniformCall& call) {

@@ -4,18 +4,25 @@
 namespace jaxfix {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 
 // `divisor_at(i)` gives the Divisor for item i.
 template <Division kDivision, class T, class DivisorAt>
 __device__ __forceinline__ void divide_pack(const RemainderCall& call, int64_t first,
                                             const Pack<T>& x, DivisorAt divisor_at) {
+  constexpr int kSize = Pack<T>::kSize;
+  Wide<T> dividends[kSize];
+  Divisor<Wide<T>> divisors[kSize];
+  Divided<Wide<T>> results[kSize];
+  unpack(x, dividends);
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) divisors[i] = divisor_at(i);
+  divide<kDivision>(dividends, divisors, results);
   Pack<T> quotient, remainder;
 #pragma unroll
-  for (int i = 0; i < Pack<T>::kSize; ++i) {
-    const auto result = divisor_at(i).template divide<kDivision>(widen(x.item[i]));
-    quotient.item[i] = narrow<T>(result.quotient);
-    remainder.item[i] = narrow<T>(result.remainder);
+  for (int i = 0; i < kSize; ++i) {
+    quotient.item[i] = narrow<T>(results[i].quotient);
+    remainder.item[i] = narrow<T>(results[i].remainder);
   }
   if constexpr (wants_quotient(kDivision)) store_pack(call.quotient, first, call.count, quotient);
   if constexpr (wants_remainder(kDivision)) {
@@ -33,23 +40,24 @@ __global__ void __launch_bounds__(kThreads)
   divide_pack<kDivision>(call, first, x, [&](int i) { return Divisor<Wide<T>>(widen(y.item[i])); });
 }
 
-// Enough to spread the cost of inverting the divisor.
-constexpr int kPacksPerThread = 4;
+// Enough to spread the cost of inverting the divisor, and to keep memory busy.
+constexpr int kPacksPerThread = 2;
 
 template <class T, Division kDivision>
 __global__ void __launch_bounds__(kThreads)
     remainder_by_scalar(const __grid_constant__ RemainderCall call) {
   constexpr int kStride = kThreads * Pack<T>::kSize;
-  int64_t first = int64_t{blockIdx.x} * kPacksPerThread * kStride + threadIdx.x * Pack<T>::kSize;
-  const int64_t end = ::min(call.count, first + kPacksPerThread * kStride);
-  if (first >= end) return;
-  Pack<T> next = load_pack<T>(call.dividend, first, call.count);
+  const int64_t first =
+      int64_t{blockIdx.x} * kPacksPerThread * kStride + threadIdx.x * Pack<T>::kSize;
+  Pack<T> x[kPacksPerThread];
+#pragma unroll
+  for (int i = 0; i < kPacksPerThread; ++i) {
+    x[i] = load_pack<T>(call.dividend, first + i * kStride, call.count);
+  }
   const Divisor<Wide<T>> divisor(widen(*call.divisor.as<T>()));
-#pragma unroll 1
-  for (; first < end; first += kStride) {
-    const Pack<T> x = next;
-    if (first + kStride < end) next = load_pack<T>(call.dividend, first + kStride, call.count);
-    divide_pack<kDivision>(call, first, x, [&](int) { return divisor; });
+#pragma unroll
+  for (int i = 0; i < kPacksPerThread; ++i) {
+    divide_pack<kDivision>(call, first + i * kStride, x[i], [&](int) { return divisor; });
   }
 }
 

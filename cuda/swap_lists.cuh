@@ -27,10 +27,16 @@ struct SwapLists {
   template <class SameTarget>
   __device__ __forceinline__ int32_t origin(uint32_t step, uint32_t slot,
                                             SameTarget same_target) const {
-    uint32_t found = 0;
+    // As an unsigned difference from this step, earlier steps are largest, and the latest of them
+    // the very largest.
+    const uint32_t none = 0 - (step + 1);
+    uint32_t best = none;
+#pragma unroll 1
     for (uint32_t other = heads[slot]; other > 0; other = next[other - 1]) {
-      if (other <= step && other > found && same_target(other - 1)) found = other;
+      if (same_target(other - 1)) best = max(best, other + none);
     }
+    uint32_t found = best - none;
+#pragma unroll 1
     for (uint32_t earlier = found; earlier > 0; earlier = latest[found - 1]) found = earlier;
     return static_cast<int32_t>(found - 1);
   }

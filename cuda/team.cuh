@@ -43,10 +43,11 @@ __device__ __forceinline__ T group_scan(T x, int width = kWarp) {
   return x;
 }
 
-// For values below 2^kBits in each lane.
+// For values below 2^kBits in each lane. With 32, the sum too must be.
 template <int kBits = 64>
 __device__ __forceinline__ uint64_t warp_sum(uint64_t x) {
 #if __CUDA_ARCH__ >= 800
+  if constexpr (kBits == 32) return __reduce_add_sync(kAllLanes, uint32_t(x));
   constexpr int kPart = 27;  // 32 of these fit in a word.
   uint64_t sum = 0;
 #pragma unroll
@@ -69,44 +70,48 @@ int max_team_blocks(void (*kernel)(Parameters...)) {
   return clusters ? kMaxClusterBlocks : 1;
 }
 
+#if __CUDA_ARCH__ >= 900
+__device__ inline int cluster_blocks() { return __clusterSizeInBlocks(); }
+__device__ inline int block_in_cluster() { return __clusterRelativeBlockRank(); }
+__device__ inline int64_t cluster_id() { return __clusterIdx().x; }
+#else
+__device__ inline int cluster_blocks() { return 1; }
+__device__ inline int block_in_cluster() { return 0; }
+__device__ inline int64_t cluster_id() { return blockIdx.x; }
+#endif
+
 // Every thread of the team must construct it, and then make the same calls in the same order.
 template <int kMaxBlocks = 1>
 class Team {
  public:
-  __device__ Team() {
+  // `alone` makes a team of this block, whatever cluster it is in.
+  __device__ explicit Team(bool alone = false) : alone_(alone || kMaxBlocks == 1) {
     __shared__ uint64_t slots[2 * kSlots];
     slots_ = slots;
     if (blocks() > 1) sync();  // A block's memory may be written only once it has started.
   }
 
-#if __CUDA_ARCH__ >= 900
-  __device__ static int blocks() { return kMaxBlocks > 1 ? __clusterSizeInBlocks() : 1; }
-  __device__ static int block() { return kMaxBlocks > 1 ? __clusterRelativeBlockRank() : 0; }
+  __device__ int blocks() const { return alone_ ? 1 : cluster_blocks(); }
+  __device__ int block() const { return alone_ ? 0 : block_in_cluster(); }
+  __device__ int warps() const { return blocks() * block_warps(); }
+  __device__ int warp() const { return block() * block_warps() + warp_id(); }
 
   // Where another block of the team keeps this shared variable.
   template <class T>
-  __device__ static T* in_block(T* shared, int other) {
-    return blocks() > 1 ? static_cast<T*>(__cluster_map_shared_rank(shared, other)) : shared;
-  }
-
-  __device__ static void sync() {
-    if (blocks() == 1) return __syncthreads();
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
-  }
-#else
-  __device__ static int blocks() { return 1; }
-  __device__ static int block() { return 0; }
-  template <class T>
-  __device__ static T* in_block(T* shared, int) {
+  __device__ T* in_block(T* shared, [[maybe_unused]] int other) const {
+#if __CUDA_ARCH__ >= 900
+    if (blocks() > 1) return static_cast<T*>(__cluster_map_shared_rank(shared, other));
+#endif
     return shared;
   }
-  __device__ static void sync() { __syncthreads(); }
-#endif
 
-  __device__ static int warps() { return blocks() * block_warps(); }
-  __device__ static int warp() { return block() * block_warps() + warp_id(); }
-  __device__ static int64_t id() { return blockIdx.x / blocks(); }
+  __device__ void sync() const {
+    if (blocks() == 1) return __syncthreads();
+#if __CUDA_ARCH__ >= 900
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+#endif
+  }
 
   // Takes one value from each warp and shows all of them, until the exchange after next. It syncs.
   __device__ const uint64_t* exchange(uint64_t of_warp) {
@@ -116,46 +121,89 @@ class Team {
     return slots;
   }
 
-  __device__ uint64_t maximum(uint64_t x) {
+  template <class Word>
+  __device__ Word maximum(Word x) {
     const uint64_t* all = exchange(group_max(x));
-    uint64_t top = 0;
-    for (int i = lane_id(); i < warps(); i += kWarp) top = max(top, all[i]);
+    Word top = 0;
+    for_each_slot(warps(), [&](int i) { top = max(top, static_cast<Word>(all[i])); });
     return group_max(top);
   }
 
-  __device__ uint64_t sum(uint64_t x) { return sum_of_first(exchange(warp_sum(x)), warps()); }
+  __device__ uint64_t sum(uint64_t x) { return sum_of_first<uint64_t>(exchange(warp_sum(x)), warps()); }
+
+  template <class Value>
+  struct Scanned {
+    Value before;
+    Value total;
+  };
+
+  // Over one value from each thread, in thread order.
+  template <class Value>
+  __device__ __forceinline__ Scanned<Value> scan(Value value) {
+    const Value through = group_scan(value);
+    const uint64_t* all = exchange(__shfl_sync(kAllLanes, through, kWarp - 1));
+    return {sum_of_first<Value>(all, warp()) + through - value, sum_of_first<Value>(all, warps())};
+  }
 
   // Calls store(i, the sum of load(0) to load(i - 1), load(i)) for i < count, and returns the sum
   // of all. `store` may overwrite what `load(i)` read. It does not sync afterwards.
-  template <class Load, class Store>
-  __device__ __forceinline__ uint64_t scan(uint32_t count, Load load, Store store) {
+  template <int kHeld = 4, class Load, class Store>
+  __device__ __forceinline__ auto scan(uint32_t count, Load load, Store store) {
+    using Value = decltype(load(0));
+    const uint32_t threads = warps() * kWarp, thread = warp() * kWarp + lane_id();
+    if (count <= kHeld * threads) {
+      // Each thread holds a few neighbouring items, and all are scanned at once.
+      const uint32_t held = kHeld == 1 ? 1 : count <= threads ? 1 : count <= 2 * threads ? 2 : kHeld;
+      const uint32_t first = thread * held, end = min(count, first + held);
+      Value values[kHeld], own = 0;
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) own += values[i] = first + i < end ? load(first + i) : 0;
+      Scanned<Value> sums = scan(own);
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (first + i < end) store(first + i, sums.before, values[i]);
+        sums.before += values[i];
+      }
+      return sums.total;
+    }
     const uint32_t length = ((count + kWarp - 1) / kWarp + warps() - 1) / warps() * kWarp;
     const uint32_t begin = warp() * length, end = min(count, begin + length);
-    using Value = decltype(load(0));
-    uint64_t own = 0;
+    Value own = 0;
 #pragma unroll 4
     for (uint32_t i = begin + lane_id(); i < end; i += kWarp) own += load(i);
-    const uint64_t* all = exchange(warp_sum(own));
-    Value before = sum_of_first(all, warp());
+    const uint64_t* all = exchange(warp_sum<8 * sizeof(Value)>(own));
+    Value before = sum_of_first<Value>(all, warp());
+#pragma unroll 1
     for (uint32_t first = begin; first < end; first += kWarp) {
       const uint32_t i = first + lane_id();
-      const Value value = length == kWarp ? own : i < end ? load(i) : 0;
+      const Value value = i < end ? load(i) : 0;
       const Value through = before + group_scan(value);
       if (i < end) store(i, through - value, value);
       before = __shfl_sync(kAllLanes, through, kWarp - 1);
     }
-    return sum_of_first(all, warps());
+    return sum_of_first<Value>(all, warps());
   }
 
  private:
   static constexpr int kSlots = kMaxBlocks * kWarp;
 
-  __device__ static uint64_t sum_of_first(const uint64_t* all, int count) {
-    uint64_t sum = 0;
-    for (int i = lane_id(); i < count; i += kWarp) sum += all[i];
-    return warp_sum(sum);
+  template <class Visit>
+  __device__ static void for_each_slot(int count, Visit visit) {
+    if (lane_id() < count) visit(lane_id());
+    if constexpr (kMaxBlocks > 1) {
+#pragma unroll 1
+      for (int i = lane_id() + kWarp; i < count; i += kWarp) visit(i);
+    }
   }
 
+  template <class Value>
+  __device__ static Value sum_of_first(const uint64_t* all, int count) {
+    Value sum = 0;
+    for_each_slot(count, [&](int i) { sum += all[i]; });
+    return warp_sum<8 * sizeof(Value)>(sum);
+  }
+
+  bool alone_;
   uint64_t* slots_;
   int parity_ = 0;
 };

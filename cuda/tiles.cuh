@@ -76,14 +76,11 @@ struct Run {
   template <int kLanes>
   __device__ __forceinline__ static Run load(const T* values, int lane, int size, bool whole) {
     Run run;
-    if (whole && is_pack_aligned(values)) {
-      constexpr int kSize = Pack<T>::kSize;
+    if (!JAXFIX_RARELY(!whole || !is_pack_aligned(values))) {
 #pragma unroll
-      for (int i = 0; i < kRun / kSize; ++i) {
+      for (int i = 0; i < kRun / Pack<T>::kSize; ++i) {
         const uint4 words = reinterpret_cast<const uint4*>(values)[i * kLanes + lane];
-        const auto pack = bit_cast<Pack<T>>(words);
-#pragma unroll
-        for (int j = 0; j < kSize; ++j) run.value[i * kSize + j] = widen(pack.item[j]);
+        unpack(bit_cast<Pack<T>>(words), run.value + i * Pack<T>::kSize);
       }
     } else {
 #pragma unroll
@@ -96,11 +93,31 @@ struct Run {
   }
 };
 
-// Calls body(row, tile) with this warp's tile, of `rows` rows of `tiles`.
-template <class Body>
-__device__ __forceinline__ void for_each_tile(int64_t rows, int64_t tiles, Body body) {
-  const int64_t item = grid_thread() / kWarp, row = rows == 1 ? 0 : item / tiles;
-  if (item < rows * tiles) body(row, item - row * tiles);
-}
+// A pass in which each block takes a stretch of one row's tiles, and each of its warps several.
+struct TilePass {
+  static constexpr int kWarps = 8;
+
+  uint32_t row_blocks;
+  int turns;
+
+  // More turns spread a warp's set-up; fewer keep a small input spread over the GPU.
+  TilePass(int64_t rows, int64_t tiles) {
+    const int64_t most = std::clamp<int64_t>(rows * tiles / (24 * multiprocessors()), 1, 4);
+    row_blocks = static_cast<uint32_t>(ceil_div(tiles, most * kWarps));
+    turns = static_cast<int>(ceil_div(tiles, int64_t{row_blocks} * kWarps));
+  }
+
+  Grid grid(int64_t rows) const { return {rows * row_blocks, kWarps * kWarp}; }
+
+  __device__ int64_t row() const { return blockIdx.x / row_blocks; }
+
+  // Calls body(tile, the tile's first class) for this warp's tiles of a row.
+  template <class Body>
+  __device__ __forceinline__ void for_each_tile(int tiles, Body body) const {
+    const int first = blockIdx.x % row_blocks * kWarps * turns, end = min(tiles, first + kWarps * turns);
+#pragma unroll 1
+    for (int tile = first + warp_id(); tile < end; tile += kWarps) body(tile, int64_t{tile} * kTile);
+  }
+};
 
 }  // namespace jaxfix

@@ -50,10 +50,12 @@ def _consume(key: Array) -> None:
 
 
 def _positions(shape: tuple[int, ...]) -> Array:
-    """Row-major indices into `shape`, as one or two 32-bit words each."""
+    """Row-major indices into `shape`, as up to two 32-bit words each, low first."""
     count = math.prod(shape)
     if jax.export.is_symbolic_dim(count) or _CONSTANT_POSITIONS < count <= 2**32:
         return _iota(shape, np.uint32)[..., None]
+    if count == 1:
+        return jnp.zeros((*shape, 0), np.uint32)  # XLA would launch a kernel to write a zero.
     if count <= _CONSTANT_POSITIONS:
         # With two words, XLA does not turn the constant back into an iota.
         return jnp.asarray(np.arange(count, dtype="<u8").view("<u4").reshape(*shape, 2))

@@ -190,7 +190,7 @@ def test_bad_operands_are_refused():
 def test_python_scalars_keep_subnormals():
     for dtype, tiny in [(np.float32, 1e-40), (jnp.bfloat16, 1e-39), (np.float16, 1e-7)]:
         x = np.ones(3, dtype)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             assert_same_bits(jaxfix.remainder(x, tiny), x % np.asarray(tiny, dtype))
 
 

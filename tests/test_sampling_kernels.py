@@ -206,6 +206,25 @@ def test_filters_on_long_rows(classes, dtype):
     assert_filters_equal_reference(logit_shapes(classes, dtype)[:1], SETTINGS[2:4])
 
 
+@pytest.mark.parametrize(("classes", "dtype"), [(4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)])
+def test_top_p_trials(classes, dtype):
+    """With no top-k and no log-probability, a GPU finds the floor only if every trial fails."""
+    logits = logit_shapes(classes, dtype)[: 2 if classes > 10**5 else None]
+    top_p, min_p = np.array([[0.9], [0.3], [1], [0.99]]), np.array([[0], [0], [0.1], [0.02]])
+    tokens = np.asarray(jaxfix.sample_logits(key(), logits, top_p=top_p, min_p=min_p))
+    for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
+        stream = Stream(key(), position)
+        assert tokens[i, row] == sampling.sample_logits(stream, logits[row], 1, 0, *top_p[i], *min_p[i])
+
+
+@pytest.mark.parametrize("count", [20, 300])
+def test_many_keys_share_a_filtered_row(count):
+    logits, batch = logit_shapes(5000, F32)[0], keys(count)
+    tokens = np.asarray(jaxfix.sample_logits(batch, logits, top_p=0.3))
+    expected = [sampling.sample_logits(Stream(own), logits, top_p=0.3) for own in batch[-20:]]
+    assert_array_equal(tokens[-20:], expected)
+
+
 def assert_filters_equal_reference(logits, settings):
     t, k, p, m = (np.array(column)[:, None] for column in zip(*settings, strict=True))
     tokens, logprobs = map(
@@ -217,7 +236,7 @@ def assert_filters_equal_reference(logits, settings):
     for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
         temperature = float(np.float32(settings[i][0]))
         kept = sampling.filtered(logits[row], *settings[i])
-        token = sampling.sample_logits(Stream(key(), position), kept, temperature)
+        token = sampling.sample_logits(Stream(key(), position), logits[row], *settings[i])
         assert tokens[i, row] == token, (settings[i], row)
         if temperature > 0:
             total = float(sampling.class_ends(kept, True, temperature)[-1])
@@ -238,6 +257,7 @@ def test_bad_rows_leave_the_others_alone(classes):
         *(lambda w, r=r: draw(logs[id(w)], 5, r, True) for r in (True, False)),
         lambda w: draw(w, 5, False, False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),
+        lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_p=0.9, check=False),
         *(lambda w, m=m: jaxfix.resample(key(), w, method=m, check=False) for m in METHODS),
     ]
     for call in calls:

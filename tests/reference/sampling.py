@@ -58,9 +58,9 @@ def classes_at(ends, points):
     return np.searchsorted(ends, np.array(points, np.uint64), side="right")
 
 
-def with_replacement(stream, ends, draws):
+def with_replacement(stream, ends, draws, purpose=streams.DRAW):
     total = int(ends[-1])
-    return classes_at(ends, [w * total >> 64 for w in stream.words64(streams.DRAW, draws).tolist()])
+    return classes_at(ends, [w * total >> 64 for w in stream.words64(purpose, draws).tolist()])
 
 
 def sorted_draws(stream, ends, count, draws):
@@ -132,8 +132,12 @@ def filtered(row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
     return x
 
 
-def sample_logits(stream, row, temperature=1.0, **filters):
+def sample_logits(stream, row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
     if temperature == 0:
         return np.argmax(widened(row))
-    ends = class_ends(filtered(row, temperature, **filters), True, temperature)
-    return with_replacement(stream, ends, 1)[0]
+    kept = filtered(row, temperature, top_k, top_p, min_p)
+    if np.float32(top_p) < 1 and not 0 < top_k < len(row) and len(row) > 4096:
+        for trial in with_replacement(stream, class_ends(row, True, temperature), 4, streams.TRIAL):
+            if kept[trial] > -np.inf:
+                return trial
+    return with_replacement(stream, class_ends(kept, True, temperature), 1)[0]

@@ -5,7 +5,7 @@ import numpy as np
 
 from jaxfix._backend import host
 
-DRAW, RACE_HIGH, RACE_LOW, SPACING, SWAP, DIGIT, PARTIAL_SWAP, BOUNDED = range(8)
+DRAW, RACE_HIGH, RACE_LOW, SPACING, SWAP, DIGIT, PARTIAL_SWAP, BOUNDED, TRIAL = range(9)
 MASK = 0xFFFFFFFF
 
 
