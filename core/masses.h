@@ -25,6 +25,31 @@ JAXFIX_INLINE uint64_t to_mass(float relative) {
 #endif
 }
 
+// What a temperature multiplies logits by, to give log2 weights. At the extremes, logits are first
+// scaled by a power of two, so that neither their differences nor the slope leave the range.
+template <class Real>
+struct Slope {
+  static constexpr Real kBig = sizeof(Real) == 4 ? 0x1p60 : 0x1p500;
+
+  float temperature;
+  Real prescale;
+  Real value;
+
+  JAXFIX_INLINE Slope(float temperature) : Slope(temperature, temperature > 0x1p100f ? 1 / kBig : 1) {}
+
+  // At temperature 0, only ties with the top keep any mass.
+  JAXFIX_INLINE Slope(float temperature, Real prescale)
+      : temperature(temperature),
+        prescale(prescale),
+        value(min(Real(kLog2E) / (abs(temperature) * prescale), kBig * kBig)) {}
+
+  // Under a larger top, any difference at all is too much for so low a temperature.
+  JAXFIX_INLINE Slope under(Real top) const {
+    const bool tiny = temperature < 0x1p-100f && abs(top) < 1 / kBig;
+    return JAXFIX_RARELY(tiny) ? Slope(temperature, kBig) : *this;
+  }
+};
+
 // A scale turns the values of a tile or a row into masses, given the largest, its `top`.
 //
 // Its `rank` orders values as unsigned integers, with every bad value above every good one, so one
@@ -39,7 +64,7 @@ class WeightScale {
   JAXFIX_INLINE static Bits<Real> rank(Real x) { return to_bits(x + 0); }  // -0 is a plain zero.
   JAXFIX_INLINE static Real value(uint64_t rank) { return bit_cast<Real>(Bits<Real>(rank)); }
 
-  JAXFIX_INLINE WeightScale(Real top, float /*temperature*/)
+  JAXFIX_INLINE WeightScale(Real top, const Slope<Real>&)
       : exponent_(exponent_of(top)), scale_(kMassBits - exponent_) {}
 
   JAXFIX_INLINE float relative(Real x) const { return static_cast<float>(scale_.times(x)); }
@@ -71,19 +96,12 @@ class LogitScale {
     return bit_cast<Real>(bits & kSignBit<Real> ? bits ^ kSignBit<Real> : ~bits);
   }
 
-  // At extreme temperatures, logits are first scaled by a power of two, so that neither their
-  // differences nor the slope leave the range. At 0, only ties with the top keep any mass.
-  JAXFIX_INLINE LogitScale(Real top, float temperature) : prescale_(1) {
-    constexpr Real kBig = sizeof(Real) == 4 ? 0x1p60 : 0x1p500;
-    if (temperature > 0x1p100f) prescale_ = 1 / kBig;
-    if (temperature < 0x1p-100f && abs(top) < 1 / kBig) prescale_ = kBig;
-    offset_ = -top * prescale_;
-    slope_ = min(Real(kLog2E) / (abs(temperature) * prescale_), kBig * kBig);
-  }
+  JAXFIX_INLINE LogitScale(Real top, const Slope<Real>& slope)
+      : slope_(slope.under(top)), offset_(-top * slope_.prescale) {}
 
   // The log2 of x's weight relative to the top's, cut off where no mass is left.
   JAXFIX_INLINE float log2_ratio(Real x) const {
-    const float y = static_cast<float>(fma(x, prescale_, offset_) * slope_);
+    const float y = static_cast<float>(fma(x, slope_.prescale, offset_) * slope_.value);
 #ifdef __CUDA_ARCH__
     return fmaxf(y, -60.0f);
 #else
@@ -96,9 +114,8 @@ class LogitScale {
   JAXFIX_INLINE double factor(Real tile_top) const { return relative(tile_top) * 0x1p-41; }
 
  private:
-  Real prescale_;
+  Slope<Real> slope_;
   Real offset_;
-  Real slope_;
 };
 
 template <class T, bool kLog>
@@ -181,11 +198,9 @@ class RowScale {
 // The first index in [begin, end) that is not `before`, or `end`. Those that are come first.
 template <class Index, class Before>
 JAXFIX_INLINE Index partition_point(Index begin, Index end, Before before) {
-  for (Index count = end - begin; count > 0;) {
-    const Index half = count / 2;
-    const bool skip = before(begin + half);
-    begin = skip ? begin + half + 1 : begin;
-    count = skip ? count - half - 1 : half;
+  Index count = end - begin + 1;  // Of possible answers, from `begin`.
+  for (Index half; (half = count / 2) > 0; count -= half) {
+    begin = before(begin + half - 1) ? begin + half : begin;
   }
   return begin;
 }
@@ -193,13 +208,19 @@ JAXFIX_INLINE Index partition_point(Index begin, Index end, Before before) {
 // The end of every class, and a guide into them that makes a search O(1) on average.
 class GuideTable {
  public:
+  // The classes that a bucket of points can draw. One load fetches both.
+  struct alignas(8) Bucket {
+    uint32_t first;
+    uint32_t last;
+  };
+
   // About four classes to a bucket, and no more buckets than lookups.
   JAXFIX_INLINE static int bits_for(int64_t classes, int64_t lookups) {
-    return max(min(bit_length(classes) - 2, bit_length(lookups) - 1), 1);
+    return max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1);
   }
 
-  // `guide` has 2^bits + 1 entries.
-  JAXFIX_INLINE GuideTable(const uint64_t* ends, uint32_t classes, const uint32_t* guide, int bits)
+  // `guide` has 2^bits buckets.
+  JAXFIX_INLINE GuideTable(const uint64_t* ends, uint32_t classes, const Bucket* guide, int bits)
       : ends_(ends),
         guide_(guide),
         classes_(classes),
@@ -208,9 +229,15 @@ class GuideTable {
 
   JAXFIX_INLINE uint64_t total() const { return total_; }
 
-  // The guide holds the class under this point.
+  // The class under this point is first in its bucket, and last in the one before.
   JAXFIX_INLINE uint64_t bucket_start(uint64_t bucket) const {
     return bucket > total_ >> shift_ ? total_ - 1 : min(bucket << shift_, total_ - 1);
+  }
+
+  // For each edge from 0 to 2^bits, with the class under its bucket_start.
+  JAXFIX_INLINE static void set_edge(Bucket* guide, int bits, int64_t edge, uint32_t index) {
+    if (edge >> bits == 0) guide[edge].first = index;
+    if (edge > 0) guide[edge - 1].last = index;
   }
 
   JAXFIX_INLINE uint32_t find_unguided(uint64_t point) const {
@@ -223,9 +250,9 @@ class GuideTable {
     uint32_t last[kCount], widest = 0;
     JAXFIX_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const uint32_t* bucket = guide_ + (points[i] >> shift_);
-      found[i] = bucket[0];
-      last[i] = bucket[1];
+      const Bucket bucket = guide_[points[i] >> shift_];
+      found[i] = bucket.first;
+      last[i] = bucket.last;
       widest |= last[i] - found[i];
     }
     for (; widest > 0; widest /= 2) {
@@ -244,7 +271,7 @@ class GuideTable {
 
  private:
   const uint64_t* ends_;
-  const uint32_t* guide_;
+  const Bucket* guide_;
   uint32_t classes_;
   uint64_t total_;
   int shift_;

@@ -31,6 +31,7 @@ JAXFIX_INLINE int64_t scan_chunks(int64_t length) { return min<int64_t>(ceil_div
 // What the filters leave for the kernels that draw.
 struct FilterState {
   double floor;
+  uint64_t trial_words[kTrials];
   uint64_t sums[kTrials + 1];  // Of top-p's masses above each trial's logit, and of all.
   bool settled;                // A trial was kept and is written, and there is no floor.
 };
@@ -41,7 +42,7 @@ struct SampleLayout : Layout {
   bool tabled;  // Otherwise each draw reads its tile again.
   int guide_bits;
   int64_t tiles;
-  int64_t filter = 0, summary = 0, records = 0, ends = 0, guide = 0;
+  int64_t filter = 0, summary = 0, word = 0, records = 0, ends = 0, guide = 0;
   int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
@@ -52,11 +53,12 @@ struct SampleLayout : Layout {
         tiles(ceil_div(classes, kTile)) {
     if (filtered) filter = short_row ? reserve<double>(1) : reserve<FilterState>(1);
     if (short_row) return;
-    summary = reserve<RowSummary>(1);
+    summary = reserve<uint8_t>(sizeof(RowSummary) + sizeof(uint64_t));
+    word = summary + sizeof(RowSummary);  // Of a lone draw.
     records = reserve<TileRecord>(tiles);
     if (!tabled) return;
     ends = reserve<uint64_t>(classes);
-    guide = reserve<uint32_t>((int64_t{1} << guide_bits) + 1);
+    guide = reserve<GuideTable::Bucket>(int64_t{1} << guide_bits);
     if (method != Method::kResidual) return;
     copies = reserve<uint32_t>(classes);
     residual_ends = reserve<uint64_t>(classes);
@@ -113,25 +115,35 @@ struct RaceLayout : Layout {
 
 inline constexpr int kPartitionTile = 8 * kDigitGroup;
 
-// The chunks, each a block's work, that every segment of a level is cut into.
-inline int64_t partition_chunks(int64_t n, int64_t segments) {
-  return max<int64_t>(min(ceil_div(n, segments * kPartitionTile), 4096 / segments), 1);
-}
+// How every segment of a level is cut. A block counts a chunk, which keeps the scan short. A block
+// moves only one part, about a tile, so that blocks which run together write side by side.
+struct PartitionGrid {
+  int chunks;
+  int parts;  // In a chunk.
+
+  PartitionGrid(int64_t n, int64_t segments) {
+    const int64_t tiles = ceil_div(n, segments * kPartitionTile);
+    parts = static_cast<int>(ceil_div(tiles, max<int64_t>(4096 / segments, 1)));
+    chunks = static_cast<int>(ceil_div(tiles, parts));
+  }
+};
 
 struct ShuffleLayout : Layout {
-  int64_t values = 0, counts = 0, totals = 0, starts[2] = {};
+  int64_t values = 0, counts = 0, part_starts = 0, totals = 0, starts[2] = {};
 
   explicit ShuffleLayout(int64_t n) {
     const Partitions partitions(n);
     if (partitions.levels == 0) return;
-    int64_t segments = 1, cells = 0;
+    int64_t segments = 1, chunk_cells = 0, part_cells = 0;
     for (int level = 0; level < partitions.levels; ++level) {
-      const int64_t chunks = partition_chunks(n, segments);
+      const PartitionGrid grid(n, segments);
       segments <<= partitions.bits(level);
-      cells = max(cells, segments * chunks);
+      chunk_cells = max(chunk_cells, segments * grid.chunks);
+      part_cells = max(part_cells, segments * grid.chunks * (grid.parts - 1));
     }
     values = reserve<uint32_t>(n);
-    counts = reserve<uint32_t>(cells);
+    counts = reserve<uint32_t>(chunk_cells);
+    part_starts = reserve<uint32_t>(part_cells);
     totals = reserve<uint32_t>(segments);
     for (int64_t& start : starts) start = reserve<uint32_t>(segments + 1);
   }

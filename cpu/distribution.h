@@ -19,7 +19,7 @@ class EndTable {
   GuideTable guide(const Context& context, int64_t lookups) {
     const int bits = GuideTable::bits_for(classes_, lookups);
     const int64_t entries = (int64_t{1} << bits) + 1;
-    uint32_t* guide = guide_.reserve(entries);
+    GuideTable::Bucket* guide = guide_.reserve(entries - 1);
     const uint64_t* ends = ends_.data();
     const GuideTable table(ends, classes_, guide, bits);
     parallel_for(context, entries, kGrain, [&](int64_t begin, int64_t end) {
@@ -27,7 +27,7 @@ class EndTable {
       for (int64_t bucket = begin; bucket < end; ++bucket) {
         const uint64_t start = table.bucket_start(bucket);
         while (ends[index] <= start) ++index;
-        guide[bucket] = index;
+        GuideTable::set_edge(guide, bits, bucket, index);
       }
     });
     return table;
@@ -36,7 +36,7 @@ class EndTable {
  private:
   uint32_t classes_ = 0;
   Scratch<uint64_t> ends_;
-  Scratch<uint32_t> guide_;
+  Scratch<GuideTable::Bucket> guide_;
 };
 
 template <class T, bool kLog>

@@ -13,67 +13,96 @@ constexpr int kFewTiles = 128;
 
 // What the tiles' tops tell of a row. Every block works it out for itself.
 template <class T>
-struct Survey {
+class Survey {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
 
-  Bits<Real> own_top = 0;  // Over this thread's share of the row.
-  Bits<Real> top;
-  Real bound = -kLargest<Real>;
-  int tiles_to_read;
-
-  __device__ Survey(Cluster& block, const LogitRow<T>& row) : tiles_to_read(row.tiles) {
-    if (row.records == nullptr) {
-      own_top = row.load(warp_id()).top_rank();
-    } else {
-#pragma unroll 1
-      for (int tile = threadIdx.x; tile < row.tiles; tile += blockDim.x) {
-        own_top = max<Bits<Real>>(own_top, row.records[tile].top_rank);
-      }
+ public:
+  // A short row has no records, and a warp for each tile.
+  __device__ Survey(const T* logits, int classes, const TileRecord* records)
+      : records_(records), tiles_(ceil_div(classes, kTile)) {
+    if (records == nullptr) {
+      const int first = warp_id() * kTile;
+      own_top_ = Run<T, true>::interleaved(logits + first, classes - first).top_rank();
     }
-    top = block.maximum(own_top);
+    for_each_top([&](int, uint64_t top) { own_top_ = max<Bits<Real>>(own_top_, top); });
+    top_ = block_.maximum(own_top_);
   }
 
-  // At least k logits reach the k-th largest of the threads' tops.
-  __device__ void bound_top_k(Cluster& block, const LogitRow<T>& row, uint64_t k) {
-    const Real own = Scale::value(own_top), highest = Scale::value(top);
-    const bool finite = own_top > Scale::rank(Scale::kAbsent);
-    const Bins<Real> bins(highest - kUsualLogitSpan, highest, Histogram::size());
+  __device__ uint64_t top_rank() const { return top_; }
+
+  // At least k logits reach the k-th largest of the threads' tops. This is no higher.
+  __device__ Real bound_for(uint64_t k) {
+    const Real own = Scale::value(own_top_), top = Scale::value(top_);
+    const bool finite = own_top_ > Scale::rank(Scale::kAbsent);
+    const Bins<Real> bins(top - kUsualLogitSpan, top, Histogram::size());
     const Histogram histogram(dynamic_shared<uint64_t>());
     if (finite) histogram.add(bins(own), 1);
-    const int bin = histogram.find(block, k, [](uint64_t) { return 0; });
-    if (bin == Histogram::size()) return;
-    const bool counted = finite && bins(own) <= bin;
-    bound = Scale::value(~block.maximum(counted ? ~own_top : 0));
-    tiles_to_read = __syncthreads_count(counted);
+    const int bin = histogram.find(block_, k, [](uint64_t) { return 0; });
+    if (bin == Histogram::size()) return -kLargest<Real>;
+    return Scale::value(~block_.maximum(finite && bins(own) <= bin ? ~own_top_ : 0));
   }
+
+  // Lists the tiles that reach `bound`, unless they are more than kFewTiles. Returns how many do.
+  __device__ int list_reaching(Real bound, uint32_t* list) const {
+    __shared__ int count;
+    if (threadIdx.x == 0) count = 0;
+    __syncthreads();
+    for_each_top([&](int tile, uint64_t top) {
+      const int at = top >= Scale::rank(bound) ? atomicAdd(&count, 1) : kFewTiles;
+      if (at < kFewTiles) list[at] = tile;
+    });
+    __syncthreads();
+    return count;
+  }
+
+ private:
+  template <class Visit>
+  __device__ void for_each_top(Visit visit) const {
+#pragma unroll 1
+    for (int tile = threadIdx.x; records_ && tile < tiles_; tile += blockDim.x) {
+      visit(tile, records_[tile].top_rank);
+    }
+  }
+
+  Cluster block_{true};
+  const TileRecord* records_;
+  int tiles_;
+  Bits<Real> own_top_ = 0;
+  Bits<Real> top_;
 };
 
+// Leaves each record with the mass of its logits from the floor up.
 template <class T>
-__device__ void filter_records(const Cluster& team, const LogitRow<T>& row, Wide<T> floor,
-                               float temperature, const FloorSearch<T>& search) {
+__device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
+                               const FloorSearch<T>& search, Wide<T> floor, float temperature,
+                               TileRecord* records) {
   using Scale = LogitScale<Wide<T>>;
+  const int count = ceil_div(tiles.classes, kTile);
+  const auto is_cut = [&](int tile) { return records[tile].top_rank < Scale::rank(floor); };
 #pragma unroll 1
-  for (int tile = team.warp() * kWarp + lane_id(); tile < row.tiles; tile += team.warps() * kWarp) {
-    if (search.has_listed_all() || row.records[tile].top_rank < Scale::rank(floor)) {
-      row.records[tile].mass = 0;
-    }
+  for (int tile = team.warp() * kWarp + lane_id(); tile < count; tile += team.warps() * kWarp) {
+    if (search.has_listed_all() || is_cut(tile)) records[tile].mass = 0;
   }
   if (search.has_listed_all()) {
     team.sync();
     search.for_each_listed([&](uint32_t index, Wide<T> x) {
       if (x < floor) return;
-      TileRecord& record = row.records[index / kTile];
+      TileRecord& record = records[index / kTile];
       const Scale scale(Scale::value(record.top_rank), temperature);
       atomicAdd(reinterpret_cast<unsigned long long*>(&record.mass), to_mass(scale.relative(x)));
     });
     return;
   }
-  row.for_each_run(team, floor, [&](int tile, Run<T, true> run) {
+#pragma unroll 1
+  for (uint32_t i = warp_id(); i < tiles.count; i += block_warps()) {
+    const uint32_t tile = tiles[i];
+    if (is_cut(tile)) continue;
+    auto run = Run<T, true>::interleaved(tiles.logits + tile * kTile, tiles.classes - tile * kTile);
     run.cut_below(floor);
     const uint64_t mass = run.summarize(temperature).mass;
-    if (lane_id() == 0) row.records[tile].mass = mass;
-  });
+    if (lane_id() == 0) records[tile].mass = mass;
+  }
 }
 
 template <class T>
@@ -83,7 +112,9 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
   const SampleCall& call = job.call;
   const int64_t distribution = cluster_id();
   const Settings settings(call, distribution);
-  const bool leads = block_in_cluster() == 0 && threadIdx.x == 0;
+  // Clusters share multiprocessors rank by rank, so the block that may be left alone varies.
+  const bool chosen = block_in_cluster() == ((distribution * 0x9e3779b9 >> 16) & (cluster_blocks() - 1));
+  const bool leads = chosen && threadIdx.x == 0;
   const int kept =
       weighed && settings.has_trials(call.classes) ? kept_trial<T>(job, distribution, settings) : -1;
   if (leads && !job.layout.short_row) job.filter(distribution).settled = kept >= 0;
@@ -92,23 +123,33 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     return;
   }
 
-  const LogitRow<T> row{call.weights_of<T>(distribution), call.classes,
-                        static_cast<int>(job.layout.tiles),
-                        job.layout.short_row ? nullptr : job.records(distribution)};
-  Cluster block(true);
-  Survey<T> survey(block, row);
-  const bool searching = settings.fault<Scale>(survey.top) == Fault::kNone && !settings.greedy();
+  const T* logits = call.weights_of<T>(distribution);
+  TileRecord* records = job.layout.short_row ? nullptr : job.records(distribution);
+  Survey<T> survey(logits, call.classes, records);
+  const Wide<T> top = Scale::value(survey.top_rank());
+  if (settings.fault<Scale>(survey.top_rank()) != Fault::kNone || settings.greedy()) {
+    if (leads) job.filter(distribution).floor = Scale::kAbsent;
+    return;
+  }
   const bool has_top_k = settings.has_top_k(call.classes);
-  if (searching && has_top_k) survey.bound_top_k(block, row, settings.top_k);
+  const Wide<T> bound = has_top_k ? survey.bound_for(settings.top_k) : -kLargest<Wide<T>>;
 
-  const bool alone = has_top_k && survey.tiles_to_read <= kFewTiles;
-  if (alone && block_in_cluster() > 0) return;
+  __shared__ uint32_t list[kFewTiles];
+  const uint32_t reaching = has_top_k && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
+  const bool alone = reaching <= kFewTiles;
+  if (alone && !chosen) return;
   __syncthreads();
   Cluster team(alone);
-  FloorSearch<T> search(team, row, settings, Scale::value(survey.top), survey.bound);
-  const Wide<T> floor = searching ? search.find() : Scale::kAbsent;
+  const uint32_t all = job.layout.tiles, share = (all + team.blocks() - 1) / team.blocks();
+  const uint32_t first = min(all, team.block() * share);
+  const BlockTiles<T> tiles{logits, static_cast<uint32_t>(call.classes), alone ? list : nullptr, first,
+                            alone ? reaching : min(share, all - first)};
+  tiles.prefetch_start();
+
+  FloorSearch<T> search(team, tiles, settings, top, bound);
+  const Wide<T> floor = search.find();
   if (leads) job.filter(distribution).floor = floor;
-  if (row.records) filter_records(team, row, floor, settings.temperature, search);
+  if (records) filter_records(team, tiles, search, floor, settings.temperature, records);
 }
 
 template <class T>
@@ -119,14 +160,15 @@ void launch_filters(const Context& context, const SampleJob& job) {
   const bool weighed = call.filters & kHasTopP && !(call.filters & kHasTopK) && !job.layout.short_row &&
                        call.sharers == 1 && !call.logprobs && call.classes <= kUnshiftedClasses;
   if (weighed) {
-    const TilePass pass(rows, tiles);
+    const TilePass pass(rows, tiles, 4);
     launch(context, weigh_trials<T>, pass.grid(rows), job, pass);
   }
   // The largest clusters that let every row start at once.
   int warps = std::min<int64_t>(tiles, kMaxThreads / kWarp);
   if (const char* e = getenv("TUNE_WARPS")) warps = atoi(e);  // TUNE
-  const int most_blocks = max_team_blocks(find_floors<T>), sms = multiprocessors();
+  int most_blocks = max_team_blocks(find_floors<T>), sms = multiprocessors();
   int blocks = 1;
+  if (getenv("TUNE_SOLO")) most_blocks = 1;  // TUNE
   while (blocks < most_blocks && tiles > blocks * warps && 2 * blocks * rows <= sms) blocks *= 2;
   launch(context, find_floors<T>,
          {rows * blocks, warps * kWarp, SearchMemory<Wide<T>>::bytes(warps), blocks}, job, weighed);

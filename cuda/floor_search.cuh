@@ -10,57 +10,56 @@
 
 namespace jaxfix {
 
-// A row of logits, read a tile to a warp. A short row has no records.
+// The tiles of a row that one block reads: a list of them, or a stretch.
 template <class T>
-struct LogitRow {
+struct BlockTiles {
   using Real = Wide<T>;
-  using Scale = LogitScale<Real>;
 
   const T* logits;
-  int64_t classes;
-  int tiles;
-  TileRecord* records;
+  uint32_t classes;
+  const uint32_t* list;  // Null for a stretch.
+  uint32_t first;
+  uint32_t count;
 
-  __device__ __forceinline__ Run<T, true> load(int tile) const {
-    return Run<T, true>::consecutive(logits, classes, int64_t{tile} * kTile + lane_id() * kRun);
-  }
+  __device__ uint32_t operator[](uint32_t i) const { return list ? list[i] : first + i; }
 
-  // Calls visit(tile, run) on this warp's share of the tiles that may reach `floor`.
+  // Calls visit(x, class) on this thread's share of the logits from `low` up, which is finite.
   template <class Visit>
-  __device__ __forceinline__ void for_each_run(const Cluster& team, Real floor, Visit visit) const {
-    const int step = team.warps();
+  __device__ __forceinline__ void for_each(Real low, Visit visit) const {
+    constexpr uint32_t kAtOnce = 8, kStride = kTile / kAtOnce;
 #pragma unroll 1
-    for (int round = team.warp(); round < tiles; round += kWarp * step) {
-      const int own = round + lane_id() * step;
-      const bool reaches = own < tiles && (!records || records[own].top_rank >= Scale::rank(floor));
-      uint32_t left = __ballot_sync(kAllLanes, reaches), unfetched = left;
-      const auto take = [&](uint32_t& lanes) {
-        const int tile = round + (__ffs(lanes) - 1) * step;
-        lanes &= lanes - 1;
-        return tile;
-      };
-#pragma unroll 1
-      while (left) {
-        constexpr int kAhead = 6;
-#pragma unroll 1
-        while (unfetched && __popc(left) - __popc(unfetched) < kAhead) {
-          const int64_t first = int64_t{take(unfetched)} * kTile + lane_id() * kRun;
-          if (first < classes) prefetch(logits + first);
+    for (uint32_t item = threadIdx.x; item < count * kStride; item += blockDim.x) {
+      const uint32_t index = (*this)[item / kStride] * kTile + item % kStride;
+      const T* from = logits + index;
+      Real x[kAtOnce];
+      if (JAXFIX_RARELY(index + (kAtOnce - 1) * kStride >= classes)) {
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          x[i] = index + i * kStride < classes ? widen(from[i * kStride]) : -kInfinity<Real>;
         }
-        const int tile = take(left);
-        visit(tile, load(tile));
+      } else {
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) x[i] = widen(from[i * kStride]);
+      }
+      Real top = x[0];
+#pragma unroll
+      for (int i = 1; i < kAtOnce; ++i) top = ::fmax(top, x[i]);
+      if (top < low) continue;
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (x[i] >= low) visit(x[i], index + i * kStride);
       }
     }
   }
 
-  // Calls visit(x, whether x is in [low, high]) on at least those logits.
-  template <class Visit>
-  __device__ __forceinline__ void for_each(const Cluster& team, Real low, Real high,
-                                           Visit visit) const {
-    for_each_run(team, low, [&](int, const Run<T, true>& run) {
-#pragma unroll
-      for (const Real x : run.value) visit(x, x >= low && x <= high);
-    });
+  // Asks for as much as the cache will hold, all at once.
+  __device__ void prefetch_start() const {
+    constexpr uint32_t kLine = 128 / sizeof(T), kMost = (128 << 10) / sizeof(T);
+#pragma unroll 1
+    for (uint32_t at = threadIdx.x * kLine; at < min(count * kTile, kMost); at += blockDim.x * kLine) {
+      const uint32_t index = (*this)[at / kTile] * kTile + at % kTile;
+      if (index < classes) prefetch(logits + index);
+    }
   }
 };
 
@@ -87,30 +86,35 @@ class FloorSearch {
 
  public:
   // `bound` is finite, and no higher than top-k's floor.
-  __device__ FloorSearch(Cluster& team, const LogitRow<T>& row, const Settings& settings, Real top,
+  __device__ FloorSearch(Cluster& team, const BlockTiles<T>& tiles, const Settings& settings, Real top,
                          Real bound)
       : team_(team),
-        row_(row),
+        tiles_(tiles),
         settings_(settings),
         top_(top),
-        // Comparing all pairs of more would cost more than a histogram.
-        list_limit_(min(Histogram::size(), max(16 * team.warps(), kWarp))),
         floor_(bound) {}
 
   __device__ __forceinline__ Real find() {
     // One copy of the code serves both filters, so the second finds it in the instruction cache.
 #pragma unroll 1
-    for (int filter = !settings_.has_top_k(row_.classes); filter <= settings_.has_top_p(); ++filter) {
+    for (int filter = !settings_.has_top_k(tiles_.classes); filter <= settings_.has_top_p(); ++filter) {
       if (floor_ == top_) break;
       by_mass_ = filter == 1;
       const auto coarse_total = [&](const auto& coarse) {
         uint64_t total = 0;
-        row_.for_each(team_, floor_, top_, [&](Real x, bool in) { total += in ? coarse(x) : 0; });
+        tiles_.for_each(floor_, [&](Real x, uint32_t) { total += coarse(x); });
         return team_.sum(total);
       };
-      const NucleusMass<Real> mass(top_, settings_.temperature, by_mass_ ? row_.classes : 0,
+      const NucleusMass<Real> mass(top_, settings_.temperature, by_mass_ ? tiles_.classes : 0,
                                    coarse_total);
-      apply([&](Real x) { return by_mass_ ? mass(x) : 1; });
+      const auto measure = [&](Real x) { return by_mass_ ? mass(x) : 1; };
+      uint64_t budget = 0;  // What the logits above the window leave of it; 0 until known.
+      if (!list_is_whole_ && !narrow(measure, budget)) continue;
+      if (list_is_whole_ && listed_ <= blockDim.x / kSharing && tiles_.classes <= kUnshiftedClasses) {
+        apply_both_to_short_list();
+        break;
+      }
+      apply_to_list(measure, budget);
     }
     return max(floor_, settings_.min_p_floor(top_));
   }
@@ -129,11 +133,38 @@ class FloorSearch {
     return by_mass_ ? settings_.top_p_budget(total) : settings_.top_k;
   }
 
-  // Raises the floor to the least logit that `measure` keeps.
+  static constexpr int kSharing = 4;  // Threads to an entry of a short list.
+
+  // The usual end of a search with top-k. What is above a survivor of top-k survives too, so one
+  // comparison of all pairs serves both filters.
+  __device__ __forceinline__ void apply_both_to_short_list() {
+    const int own = threadIdx.x / kSharing;
+    const bool works = warp_id() * kWarp < listed_ * kSharing, listed = own < listed_;
+    const Real x = listed ? memory_.values[own] : top_;
+    uint64_t mass = 0;
+    if (works) mass = NucleusMass<Real>(top_, settings_.temperature)(x);
+    if (listed && threadIdx.x % kSharing == 0) memory_.amounts[own] = mass;
+    __syncthreads();
+    uint32_t larger = 0;
+    uint64_t above = 0;
+    if (works) {
+#pragma unroll 2
+      for (int other = threadIdx.x % kSharing; other < listed_; other += kSharing) {
+        if (memory_.values[other] > x) ++larger, above += memory_.amounts[other];
+      }
+      for (int step = 1; step < kSharing; step *= 2) {
+        larger += __shfl_xor_sync(kAllLanes, larger, step);
+        above += __shfl_xor_sync(kAllLanes, above, step);
+      }
+    }
+    bool kept = listed && threadIdx.x % kSharing == 0 && larger < settings_.top_k;
+    if (settings_.has_top_p()) kept &= above < settings_.top_p_budget(block_.sum(kept ? mass : 0));
+    floor_ = Scale::value(~block_.maximum(~Scale::rank(kept ? x : top_)));
+  }
+
+  // Raises the floor to the least listed logit that `measure` keeps.
   template <class Measure>
-  __device__ __forceinline__ void apply(Measure measure) {
-    uint64_t budget = 0;  // What the logits above the window leave of it; 0 until known.
-    if (!list_is_whole_ && !narrow(measure, budget)) return;
+  __device__ __forceinline__ void apply_to_list(Measure measure, uint64_t budget) {
     uint64_t own = 0;
 #pragma unroll 1
     for (int i = threadIdx.x; i < listed_; i += blockDim.x) {
@@ -147,34 +178,33 @@ class FloorSearch {
   template <class Measure>
   __device__ __forceinline__ bool narrow(Measure measure, uint64_t& budget) {
     Real low = floor_, high = top_;
-    const Real reach = by_mass_ ? settings_.top_p_reach(top_, row_.classes) : top_ - kUsualLogitSpan;
+    const Real reach = by_mass_ ? settings_.top_p_reach(top_, tiles_.classes) : top_ - kUsualLogitSpan;
     Bins<Real> bins(max(reach, low), high, Histogram::size());
     // While top-k's first window is open, a lone block lists all of it from the boundary's bin up.
-    bool whole = !by_mass_ && team_.blocks() == 1 && 2 * settings_.top_k <= list_limit_;
+    bool whole = !by_mass_ && team_.blocks() == 1 && 2 * settings_.top_k <= Histogram::size();
     bool binned = !whole || floor_ == -kLargest<Real>;
 #pragma unroll 1
     for (int bin = 0;;) {
       if (binned) {
         const Histogram histogram(memory_.amounts);
-        row_.for_each(team_, low, high, [&](Real x, bool in) {
-          if (!by_mass_ && !in) return;
-          const uint64_t amount = measure(x);
-          if (in) histogram.add(bins(x), amount);
+        tiles_.for_each(low, [&](Real x, uint32_t) {
+          if (x <= high) histogram.add(bins(x), measure(x));
         });
         bin = histogram.find(team_, budget, [&](uint64_t total) { return budget_of(total); });
         if (bin == Histogram::size()) return false;
       }
       const auto in_window = [&](Real x) {
-        return x >= low && x <= high && (!binned || (whole ? bins(x) <= bin : bins(x) == bin));
+        return x <= high && (!binned || (whole ? bins(x) <= bin : bins(x) == bin));
       };
-      if (gather(low, in_window)) break;
+      // Without bins to tell ties from near misses, a long list is slower than a histogram.
+      if (gather(low, in_window) && (binned || listed_ <= blockDim.x / 2)) break;
       if (!binned) {
         binned = true;
         continue;
       }
       whole = false;
       Real least = high, most = low;
-      row_.for_each(team_, low, high, [&](Real x, bool) {
+      tiles_.for_each(low, [&](Real x, uint32_t) {
         if (in_window(x)) least = min(least, x), most = max(most, x);
       });
       low = Scale::value(~team_.maximum(~Scale::rank(least)));
@@ -219,31 +249,18 @@ class FloorSearch {
     __syncthreads();
     Real* own_values = team_.blocks() > 1 ? memory_.own_values : memory_.values;
     int at = 0;
-    row_.for_each_run(team_, low, [&](int tile, const Run<T, true>& run) {
-      uint32_t mask = 0;
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) mask |= uint32_t{run.value[i] >= low} << i;
-      if (__popc(mask) > 2) {  // Worth testing in registers.
-#pragma unroll
-        for (int i = 0; i < kRun; ++i) mask &= ~(uint32_t{!in_window(run.value[i])} << i);
-      }
-#pragma unroll 1
-      for (; mask && at < list_limit_; mask &= mask - 1) {
-        const uint32_t index = tile * kTile + lane_id() * kRun + __ffs(mask) - 1;
-        const Real x = widen(row_.logits[index]);
-        if (in_window(x) && (at = atomicAdd(&own_count, 1)) < list_limit_) {
-          own_values[at] = x;
-          memory_.classes[at] = index;
-        }
-      }
+    tiles_.for_each(low, [&](Real x, uint32_t index) {
+      if (!in_window(x) || at >= Histogram::size()) return;
+      at = atomicAdd(&own_count, 1);
+      if (at < Histogram::size()) own_values[at] = x, memory_.classes[at] = index;
     });
     team_.sync();
-    if (team_.blocks() == 1) return (listed_ = own_count) <= list_limit_;
+    if (team_.blocks() == 1) return (listed_ = own_count) <= Histogram::size();
 
     const int count = lane_id() < team_.blocks() ? *team_.in_block(&own_count, lane_id()) : 0;
     const int end = group_scan(count, kMaxClusterBlocks);
     listed_ = __shfl_sync(kAllLanes, end, kMaxClusterBlocks - 1);
-    if (listed_ > list_limit_) return false;
+    if (listed_ > Histogram::size()) return false;
     for (int block = warp_id(); block < team_.blocks(); block += block_warps()) {
       const int size = __shfl_sync(kAllLanes, count, block);
       Real* to = memory_.values + __shfl_sync(kAllLanes, end, block) - size;
@@ -257,11 +274,10 @@ class FloorSearch {
 
   Cluster& team_;
   Team<> block_;
-  const LogitRow<T>& row_;
+  const BlockTiles<T>& tiles_;
   const Settings& settings_;
   const Real top_;
   const SearchMemory<Real> memory_;
-  const int list_limit_;
   Real floor_;
   int listed_ = 0;
   bool list_is_whole_ = false;  // Only ever in a lone block.

@@ -4,6 +4,7 @@
 //   Long rows, few draws:  summarise the tiles; then a warp for each draw reads one tile again.
 //   Long rows, many draws: summarise; write every class's end and a guide; a thread for each draw.
 #include "cuda/multinomial.cuh"
+#include "cuda/records.cuh"
 #include "cuda/tiles.cuh"
 
 namespace jaxfix {
@@ -146,58 +147,125 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// Up to here each block scans the row's records itself, which saves a launch.
+constexpr int kSelfScannedTiles = 1024;
+static_assert(kSelfScannedTiles * kTile <= kUnshiftedClasses);
+
+// One draw from each row is what decoding waits for, so it has a route of its own.
+bool is_lone_draw(const SampleJob& job) {
+  return job.call.sharers * job.call.draws == 1 && !job.layout.tabled &&
+         job.layout.tiles <= kSelfScannedTiles;
+}
+
+__device__ uint64_t& lone_word(const SampleJob& job, int64_t row, Purpose purpose, int draw) {
+  return purpose == Purpose::kTrial ? job.filter(row).trial_words[draw]
+                                    : *job.at<uint64_t>(row, job.layout.word);
+}
+
+// A thread for each row.
+__device__ __noinline__ void write_lone_words(const SampleJob& job, int64_t row) {
+  const Stream stream = job.call.keys.stream(row);
+  lone_word(job, row, Purpose::kDraw, 0) = word64(stream, Purpose::kDraw, 0);
+  if (!(job.call.filters & kHasTopP)) return;
+#pragma unroll
+  for (int i = 0; i < kTrials; ++i) {
+    lone_word(job, row, Purpose::kTrial, i) = word64(stream, Purpose::kTrial, i);
+  }
+}
+
+// Any blocks before those of the pass make the words for lone draws, in the shadow of the rest.
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, sizeof(T) < 8 ? kResidentThreads * 3 / 4 / kThreads : 1)
     summarize_tiles(const __grid_constant__ SampleJob job, TilePass pass) {
   const SampleCall& call = job.call;
+  if (JAXFIX_RARELY(blockIdx.x < pass.first_block)) {
+    if (grid_thread() < call.distributions) write_lone_words(job, grid_thread());
+    return;
+  }
   const int64_t distribution = pass.row();
   const T* values = call.weights_of<T>(distribution);
-  const float temperature = kLog ? Settings(call, distribution).temperature : 1;
+  const Slope<Wide<T>> slope(kLog ? Settings(call, distribution).temperature : 1);
   TileRecord* records = job.records(distribution);
-  pass.for_each_tile(job.layout.tiles, [&](int tile, int64_t first) {
-    const auto run = Run<T, kLog>::interleaved(values + first, call.classes - first);
-    const TileRecord record = run.summarize(temperature);
+  pass.for_each_run<kLog>(values, call.classes, [&](int tile, const Run<T, kLog>& run) {
+    const TileRecord record = run.summarize(slope);
     if (lane_id() == 0) records[tile] = record;
   });
 }
 
-// Turns each record's mass into its end, on the row's scale. `from` may be `to`. Only a
-// Cluster is given rows long enough to need a shift.
-template <class Scale, class AnyTeam>
-__device__ __forceinline__ RowSummary scan_records(AnyTeam& team, const SampleJob& job,
-                                                   const Settings& settings, const TileRecord* from,
-                                                   TileRecord* to) {
-  constexpr bool kIsBlock = std::is_same_v<AnyTeam, Team<>>;
-  const int tiles = static_cast<int>(job.layout.tiles);
-  const int first = team.warp() * kWarp + lane_id(), step = team.warps() * kWarp;
-  Bits<typename Scale::Real> top = first < tiles ? from[first].top_rank : 0;
-  if (JAXFIX_RARELY(tiles > step)) {
-#pragma unroll 4
-    for (int t = first + step; t < tiles; t += step) top = max<decltype(top)>(top, from[t].top_rank);
+// A block for each draw or trial, with a thread for each record and then for each two classes.
+template <class T, bool kLog>
+__global__ void __launch_bounds__(kSelfScannedTiles)
+    draw_alone(const __grid_constant__ SampleJob job) {
+  using Scale = ScaleFor<T, kLog>;
+  const SampleCall& call = job.call;
+  const bool trying = kLog && job.purpose == Purpose::kTrial;
+  const int64_t row = trying ? blockIdx.x / kTrials : blockIdx.x;
+  const int draw = trying ? blockIdx.x % kTrials : 0;
+  Team<> team;
+  HeldRecords<Scale, 1> held(team, job.records(row), job.layout.tiles);
+  const uint64_t word = lone_word(job, row, job.purpose, draw);
+  const Settings settings(call, row);
+  const T* values = call.weights_of<T>(row);
+  Wide<T> floor = Scale::kAbsent;
+  if (kLog && JAXFIX_RARELY(call.filters)) {
+    if (trying ? !settings.has_trials(call.classes) : job.filter(row).settled) return;
+    if (!trying) floor = job.filter(row).floor;
   }
-  RowSummary row{team.maximum(top)};
-  row.fault = settings.fault<Scale>(row.top_rank);
-  if (row.fault != Fault::kNone) return row;
-  if (!kIsBlock && job.call.classes > kUnshiftedClasses) {
-    const RowScale<Scale> unshifted(row, settings.temperature);
-    uint64_t coarse = 0;
-#pragma unroll 4
-    for (int t = first; t < tiles; t += step) coarse += coarse_mass(unshifted.mass(from[t]));
-    row.shift = shift_for(team.sum(coarse));
+  held.scan(team, settings, false);
+  if (trying && draw == 0 && threadIdx.x == 0) job.begin_weighing(row, held.row);
+
+  struct Found {
+    int64_t first;
+    uint64_t offset;
+    uint64_t top_rank;
+    double factor;
+  };
+  __shared__ Found found;
+  const bool valid = held.row.fault == Fault::kNone;
+  const uint64_t offset = multiply_high(settings.word(word), held.row.total) - (held.ends[0] - held.tiles[0].mass);
+  const uint64_t top_rank = held.tiles[0].top_rank;
+  const double factor = RowScale<Scale>(held.row, settings.temperature).factor(top_rank);
+  if (valid && offset < held.tiles[0].mass) found = {held.first * kTile, offset, top_rank, factor};
+  team.sync();
+
+  int64_t drawn = -1;
+  if (valid) {
+    const Found tile = found;
+    const int64_t first = tile.first + 2 * threadIdx.x, end = min(call.classes, tile.first + kTile);
+    const Wide<T> pair[2] = {first < end ? widen(values[first]) : Scale::kAbsent,
+                             first + 1 < end ? widen(values[first + 1]) : Scale::kAbsent};
+    const Scale scale(Scale::value(tile.top_rank), settings.temperature);
+    const auto mass = [&](int i) { return to_mass(scale.relative(above_floor<Scale>(pair[i], floor))); };
+    const uint64_t start = team.scan(mass(0) + mass(1)).before;
+    const auto passed = [&](uint64_t sum) { return ends_by(sum, tile.factor, tile.offset); };
+    if (!passed(start) || passed(start + mass(0) + mass(1))) return;
+    drawn = first + passed(start + mass(0));
+  } else if (threadIdx.x > 0) {
+    return;
   }
-  const RowScale<Scale> scale(row, settings.temperature);
-  row.total = team.template scan<kIsBlock ? 1 : 4>(
-      tiles, [&](int t) { return scale.mass(from[t]); },
-      [&](int t, uint64_t before, uint64_t mass) { to[t] = {before + mass, from[t].top_rank}; });
-  return row;
+  store_unless_tried<T>(job, row, row, draw, drawn, held.row, settings);
 }
 
+constexpr int kScanThreads = 1024;
+constexpr int kScanHeld = 4;
+
 template <class Scale>
-__global__ void __launch_bounds__(1024) scan_tiles(const __grid_constant__ SampleJob job) {
+__global__ void __launch_bounds__(kScanThreads) scan_tiles(const __grid_constant__ SampleJob job) {
   Cluster team;
   TileRecord* records = job.records(cluster_id());
-  const RowSummary row =
-      scan_records<Scale>(team, job, Settings(job.call, cluster_id()), records, records);
+  const int tiles = static_cast<int>(job.layout.tiles);
+  const Settings settings(job.call, cluster_id());
+  if (job.purpose == Purpose::kTrial && !settings.has_trials(job.call.classes)) return;
+  const bool may_shift = job.call.classes > kUnshiftedClasses;
+  RowSummary row;
+  if (tiles <= kScanHeld * kWarp * team.warps()) {
+    HeldRecords<Scale, kScanHeld> held(team, records, tiles);
+    held.scan(team, settings, may_shift);
+    held.write_ends(records, tiles);
+    row = held.row;
+  } else {
+    row = scan_many_records<Scale>(team, settings, may_shift, records, tiles);
+  }
   if (team.warp() == 0 && lane_id() == 0) job.summary(cluster_id()) = row;
 }
 
@@ -210,10 +278,6 @@ __device__ int find_tile(const TileRecord* records, int tiles, uint64_t point) {
   }
   return first;
 }
-
-// Up to here each block scans the row's records itself, which saves a launch.
-constexpr int kSelfScannedTiles = 1024;
-static_assert(kSelfScannedTiles * kTile <= kUnshiftedClasses);
 
 // A warp for each lookup. The grid has `slices` blocks for each distribution.
 template <class T, bool kLog>
@@ -239,15 +303,17 @@ __global__ void __launch_bounds__(kThreads)
   RowSummary row;
   if (job.layout.tiles <= kSelfScannedTiles) {
     Team<> team;
-    row = scan_records<Scale>(team, job, settings, records, dynamic_shared<TileRecord>());
+    HeldRecords<Scale, kSelfScannedTiles / kThreads> held(team, records, job.layout.tiles);
+    held.scan(team, settings, false);
+    held.write_ends(dynamic_shared<TileRecord>(), job.layout.tiles);
+    row = held.row;
     records = dynamic_shared<TileRecord>();
     team.sync();
-    if (trying && index == 0 && lane_id() == 0) job.summary(distribution) = row;
   } else {
     row = job.summary(distribution);
   }
   if (index >= lookups) return;
-  if (trying && index == 0 && lane_id() == 0) job.filter(distribution) = {};
+  if (trying && index == 0 && lane_id() == 0) job.begin_weighing(distribution, row);
 
   int64_t drawn = -1;
   if (row.fault == Fault::kNone) {
@@ -278,7 +344,8 @@ __global__ void __launch_bounds__(kThreads)
   const RowSummary row = job.summary(distribution);
   const float temperature = Settings(call, distribution).temperature;
   const RowScale<ScaleFor<T, kLog>> scale(row, temperature);
-  pass.for_each_tile(job.layout.tiles, [&](int tile, int64_t first) {
+  pass.for_each_tile(job.layout.tiles, [&](int tile, bool) {
+    const int64_t first = int64_t{tile} * kTile;
     const auto run = filtered_run<T, kLog>(job, distribution, first + lane_id() * kRun);
     const TileRecord* record = job.records(distribution) + tile;
     const uint64_t top_rank = record->top_rank, start = tile > 0 ? record[-1].mass : 0;
@@ -303,8 +370,7 @@ __global__ void write_guide(const __grid_constant__ SampleJob job, int64_t entri
   for_each_item(job.call.distributions, entries, [&](int64_t distribution, int64_t bucket) {
     if (job.summary(distribution).fault != Fault::kNone) return;
     const GuideTable table = job.table(distribution);
-    job.at<uint32_t>(distribution, job.layout.guide)[bucket] =
-        table.find_unguided(table.bucket_start(bucket));
+    GuideTable::set_edge(job.at<GuideTable::Bucket>(distribution, job.layout.guide), job.layout.guide_bits, bucket, table.find_unguided(table.bucket_start(bucket)));
   });
 }
 
@@ -366,7 +432,8 @@ void draw_short(const Context& context, const SampleJob& job) {
 template <class T, bool kLog>
 void scan(const Context& context, const SampleJob& job) {
   const auto kernel = scan_tiles<ScaleFor<T, kLog>>;
-  launch(context, kernel, scan_grid(kernel, job.call.distributions, job.layout.tiles), job);
+  const int64_t threads = ceil_div(job.layout.tiles, kScanHeld);
+  launch(context, kernel, scan_grid(kernel, job.call.distributions, threads, kScanThreads), job);
 }
 
 template <class T, bool kLog>
@@ -374,7 +441,8 @@ void draw_few(const Context& context, const SampleJob& job) {
   const int64_t tiles = job.layout.tiles, lookups = job.call.sharers * job.call.draws;
   const bool self_scanned = tiles <= kSelfScannedTiles;
   if (!self_scanned) scan<T, kLog>(context, job);
-  const int warps = std::min<int64_t>(std::max(lookups, ceil_div(tiles, kWarp)), kWarps);
+  const int64_t scanning_warps = self_scanned ? ceil_div(tiles * kWarps, kSelfScannedTiles) : 1;
+  const int warps = std::max(scanning_warps, std::min<int64_t>(lookups, self_scanned ? kWarps : 2));
   const int64_t slices = ceil_div(lookups, warps);
   const int64_t shared = self_scanned ? tiles * sizeof(TileRecord) : 0;
   launch(context, draw_from_tiles<T, kLog>, {job.call.distributions * slices, warps * kWarp, shared},
@@ -412,11 +480,17 @@ void draw(const Context& context, const SampleJob& job) {
     if (call.filters) apply_filters(context, job);
     return draw_short<T, kLog>(context, job);
   }
-  const TilePass pass(call.distributions, job.layout.tiles);
+  const bool lone = is_lone_draw(job);
+  const TilePass pass(call.distributions, job.layout.tiles, sizeof(T) == 2 ? 4 : 2, lone ? ceil_div(call.distributions, kThreads) : 0);
   launch(context, summarize_tiles<T, kLog>, pass.grid(call.distributions), job, pass);
-  if (call.filters & kHasTopP) draw_few<T, kLog>(context, trials_of(job));
+  const auto draw_some = [&](const SampleJob& part) {
+    if (!lone) return draw_few<T, kLog>(context, part);
+    const int threads = std::max<int>(round_up(job.layout.tiles, kWarp), kTile / 2);
+    launch(context, draw_alone<T, kLog>, {call.distributions * part.call.draws, threads}, part);
+  };
+  if (call.filters & kHasTopP) draw_some(trials_of(job));
   if (call.filters) apply_filters(context, job);
-  job.layout.tabled ? draw_many<T, kLog>(context, job, pass) : draw_few<T, kLog>(context, job);
+  job.layout.tabled ? draw_many<T, kLog>(context, job, pass) : draw_some(job);
 }
 
 }  // namespace

@@ -28,6 +28,12 @@ struct SampleJob {
     return *at<FilterState>(distribution, layout.filter);
   }
 
+  // Sets up what weigh_trials reads.
+  __device__ void begin_weighing(int64_t distribution, const RowSummary& unfiltered) const {
+    summary(distribution) = unfiltered;
+    for (uint64_t& sum : filter(distribution).sums) sum = 0;
+  }
+
   __device__ const int32_t* trials(int64_t row) const {
     return reinterpret_cast<const int32_t*>(call.row_workspace.data) + row * kTrials;
   }
@@ -40,7 +46,7 @@ struct SampleJob {
   __device__ GuideTable table(int64_t distribution) const {
     const int64_t ends = call.method == Method::kResidual ? layout.residual_ends : layout.ends;
     return GuideTable(at<uint64_t>(distribution, ends), call.classes,
-                      at<uint32_t>(distribution, layout.guide), layout.guide_bits);
+                      at<GuideTable::Bucket>(distribution, layout.guide), layout.guide_bits);
   }
 };
 

@@ -300,7 +300,7 @@ void race(const Context& context, const RaceJob& job) {
   launch(context, choose_octave<Range>, {call.rows, kThreads}, job);
   launch_sliced(visit_candidates<T, kLog>, runs, 8, false);
   launch(context, scan_buckets<Range>,
-         scan_grid(scan_buckets<Range>, call.rows, job.layout.buckets), job);
+         scan_grid(scan_buckets<Range>, call.rows, ceil_div(job.layout.buckets, 4), 1024), job);
   launch_sliced(visit_candidates<T, kLog>, runs, 8, true);
   launch_sliced(write_winners<T, kLog>, job.layout.capacity, 32);
 }

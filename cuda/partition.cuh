@@ -20,15 +20,16 @@ struct PartitionLevel {
   int bits;
   int segments;  // In a row.
   int chunks;    // In a segment.
+  int parts;     // In a chunk.
   uint32_t n;
   // Each holds uint32 from the start of a row's share. At level 0, `values` and `starts` are unused.
-  Workspace values, starts, counts, totals, next_values, next_starts;
+  Workspace values, starts, counts, part_starts, totals, next_values, next_starts;
   Keys keys;
 
   __device__ int digits() const { return 1 << bits; }
 };
 
-// A block's part of a segment.
+// A stretch of a segment.
 struct Chunk {
   int64_t row;
   uint32_t segment, index;
@@ -36,10 +37,10 @@ struct Chunk {
   uint32_t begin, end;  // Of the chunk, in its segment.
   Stream stream;
 
-  __device__ explicit Chunk(const PartitionLevel& level)
-      : row(blockIdx.x / level.chunks / level.segments),
-        segment(blockIdx.x / level.chunks % level.segments),
-        index(blockIdx.x % level.chunks),
+  __device__ Chunk(const PartitionLevel& level, uint32_t id)
+      : row(id / level.chunks >> (bit_length(level.segments) - 1)),
+        segment(id / level.chunks & (level.segments - 1)),
+        index(id % level.chunks),
         stream(level.keys.stream(row)) {
     const uint32_t* starts = level.starts.at<uint32_t>(row, 0) + segment;
     start = level.level > 0 ? starts[0] : 0;
@@ -64,6 +65,12 @@ struct Chunk {
     return stream.block(Purpose::kDigit, tile / kDigitsPerBlock + threadIdx.x, segment, level.level);
   }
 
+  // How many of this digit the chunk has before a part other than its first.
+  __device__ uint32_t& part_start(const PartitionLevel& level, int part, int digit) const {
+    const int64_t slot = (int64_t{segment} * level.chunks + index) * (level.parts - 1) + part - 1;
+    return level.part_starts.at<uint32_t>(row, 0)[slot << level.bits | digit];
+  }
+
   __device__ uint32_t& count(const PartitionLevel& level, int digit) const {
     const int64_t column = segment << level.bits | digit;
     return level.counts.at<uint32_t>(row, 0)[column * level.chunks + index];
@@ -73,15 +80,26 @@ struct Chunk {
 static __global__ void __launch_bounds__(kPartitionThreads)
     count_digits(const __grid_constant__ PartitionLevel level) {
   __shared__ uint32_t counts[kMaxDigits];
-  const Chunk chunk(level);
+  const Chunk chunk(level, blockIdx.x);
   counts[threadIdx.x] = 0;
   __syncthreads();
-  for (uint32_t tile = chunk.begin; tile < chunk.end; tile += kPartitionTile) {
+  int part = 0;
+  for (uint32_t tile = chunk.begin; tile < chunk.end; tile += kPartitionTile, ++part) {
     const Words<uint32_t> words = chunk.digits(level, tile);
+    if (part > 0 && part < level.parts) {
+      __syncthreads();
+      if (threadIdx.x < level.digits()) chunk.part_start(level, part, threadIdx.x) = counts[threadIdx.x];
+      __syncthreads();
+    }
     const int held = chunk.held(tile);
+    if (held >= kDigitsPerBlock) {  // Spares a branch for each.
 #pragma unroll
-    for (int j = 0; j < kDigitsPerBlock; ++j) {
-      if (j < held) atomicAdd(counts + digit_at(words, j, level.bits), 1);
+      for (int j = 0; j < kDigitsPerBlock; ++j) atomicAdd(counts + digit_at(words, j, level.bits), 1);
+    } else {
+#pragma unroll
+      for (int j = 0; j < kDigitsPerBlock; ++j) {
+        if (j < held) atomicAdd(counts + digit_at(words, j, level.bits), 1);
+      }
     }
   }
   __syncthreads();
@@ -123,7 +141,11 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   __shared__ uint32_t incoming[kReads ? kPartitionTile : 1];
   __shared__ uint32_t shifts[kMaxDigits];  // From a place in `staged` to one in the row.
   Team<> team;
-  const Chunk chunk(level);
+  const Chunk chunk(level, blockIdx.x / level.parts);
+  const int part = blockIdx.x % level.parts;
+  const uint32_t begin = chunk.begin + part * kPartitionTile;
+  const uint32_t end = part + 1 < level.parts ? min(begin + kPartitionTile, chunk.end) : chunk.end;
+  if (part > 0 && begin >= end) return;
   const int own_digit = threadIdx.x;
   const bool has_digit = own_digit < level.digits();
   for (int warp = 0; warp < kWarps; ++warp) warp_holders[warp][own_digit] = 0;
@@ -131,19 +153,20 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   const uint32_t column = chunk.segment << level.bits | own_digit;
   const uint32_t total = has_digit ? level.totals.at<uint32_t>(chunk.row, 0)[column] : 0;
   const uint32_t earlier_chunks = has_digit ? chunk.count(level, own_digit) : 0;
+  const uint32_t earlier_parts = has_digit && part > 0 ? chunk.part_start(level, part, own_digit) : 0;
   const uint32_t start = chunk.start + team.scan(total).before;
-  if (has_digit && chunk.index == 0) {
+  if (has_digit && chunk.index == 0 && part == 0) {
     uint32_t* next_starts = level.next_starts.at<uint32_t>(chunk.row, 0);
     next_starts[column + 1] = start + total;
     if (column == 0) next_starts[0] = 0;
   }
-  uint32_t cursor = start + earlier_chunks;
+  uint32_t cursor = start + earlier_chunks + earlier_parts;
 
   const uint32_t* values = level.values.at<uint32_t>(chunk.row, 0) + chunk.start;
   uint32_t* next_values = level.next_values.at<uint32_t>(chunk.row, 0);
   uint16_t* counts = warp_counts[warp_id()];
   uint32_t* holders = warp_holders[warp_id()];
-  for (uint32_t tile = chunk.begin; tile < chunk.end; tile += kPartitionTile) {
+  for (uint32_t tile = begin; tile < end; tile += kPartitionTile) {
     const uint32_t first = chunk.first_position(tile);
     const int held = chunk.held(tile);
     if constexpr (kReads) {
@@ -204,11 +227,11 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
 }
 
 inline void partition(const Context& context, const PartitionLevel& level, int64_t rows) {
-  const Grid grid{rows * level.segments * level.chunks, kPartitionThreads};
-  launch(context, count_digits, grid, level);
+  const int64_t chunks = rows * level.segments * level.chunks;
+  launch(context, count_digits, {chunks, kPartitionThreads}, level);
   launch(context, scan_digits, item_grid(rows, int64_t{kWarp} * level.segments << level.bits), level,
          rows);
-  launch(context, level.level > 0 ? move_values<true> : move_values<false>, grid, level);
+  launch(context, level.level > 0 ? move_values<true> : move_values<false>, {chunks * level.parts, kPartitionThreads}, level);
 }
 
 }  // namespace jaxfix

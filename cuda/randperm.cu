@@ -9,27 +9,26 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
-// Walking the lists is all latency, so fill the multiprocessor, on the chips that hold 2048 threads.
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-constexpr int kBlocksAtOnce = 2;
-#else
-constexpr int kBlocksAtOnce = 1;
-#endif
+// Walking the lists is all latency, so fill the multiprocessor.
+constexpr int kBlocksAtOnce = kResidentThreads / kMaxThreads;
 
 // Whole shuffles in a block's shared memory: of one leaf, or of several short rows side by side.
 class BlockShuffle {
  public:
+  // The room that a row takes.
+  JAXFIX_INLINE static uint32_t padded(uint32_t size) { return (size + 3) / 4 * 4; }
   static int64_t bytes(int capacity, int rows) { return 12 * capacity + rows * sizeof(Stream); }
 
   // `capacity` is a multiple of 4. It seeds each row's stream once, and syncs.
   __device__ BlockShuffle(int capacity, const Keys& keys, int64_t first_row, int rows)
-      : lists_{dynamic_shared<uint32_t>(), dynamic_shared<uint32_t>() + capacity,
-               dynamic_shared<uint16_t>() + 4 * capacity},
+      : lists_{dynamic_shared<uint32_t>() + capacity, dynamic_shared<uint32_t>() + 2 * capacity,
+               dynamic_shared<uint16_t>()},
         targets_(lists_.next + capacity),
-        streams_(reinterpret_cast<Stream*>(targets_ + capacity)) {
+        streams_(reinterpret_cast<Stream*>(lists_.latest + capacity)) {
 #pragma unroll 1
     for (int row = threadIdx.x; row < rows; row += blockDim.x) streams_[row] = keys.stream(first_row + row);
-    for (int i = threadIdx.x; i < capacity / 2; i += blockDim.x) dynamic_shared<uint4>()[i] = {};
+#pragma unroll 1
+    for (int i = threadIdx.x; i < capacity / 2; i += blockDim.x) reinterpret_cast<uint4*>(lists_.heads)[i] = {};
     __syncthreads();
   }
 
@@ -37,16 +36,24 @@ class BlockShuffle {
   __device__ __forceinline__ void add_steps(uint32_t row, uint32_t leaf, uint32_t block,
                                             uint32_t size) const {
     const Stream& stream = streams_[row];
-    const uint32_t base = row * size;
+    const uint32_t base = row * padded(size);
     const Words<uint32_t> words = stream.block(Purpose::kSwap, block, leaf);
+    uint32_t targets[4], links[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
+      // Steps in the padding swap with themselves.
       const uint32_t step = 4 * block + i;
-      if (step >= size) break;
-      const uint32_t target = base + swap_target(stream, leaf, step, size, words.word[i]);
-      targets_[base + step] = target;
-      lists_.add(base + step, target, target, target != base + step);
+      targets[i] = base + swap_target(stream, leaf, step, max(size, step + 1), words.word[i]);
     }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      links[i] = lists_.add(base + 4 * block + i, targets[i], targets[i], true);
+    }
+    const auto store = [&](uint16_t* to, const uint32_t(&four)[4]) {
+      reinterpret_cast<uint2*>(to + base)[block] = {four[0] | four[1] << 16, four[2] | four[3] << 16};
+    };
+    store(targets_, targets);
+    store(lists_.next, links);
   }
 
   // The position that ends up at `at`, once all steps are added.
@@ -62,7 +69,7 @@ class BlockShuffle {
 #pragma unroll 1
     for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) targets_[i] = source(i);
     __syncthreads();
-#pragma unroll 1
+#pragma unroll 4
     for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) {
       __pipeline_memcpy_async(lists_.heads + i, values + i, sizeof(uint32_t));
     }
@@ -85,7 +92,7 @@ __global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
   const uint32_t n = call.n, blocks = (n + 3) / 4;
   const int64_t first = int64_t{blockIdx.x} * block_rows;
   const uint32_t rows = min<int64_t>(block_rows, call.rows - first);
-  const BlockShuffle shuffle((block_rows * n + 3) / 4 * 4, call.keys, first, rows);
+  const BlockShuffle shuffle(block_rows * 4 * blocks, call.keys, first, rows);
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < rows * blocks; i += blockDim.x) {
     const uint32_t row = block_rows == 1 ? 0 : i / blocks;
@@ -93,10 +100,15 @@ __global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
   }
   __syncthreads();
   Index* out = static_cast<Index*>(call.out.data) + first * n;
-  const uint32_t inverse = 0xffffffffu / n + 1;  // Exact for products below 2^32.
+  if (block_rows == 1) {
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x; i < n; i += blockDim.x) out[i] = shuffle.source(i);
+    return;
+  }
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < rows * n; i += blockDim.x) {
-    out[i] = n == 1 ? 0 : shuffle.source(i) - __umulhi(i, inverse) * n;
+    const uint32_t row = i / n, base = row * 4 * blocks;
+    out[i] = shuffle.source(base + i - row * n) - base;
   }
 }
 
@@ -141,13 +153,12 @@ void shuffle_whole(const Context& context, const UniformCall& call) {
   const Partitions partitions(call.n);
   // Small blocks let more share a multiprocessor; large ones finish sooner when they are few.
   const auto threads_for = [](int64_t blocks, int64_t elements) {
-    int per_thread = blocks > 2 * multiprocessors() ? 10 : 1;
-    if (const char* e = getenv("TUNE_PER_THREAD")) per_thread = atoi(e);  // TUNE
+    const int per_thread = blocks > 2 * multiprocessors() ? 10 : 1;
     return static_cast<int>(min<int64_t>(round_up(ceil_div(elements, per_thread), kWarp), kMaxThreads));
   };
   if (partitions.levels == 0) {
-    const int rows = static_cast<int>(std::clamp<int64_t>(1024 / call.n, 1, call.rows));
-    const int64_t blocks = ceil_div(call.rows, rows), size = round_up(rows * call.n, 4);
+    const int rows = static_cast<int>(std::clamp<int64_t>(1024 / BlockShuffle::padded(call.n), 1, call.rows));
+    const int64_t blocks = ceil_div(call.rows, rows), size = rows * BlockShuffle::padded(call.n);
     return launch(context, shuffle_short_rows<Index>,
                   {blocks, threads_for(blocks, size), BlockShuffle::bytes(size, rows)}, call, rows);
   }
@@ -163,10 +174,11 @@ void shuffle_whole(const Context& context, const UniformCall& call) {
   int segments = 1;
   for (int level = 0; level < partitions.levels; ++level) {
     const int to = (partitions.levels - 1 - level) % 2, from = 1 - to;
+    const PartitionGrid grid(call.n, segments);
     partition(context,
               {level, partitions.bits(level), segments,
-               static_cast<int>(partition_chunks(call.n, segments)), static_cast<uint32_t>(call.n),
-               buffers[from], part(layout.starts[from]), part(layout.counts), part(layout.totals),
+               grid.chunks, grid.parts, static_cast<uint32_t>(call.n),
+               buffers[from], part(layout.starts[from]), part(layout.counts), part(layout.part_starts), part(layout.totals),
                buffers[to], part(layout.starts[to]), call.keys},
               call.rows);
     segments <<= partitions.bits(level);
@@ -189,7 +201,7 @@ struct PartialShuffle {
 
   __device__ void add(const UniformCall& call, int64_t row, uint32_t step) const {
     const uint64_t target = targets[step] = partial_swap_target(call.keys.stream(row), step, call.n);
-    lists.add(step, slot_of(target, call.draws), target, target != step && target < call.draws);
+    lists.next[step] = lists.add(step, slot_of(target, call.draws), target, target < call.draws);
   }
 
   __device__ void write(const UniformCall& call, int64_t row, uint32_t step) const {

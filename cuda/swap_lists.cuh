@@ -16,11 +16,12 @@ struct SwapLists {
   uint32_t* latest;  // By position: the latest earlier step that targets it.
   Link* next;
 
-  // `revisited` is whether the target is the position of a later step.
-  __device__ __forceinline__ void add(uint32_t step, uint32_t slot, uint32_t target,
-                                      bool revisited) const {
-    next[step] = static_cast<Link>(atomicExch(heads + slot, step + 1));
-    if (revisited) atomicMax(latest + target, step + 1);
+  // Returns what the caller must store in next[step]. `is_step` is whether the target is the
+  // position of a step. One that targets itself is never followed, so it may mark itself.
+  __device__ __forceinline__ uint32_t add(uint32_t step, uint32_t slot, uint32_t target,
+                                          bool is_step) const {
+    if (is_step) atomicMax(latest + target, step + 1);
+    return atomicExch(heads + slot, step + 1);
   }
 
   // The position whose first value `step` outputs, or -1 if that is its own target.
@@ -32,7 +33,7 @@ struct SwapLists {
     const uint32_t none = 0 - (step + 1);
     uint32_t best = none;
 #pragma unroll 1
-    for (uint32_t other = heads[slot]; other > 0; other = next[other - 1]) {
+    for (uint32_t other = heads[slot]; other > 0; other = (next - 1)[other]) {
       if (same_target(other - 1)) best = max(best, other + none);
     }
     uint32_t found = best - none;

@@ -137,23 +137,31 @@ class Team {
     Value total;
   };
 
-  // Over one value from each thread, in thread order.
+  // Over one value from each warp.
+  template <class Value>
+  __device__ __forceinline__ Scanned<Value> scan_warps(Value of_warp) {
+    const uint64_t* all = exchange(of_warp);
+    return {sum_of_first<Value>(all, warp()), sum_of_first<Value>(all, warps())};
+  }
+
+  // Over one value from each thread.
   template <class Value>
   __device__ __forceinline__ Scanned<Value> scan(Value value) {
     const Value through = group_scan(value);
-    const uint64_t* all = exchange(__shfl_sync(kAllLanes, through, kWarp - 1));
-    return {sum_of_first<Value>(all, warp()) + through - value, sum_of_first<Value>(all, warps())};
+    const Scanned<Value> sums = scan_warps(__shfl_sync(kAllLanes, through, kWarp - 1));
+    return {sums.before + through - value, sums.total};
   }
 
   // Calls store(i, the sum of load(0) to load(i - 1), load(i)) for i < count, and returns the sum
   // of all. `store` may overwrite what `load(i)` read. It does not sync afterwards.
-  template <int kHeld = 4, class Load, class Store>
+  template <class Load, class Store>
   __device__ __forceinline__ auto scan(uint32_t count, Load load, Store store) {
     using Value = decltype(load(0));
     const uint32_t threads = warps() * kWarp, thread = warp() * kWarp + lane_id();
+    constexpr int kHeld = 4;
     if (count <= kHeld * threads) {
       // Each thread holds a few neighbouring items, and all are scanned at once.
-      const uint32_t held = kHeld == 1 ? 1 : count <= threads ? 1 : count <= 2 * threads ? 2 : kHeld;
+      const uint32_t held = count <= threads ? 1 : count <= 2 * threads ? 2 : kHeld;
       const uint32_t first = thread * held, end = min(count, first + held);
       Value values[kHeld], own = 0;
 #pragma unroll
@@ -171,8 +179,7 @@ class Team {
     Value own = 0;
 #pragma unroll 4
     for (uint32_t i = begin + lane_id(); i < end; i += kWarp) own += load(i);
-    const uint64_t* all = exchange(warp_sum<8 * sizeof(Value)>(own));
-    Value before = sum_of_first<Value>(all, warp());
+    auto [before, total] = scan_warps<Value>(warp_sum<8 * sizeof(Value)>(own));
 #pragma unroll 1
     for (uint32_t first = begin; first < end; first += kWarp) {
       const uint32_t i = first + lane_id();
@@ -181,7 +188,7 @@ class Team {
       if (i < end) store(i, through - value, value);
       before = __shfl_sync(kAllLanes, through, kWarp - 1);
     }
-    return sum_of_first<Value>(all, warps());
+    return total;
   }
 
  private:
@@ -210,12 +217,12 @@ class Team {
 
 using Cluster = Team<kMaxClusterBlocks>;
 
-// One team for each of `rows` scans of `length` items.
+// A team for each of `rows` scans, of `threads` threads if it can be.
 template <class... Parameters>
-Grid scan_grid(void (*kernel)(Parameters...), int64_t rows, int64_t length) {
-  const int threads = static_cast<int>(std::min<int64_t>(round_up(length, kWarp), 1024));
-  const int blocks = length > 4096 && rows < 64 ? max_team_blocks(kernel) : 1;
-  return {rows * blocks, threads, 0, blocks};
+Grid scan_grid(void (*kernel)(Parameters...), int64_t rows, int64_t threads, int most_in_block) {
+  const int blocks = threads > most_in_block && rows < 64 ? max_team_blocks(kernel) : 1;
+  const int64_t in_block = round_up(ceil_div(threads, blocks), kWarp);
+  return {rows * blocks, static_cast<int>(std::min<int64_t>(in_block, most_in_block)), 0, blocks};
 }
 
 }  // namespace jaxfix

@@ -25,9 +25,8 @@ struct Run {
   }
 
   // This lane's share of a tile, in an order that coalesces and is otherwise unspecified.
-  __device__ __forceinline__ static Run interleaved(const T* tile, int64_t classes_left) {
-    return load<kWarp>(tile, lane_id(), static_cast<int>(min<int64_t>(classes_left, kTile)),
-                       classes_left >= kTile);
+  __device__ __forceinline__ static Run interleaved(const T* tile, int classes_left) {
+    return load<kWarp>(tile, lane_id(), classes_left, classes_left >= kTile);
   }
 
   __device__ __forceinline__ Bits<Real> top_rank() const {
@@ -51,9 +50,9 @@ struct Run {
   }
 
   // The whole warp calls this.
-  __device__ __forceinline__ TileRecord summarize(float temperature) const {
+  __device__ __forceinline__ TileRecord summarize(const Slope<Real>& slope) const {
     const Bits<Real> top = group_max(top_rank());
-    const Scale scale(Scale::value(top), temperature);
+    const Scale scale(Scale::value(top), slope);
     uint64_t mass = 0;
 #pragma unroll
     for (const Real x : value) mass += to_mass(scale.relative(x));
@@ -97,26 +96,40 @@ struct Run {
 struct TilePass {
   static constexpr int kWarps = 8;
 
+  uint32_t first_block;
   uint32_t row_blocks;
   int turns;
 
   // More turns spread a warp's set-up; fewer keep a small input spread over the GPU.
-  TilePass(int64_t rows, int64_t tiles) {
-    const int64_t most = std::clamp<int64_t>(rows * tiles / (24 * multiprocessors()), 1, 4);
+  TilePass(int64_t rows, int64_t tiles, int most_turns, int64_t other_blocks = 0) : first_block(other_blocks) {
+    const int64_t most = std::clamp<int64_t>(rows * tiles / (24 * multiprocessors()), 1, most_turns);
     row_blocks = static_cast<uint32_t>(ceil_div(tiles, most * kWarps));
     turns = static_cast<int>(ceil_div(tiles, int64_t{row_blocks} * kWarps));
   }
 
-  Grid grid(int64_t rows) const { return {rows * row_blocks, kWarps * kWarp}; }
+  Grid grid(int64_t rows) const { return {first_block + rows * row_blocks, kWarps * kWarp}; }
 
-  __device__ int64_t row() const { return blockIdx.x / row_blocks; }
+  __device__ int64_t row() const { return (blockIdx.x - first_block) / row_blocks; }
 
-  // Calls body(tile, the tile's first class) for this warp's tiles of a row.
+  // Calls body(tile, whether more follow) for this warp's tiles of a row.
   template <class Body>
   __device__ __forceinline__ void for_each_tile(int tiles, Body body) const {
-    const int first = blockIdx.x % row_blocks * kWarps * turns, end = min(tiles, first + kWarps * turns);
+    const int first = (blockIdx.x - first_block) % row_blocks * kWarps * turns;
+    const int end = min(tiles, first + kWarps * turns);
 #pragma unroll 1
-    for (int tile = first + warp_id(); tile < end; tile += kWarps) body(tile, int64_t{tile} * kTile);
+    for (int tile = first + warp_id(); tile < end; tile += kWarps) body(tile, tile + kWarps < end);
+  }
+
+  // Calls body(tile, an interleaved run of it), while fetching the next.
+  template <bool kLog, class T, class Body>
+  __device__ __forceinline__ void for_each_run(const T* row, int64_t classes, Body body) const {
+    const uint32_t count = static_cast<uint32_t>(classes);
+    for_each_tile((count + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
+      const auto run = Run<T, kLog>::interleaved(row + tile * kTile, count - tile * kTile);
+      const uint32_t ahead = (tile + kWarps) * kTile + lane_id() * kRun;
+      if (sizeof(T) == 2 && more && ahead < count) prefetch(row + ahead);
+      body(tile, run);
+    });
   }
 };
 

@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(TilePass::kWarps* kWarp)
     weigh_trials(const __grid_constant__ SampleJob job, TilePass pass) {
   using Real = Wide<T>;
   const SampleCall& call = job.call;
-  const int64_t row = pass.row();
+  const int64_t row = call.distributions - 1 - pass.row();  // The last rows are still in cache.
   const Settings settings(call, row);
   if (!settings.has_trials(call.classes)) return;
   const RowSummary summary = job.summary(row);
@@ -31,8 +31,7 @@ __global__ void __launch_bounds__(TilePass::kWarps* kWarp)
 
   // A lane's few masses add exactly as doubles, in half the instructions.
   double sums[kTrials + 1] = {};
-  pass.for_each_tile(job.layout.tiles, [&](int, int64_t first) {
-    const auto run = Run<T, true>::interleaved(logits + first, call.classes - first);
+  pass.for_each_run<true>(logits, call.classes, [&](int, const Run<T, true>& run) {
 #pragma unroll
     for (const Real x : run.value) {
       const double amount = mass.as_double(x);

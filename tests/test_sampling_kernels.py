@@ -203,7 +203,7 @@ def test_filters(classes, dtype):
 
 @pytest.mark.parametrize(("classes", "dtype"), [(2**17, F32), (2**18, BF16), (2**21 + 7, F32)])
 def test_filters_on_long_rows(classes, dtype):
-    assert_filters_equal_reference(logit_shapes(classes, dtype)[:1], SETTINGS[2:4])
+    assert_filters_equal_reference(logit_shapes(classes, dtype)[:1], SETTINGS[1:4])
 
 
 @pytest.mark.parametrize(("classes", "dtype"), [(4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)])
