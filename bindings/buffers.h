@@ -71,8 +71,8 @@ inline RowMap map_rows(const Shape& from, const Shape& to) {
       map.runs[map.run_count++] = {inner, from[axis], stride};
     }
   }
-  map.identity = inner == 1 || (map.run_count == 1 && map.runs[0].size == inner &&
-                                map.runs[0].stride == 1);
+  map.identity =
+      inner == 1 || (map.run_count == 1 && map.runs[0].size == inner && map.runs[0].stride == 1);
   return map;
 }
 
@@ -99,8 +99,8 @@ inline Keys read_keys(const Shape& rows, const Buffer& words, const Buffer& posi
   require(word_count > 0 && word_count < 256, "keys of 1 to 255 words");
   require(position_words <= 2, "positions of at most 2 words");
   return {read_operand(rows, words, DType::kU32, word_count),
-          read_operand(rows, positions, DType::kU32, position_words),
-          static_cast<int>(word_count), static_cast<int>(position_words)};
+          read_operand(rows, positions, DType::kU32, position_words), static_cast<int>(word_count),
+          static_cast<int>(position_words)};
 }
 
 // The back end checks the size, as it alone knows what it needs.

@@ -89,7 +89,8 @@ SampleCall read_sample(const Buffer& keys, const Buffer& positions, const Buffer
   call.distribution_rows = map_rows(distributions, rows);
   Shape sharers = rows;
   for (size_t axis = 0; axis < rows.size(); ++axis) {
-    require(distributions[axis] == 1 || distributions[axis] == rows[axis], "a row per distribution");
+    require(distributions[axis] == 1 || distributions[axis] == rows[axis],
+            "a row per distribution");
     if (distributions[axis] != 1) sharers[axis] = 1;
   }
   call.sharer_rows = map_rows(sharers, rows);

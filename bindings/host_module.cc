@@ -36,9 +36,10 @@ NB_MODULE(_host, module) {
   module.attr("rigged") = false;
 #endif
   module.def("instruction_sets", instruction_sets);
-  module.def("multinomial_workspace", [](int64_t classes, int64_t lookups, int method, bool filtered) {
-    return SampleLayout(classes, lookups, static_cast<Method>(method), filtered).bytes;
-  });
+  module.def("multinomial_workspace",
+             [](int64_t classes, int64_t lookups, int method, bool filtered) {
+               return SampleLayout(classes, lookups, static_cast<Method>(method), filtered).bytes;
+             });
   module.def("resample_row_workspace", [](int64_t draws, int method) {
     return SpacingLayout(draws, static_cast<Method>(method)).bytes;
   });

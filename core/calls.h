@@ -101,7 +101,12 @@ enum class Fault : uint8_t {
 enum class Method : int32_t { kIndependent, kSystematic, kStratified, kResidual, kSorted };
 
 // Bits for the filters that a call was given. A row's own settings may still turn them off.
-enum Filter : int { kHasTopK = 1, kHasTopP = 2, kHasMinP = 4 };
+// kAlwaysTopK promises that none turns top-k off.
+enum Filter : int { kHasTopK = 1, kHasTopP = 2, kHasMinP = 4, kAlwaysTopK = 8 };
+
+JAXFIX_INLINE constexpr bool may_have_trials(int filters) {
+  return (filters & (kHasTopP | kAlwaysTopK)) == kHasTopP;
+}
 
 // Result rows that read the same weights and settings share one distribution.
 struct SampleCall {

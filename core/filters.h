@@ -8,9 +8,9 @@
 
 namespace jaxfix {
 
-// top-p alone takes several passes over a long row to find its floor, and one to test a given logit.
-// So such a row first makes this many trial draws from all its classes, and returns the first that
-// the filters keep. Only if they keep none is the draw made from the filtered row.
+// top-p alone takes several passes over a long row to find its floor, and one to test a given
+// logit. So such a row first makes this many trial draws from all its classes, and returns the
+// first that the filters keep. Only if they keep none is the draw made from the filtered row.
 inline constexpr int kTrials = 4;
 inline constexpr int kMostClassesWithoutTrials = 4096;
 
@@ -69,7 +69,6 @@ struct Settings {
     const int octaves = bit_length(classes) - exponent_of(1 - top_p);
     return max(top - static_cast<Real>(octaves * 0.7f * temperature), -kLargest<Real>);
   }
-
 };
 
 template <class Real>
@@ -84,7 +83,8 @@ JAXFIX_COLD float log_probability(Real logit, RowSummary row, float temperature)
 template <class T>
 JAXFIX_INLINE int64_t first_kept(const T* logits, const int32_t* trials, Wide<T> floor,
                                  int64_t direct) {
-  for (int i = kTrials - 1; i >= 0; --i) direct = widen(logits[trials[i]]) >= floor ? trials[i] : direct;
+  for (int i = kTrials - 1; i >= 0; --i)
+    direct = widen(logits[trials[i]]) >= floor ? trials[i] : direct;
   return direct;
 }
 

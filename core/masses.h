@@ -35,7 +35,8 @@ struct Slope {
   Real prescale;
   Real value;
 
-  JAXFIX_INLINE Slope(float temperature) : Slope(temperature, temperature > 0x1p100f ? 1 / kBig : 1) {}
+  JAXFIX_INLINE Slope(float temperature)
+      : Slope(temperature, temperature > 0x1p100f ? 1 / kBig : 1) {}
 
   // At temperature 0, only ties with the top keep any mass.
   JAXFIX_INLINE Slope(float temperature, Real prescale)
@@ -220,28 +221,34 @@ class GuideTable {
   }
 
   // `guide` has 2^bits buckets.
-  JAXFIX_INLINE GuideTable(const uint64_t* ends, uint32_t classes, const Bucket* guide, int bits)
+  JAXFIX_INLINE GuideTable(const uint64_t* ends, uint32_t classes, Bucket* guide, int bits)
       : ends_(ends),
         guide_(guide),
-        classes_(classes),
+        buckets_(1u << bits),
         total_(ends[classes - 1]),
         shift_(max(bit_length(total_) - bits, 0)) {}
 
   JAXFIX_INLINE uint64_t total() const { return total_; }
 
-  // The class under this point is first in its bucket, and last in the one before.
-  JAXFIX_INLINE uint64_t bucket_start(uint64_t bucket) const {
-    return bucket > total_ >> shift_ ? total_ - 1 : min(bucket << shift_, total_ - 1);
+  // The guide is filled by class. Edge e is the first point of bucket e; the class under it is
+  // first in that bucket and last in the one before. The last class with any mass closes the last
+  // bucket.
+  struct Edges {
+    uint32_t begin;
+    uint32_t end;
+  };
+
+  JAXFIX_INLINE Edges edges_under(uint32_t index) const {
+    const uint64_t start = index > 0 ? ends_[index - 1] : 0, end = ends_[index];
+    const auto edges_below = [&](uint64_t point) {
+      return point == 0 ? 0 : static_cast<uint32_t>((point - 1) >> shift_) + 1 + (point == total_);
+    };
+    return {edges_below(start), edges_below(end)};
   }
 
-  // For each edge from 0 to 2^bits, with the class under its bucket_start.
-  JAXFIX_INLINE static void set_edge(Bucket* guide, int bits, int64_t edge, uint32_t index) {
-    if (edge >> bits == 0) guide[edge].first = index;
-    if (edge > 0) guide[edge - 1].last = index;
-  }
-
-  JAXFIX_INLINE uint32_t find_unguided(uint64_t point) const {
-    return partition_point(0u, classes_ - 1, [&](uint32_t i) { return ends_[i] <= point; });
+  JAXFIX_INLINE void set_edge(uint32_t edge, uint32_t index) const {
+    if (edge < buckets_) guide_[edge].first = index;
+    if (edge > 0) guide_[edge - 1].last = index;
   }
 
   // Searches for several points in step, so that their cache misses overlap.
@@ -271,8 +278,8 @@ class GuideTable {
 
  private:
   const uint64_t* ends_;
-  const Bucket* guide_;
-  uint32_t classes_;
+  Bucket* guide_;
+  uint32_t buckets_;
   uint64_t total_;
   int shift_;
 };

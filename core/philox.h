@@ -93,8 +93,8 @@ struct StreamOf {
   // `step` is a retry, or the level of a partition.
   JAXFIX_INLINE Words<V> block(Purpose purpose, V index, V segment, uint32_t step = 0) const {
     const uint32_t use = static_cast<uint32_t>(purpose) | step << 8;
-    Words<V> words = philox<V>({{index, segment, seed.word[2] ^ use, seed.word[3]}}, seed.word[0],
-                               seed.word[1]);
+    Words<V> words =
+        philox<V>({{index, segment, seed.word[2] ^ use, seed.word[3]}}, seed.word[0], seed.word[1]);
 #ifdef JAXFIX_RIG
     // A build for tests alone. The lowest and highest words force rejections and oversize leaves.
     for (V& word : words.word) {

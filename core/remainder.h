@@ -81,7 +81,8 @@ class FloatDivisor {
   JAXFIX_INLINE auto is_unfinished(D r) const { return abs(r) >= size_; }
 
   JAXFIX_INLINE D reduce_slowly(D x) const {
-    for (int i = 0; i < kLaneCount<D>; ++i) set_lane(x, i, library_fmod(lane(x, i), lane(size_, i)));
+    for (int i = 0; i < kLaneCount<D>; ++i)
+      set_lane(x, i, library_fmod(lane(x, i), lane(size_, i)));
     return x;
   }
 
@@ -128,7 +129,9 @@ class FloatDivisor {
       // 1.5 * 2^max(52, exponent of r + exponent of the inverse + 4). A GPU wants 32-bit words.
       constexpr int kLow = kLaneCount<D> == 1 ? 32 : 0, kField = 52 - kLow;
       using Word = std::conditional_t<kLaneCount<D> == 1, int32_t, int64_t>;
-      const auto field = [](D x) { return convert<Word>(to_bits(x) >> kLow) & (Word{0x7ff} << kField); };
+      const auto field = [](D x) {
+        return convert<Word>(to_bits(x) >> kLow) & (Word{0x7ff} << kField);
+      };
       constexpr Word kOne = Word{1} << kField;
       const auto scaled = field(r) + (field(inverse_) - 1019 * kOne + kOne / 2);
       const auto word = max(scaled, splat<Like<Word, D>>(1075 * kOne + kOne / 2));

@@ -63,7 +63,8 @@ JAXFIX_INLINE uint32_t swap_target(const Stream& stream, uint32_t leaf, uint32_t
 // `word` is word64(stream, purpose, index).
 JAXFIX_INLINE uint64_t bounded64(const Stream& stream, Purpose purpose, uint64_t index,
                                  uint64_t range, uint64_t word) {
-  return bounded(word, range, [&](uint32_t retry) { return word64(stream, purpose, index, retry); });
+  return bounded(word, range,
+                 [&](uint32_t retry) { return word64(stream, purpose, index, retry); });
 }
 
 // k of n are the first k steps of Fisher-Yates over the whole range.

@@ -26,14 +26,15 @@ inline constexpr int kShortRow = 4096;
 static_assert(kShortRow <= kMostClassesWithoutTrials);
 
 // A long scan is cut into at most this many chunks, each with a sum.
-JAXFIX_INLINE int64_t scan_chunks(int64_t length) { return min<int64_t>(ceil_div(length, 1024), 1024); }
+JAXFIX_INLINE int64_t scan_chunks(int64_t length) {
+  return min<int64_t>(ceil_div(length, 1024), 1024);
+}
 
 // What the filters leave for the kernels that draw.
 struct FilterState {
   double floor;
   uint64_t trial_words[kTrials];
   uint64_t sums[kTrials + 1];  // Of top-p's masses above each trial's logit, and of all.
-  bool settled;                // A trial was kept and is written, and there is no floor.
 };
 
 // For one distribution, from which `lookups` draws are made in all.
@@ -69,7 +70,7 @@ struct SampleLayout : Layout {
 // For one result row.
 struct TrialLayout : Layout {
   TrialLayout(int64_t classes, int filters) {
-    if (filters & kHasTopP && classes > kMostClassesWithoutTrials) reserve<int32_t>(kTrials);
+    if (may_have_trials(filters) && classes > kMostClassesWithoutTrials) reserve<int32_t>(kTrials);
   }
 };
 
@@ -98,7 +99,8 @@ struct RaceLayout : Layout {
   // average. The chance of more than this is below 2^-140.
   int64_t capacity;
   int64_t buckets;
-  int64_t header = 0, octaves = 0, counts = 0, cleared = 0, scores = 0, indices = 0, run_octaves = 0;
+  int64_t header = 0, octaves = 0, counts = 0, cleared = 0, scores = 0, indices = 0,
+          run_octaves = 0;
 
   RaceLayout(int64_t classes, int64_t draws)
       : capacity(min(classes, 3 * draws + 256)), buckets(ceil_div(capacity, kRaceBucketLoad)) {

@@ -18,16 +18,11 @@ class EndTable {
   // Once the ends are written.
   GuideTable guide(const Context& context, int64_t lookups) {
     const int bits = GuideTable::bits_for(classes_, lookups);
-    const int64_t entries = (int64_t{1} << bits) + 1;
-    GuideTable::Bucket* guide = guide_.reserve(entries - 1);
-    const uint64_t* ends = ends_.data();
-    const GuideTable table(ends, classes_, guide, bits);
-    parallel_for(context, entries, kGrain, [&](int64_t begin, int64_t end) {
-      uint32_t index = table.find_unguided(table.bucket_start(begin));
-      for (int64_t bucket = begin; bucket < end; ++bucket) {
-        const uint64_t start = table.bucket_start(bucket);
-        while (ends[index] <= start) ++index;
-        GuideTable::set_edge(guide, bits, bucket, index);
+    const GuideTable table(ends_.data(), classes_, guide_.reserve(int64_t{1} << bits), bits);
+    parallel_for(context, classes_, kGrain, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        const GuideTable::Edges edges = table.edges_under(index);
+        for (uint32_t edge = edges.begin; edge < edges.end; ++edge) table.set_edge(edge, index);
       }
     });
     return table;
@@ -115,7 +110,8 @@ class Distribution {
 
   // A lone tile is on the row's scale already, so its sums are the class ends.
   JAXFIX_INLINE RowSummary read_only_tile(const Settings& settings) {
-    row_.top_rank = records_[0].top_rank = Tile(values_, call_.classes, 0).template top_rank<Scale>();
+    row_.top_rank = records_[0].top_rank =
+        Tile(values_, call_.classes, 0).template top_rank<Scale>();
     row_.fault = settings.fault<Scale>(row_.top_rank);
     row_.total = only_ends_[running_sums(0, only_ends_) - 1];
     return row_;

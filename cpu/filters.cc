@@ -65,7 +65,8 @@ Real top_p_floor(std::vector<Real>& survivors, Real top, int64_t classes,
   const auto end = std::remove_if(survivors.begin(), survivors.end(),
                                   [&](Real x) { return bins(x) != boundary; });
   std::sort(survivors.begin(), end, std::greater<>());
-  return *std::find_if(survivors.begin(), end, [&](Real x) { return (above += mass(x)) >= budget; });
+  return *std::find_if(survivors.begin(), end,
+                       [&](Real x) { return (above += mass(x)) >= budget; });
 }
 
 }  // namespace
@@ -91,9 +92,9 @@ Wide<T> filter_floor(const Context& context, const T* logits, int64_t classes,
     std::vector<Real> survivors = collect(logits, classes, tops, floor);
     if (has_top_k && k < survivors.size()) {
       floor = kth_largest(survivors, k);
-      survivors.erase(std::remove_if(survivors.begin() + k, survivors.end(),
-                                     [&](Real x) { return x < floor; }),
-                      survivors.end());
+      survivors.erase(
+          std::remove_if(survivors.begin() + k, survivors.end(), [&](Real x) { return x < floor; }),
+          survivors.end());
     }
     if (settings.has_top_p()) floor = top_p_floor(survivors, top, classes, settings);
   }

@@ -53,7 +53,8 @@ class Sampler {
   }
 
   JAXFIX_INLINE void store(int64_t distribution, int64_t sharer, int64_t row, int64_t draw,
-                           int64_t index, const RowSummary& summary, const Settings& settings) const {
+                           int64_t index, const RowSummary& summary,
+                           const Settings& settings) const {
     if (kLog && index >= 0 && settings.has_trials(call_.classes)) {
       index = first_kept(call_.weights_of<T>(distribution), trials_.data() + sharer * kTrials,
                          floor_, index);

@@ -22,8 +22,8 @@ template <class Scale>
 JAXFIX_INLINE float earliest_log2_time(const Race<Scale>& race, typename Scale::Real x,
                                        uint32_t high) {
   const float log2_u = rough_log2(static_cast<float>(static_cast<int32_t>(high >> 1))) - 31;
-  const float log2_weight = Scale::kLog ? static_cast<float>(race.depth(x)) * float{kLog2E}
-                                        : rough_log2(x);
+  const float log2_weight =
+      Scale::kLog ? static_cast<float>(race.depth(x)) * float{kLog2E} : rough_log2(x);
   return log2_u - log2_weight - 0.1f;
 }
 

@@ -123,7 +123,8 @@ void shuffle_partially(const UniformCall& call, const Stream& stream, Index* out
       continue;
     }
     uint64_t slot = slot_of(target, slots);
-    while (moved[slot].first != 0 && moved[slot].first != target) slot = slot + 1 < slots ? slot + 1 : 0;
+    while (moved[slot].first != 0 && moved[slot].first != target)
+      slot = slot + 1 < slots ? slot + 1 : 0;
     if (moved[slot].first == 0) moved[slot] = {target, target};
     std::swap(out[step], moved[slot].second);
   }

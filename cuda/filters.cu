@@ -1,5 +1,7 @@
-// Gives each row of logits its floor, and a long row the tile records of what is left.
+// Gives each row of logits its floor, and a long row the tile records of what is left. A lone draw
+// follows in the same kernel, which saves a launch.
 #include "cuda/floor_search.cuh"
+#include "cuda/lone_draw.cuh"
 #include "cuda/trials.cuh"
 
 namespace jaxfix {
@@ -105,51 +107,64 @@ __device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
   }
 }
 
+// The whole cluster calls this. The floor that it returns holds in the `chosen` block, which then
+// also sees the filtered records.
 template <class T>
-__global__ void __launch_bounds__(kMaxThreads, 2)
-    find_floors(const __grid_constant__ SampleJob job, bool weighed) {
+__device__ __forceinline__ Wide<T> filter_row(const SampleJob& job, int64_t distribution,
+                                              const Settings& settings, bool chosen) {
   using Scale = LogitScale<Wide<T>>;
   const SampleCall& call = job.call;
-  const int64_t distribution = cluster_id();
-  const Settings settings(call, distribution);
-  // Clusters share multiprocessors rank by rank, so the block that may be left alone varies.
-  const bool chosen = block_in_cluster() == ((distribution * 0x9e3779b9 >> 16) & (cluster_blocks() - 1));
-  const bool leads = chosen && threadIdx.x == 0;
-  const int kept =
-      weighed && settings.has_trials(call.classes) ? kept_trial<T>(job, distribution, settings) : -1;
-  if (leads && !job.layout.short_row) job.filter(distribution).settled = kept >= 0;
-  if (kept >= 0) {
-    if (leads) call.out.store(distribution, kept), call.faults[distribution] = Fault::kNone;
-    return;
-  }
-
   const T* logits = call.weights_of<T>(distribution);
   TileRecord* records = job.layout.short_row ? nullptr : job.records(distribution);
   Survey<T> survey(logits, call.classes, records);
   const Wide<T> top = Scale::value(survey.top_rank());
   if (settings.fault<Scale>(survey.top_rank()) != Fault::kNone || settings.greedy()) {
-    if (leads) job.filter(distribution).floor = Scale::kAbsent;
-    return;
+    return Scale::kAbsent;
   }
   const bool has_top_k = settings.has_top_k(call.classes);
   const Wide<T> bound = has_top_k ? survey.bound_for(settings.top_k) : -kLargest<Wide<T>>;
 
   __shared__ uint32_t list[kFewTiles];
-  const uint32_t reaching = has_top_k && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
+  const uint32_t reaching =
+      has_top_k && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
   const bool alone = reaching <= kFewTiles;
-  if (alone && !chosen) return;
+  if (alone && !chosen) return Scale::kAbsent;
   __syncthreads();
   Cluster team(alone);
   const uint32_t all = job.layout.tiles, share = (all + team.blocks() - 1) / team.blocks();
   const uint32_t first = min(all, team.block() * share);
-  const BlockTiles<T> tiles{logits, static_cast<uint32_t>(call.classes), alone ? list : nullptr, first,
-                            alone ? reaching : min(share, all - first)};
+  const BlockTiles<T> tiles{logits, static_cast<uint32_t>(call.classes), alone ? list : nullptr,
+                            first, alone ? reaching : min(share, all - first)};
   tiles.prefetch_start();
 
   FloorSearch<T> search(team, tiles, settings, top, bound);
   const Wide<T> floor = search.find();
-  if (leads) job.filter(distribution).floor = floor;
   if (records) filter_records(team, tiles, search, floor, settings.temperature, records);
+  team.sync();
+  return floor;
+}
+
+template <class T>
+__global__ void __launch_bounds__(kMaxThreads, 2)
+    filter_rows(const __grid_constant__ SampleJob job, bool weighed) {
+  const SampleCall& call = job.call;
+  const int64_t distribution = cluster_id();
+  const Settings settings(call, distribution);
+  // Clusters share multiprocessors rank by rank, so the block that may be left alone varies.
+  const bool chosen =
+      block_in_cluster() == ((distribution * 0x9e3779b9 >> 16) & (cluster_blocks() - 1));
+  const bool leads = chosen && threadIdx.x == 0;
+  const int kept = weighed && settings.has_trials(call.classes)
+                       ? kept_trial<T>(job, distribution, settings)
+                       : -1;
+  if (kept >= 0) {
+    if (leads) call.out.store(distribution, kept), call.faults[distribution] = Fault::kNone;
+    return;
+  }
+  const Wide<T> floor = filter_row<T>(job, distribution, settings, chosen);
+  if (leads) job.filter(distribution).floor = floor;
+  if (chosen && job.is_lone())
+    draw_alone<T, true, kSelfScannedTiles / kMaxThreads>(job, distribution, 0, settings, floor);
 }
 
 template <class T>
@@ -157,20 +172,20 @@ void launch_filters(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
   const int64_t tiles = job.layout.tiles, rows = call.distributions;
   // Trials can spare a row its floor, unless that is needed anyway or would serve many keys.
-  const bool weighed = call.filters & kHasTopP && !(call.filters & kHasTopK) && !job.layout.short_row &&
-                       call.sharers == 1 && !call.logprobs && call.classes <= kUnshiftedClasses;
+  const bool weighed =
+      (call.filters & (kHasTopP | kHasTopK)) == kHasTopP && job.is_lone() && !call.logprobs;
   if (weighed) {
     const TilePass pass(rows, tiles, 4);
     launch(context, weigh_trials<T>, pass.grid(rows), job, pass);
   }
   // The largest clusters that let every row start at once.
-  int warps = std::min<int64_t>(tiles, kMaxThreads / kWarp);
-  if (const char* e = getenv("TUNE_WARPS")) warps = atoi(e);  // TUNE
-  int most_blocks = max_team_blocks(find_floors<T>), sms = multiprocessors();
+  const int warps = job.layout.short_row ? tiles : kMaxThreads / kWarp;
+  const int most_blocks = max_team_blocks(filter_rows<T>), sms = multiprocessors();
+  // A cluster is dearer to launch, and with top-k in every row it seldom has work.
+  const int room = call.filters & kAlwaysTopK ? sms / 4 : sms;
   int blocks = 1;
-  if (getenv("TUNE_SOLO")) most_blocks = 1;  // TUNE
-  while (blocks < most_blocks && tiles > blocks * warps && 2 * blocks * rows <= sms) blocks *= 2;
-  launch(context, find_floors<T>,
+  while (blocks < most_blocks && tiles > blocks * warps && 2 * blocks * rows <= room) blocks *= 2;
+  launch(context, filter_rows<T>,
          {rows * blocks, warps * kWarp, SearchMemory<Wide<T>>::bytes(warps), blocks}, job, weighed);
 }
 

@@ -56,7 +56,8 @@ struct BlockTiles {
   __device__ void prefetch_start() const {
     constexpr uint32_t kLine = 128 / sizeof(T), kMost = (128 << 10) / sizeof(T);
 #pragma unroll 1
-    for (uint32_t at = threadIdx.x * kLine; at < min(count * kTile, kMost); at += blockDim.x * kLine) {
+    for (uint32_t at = threadIdx.x * kLine; at < min(count * kTile, kMost);
+         at += blockDim.x * kLine) {
       const uint32_t index = (*this)[at / kTile] * kTile + at % kTile;
       if (index < classes) prefetch(logits + index);
     }
@@ -86,18 +87,15 @@ class FloorSearch {
 
  public:
   // `bound` is finite, and no higher than top-k's floor.
-  __device__ FloorSearch(Cluster& team, const BlockTiles<T>& tiles, const Settings& settings, Real top,
-                         Real bound)
-      : team_(team),
-        tiles_(tiles),
-        settings_(settings),
-        top_(top),
-        floor_(bound) {}
+  __device__ FloorSearch(Cluster& team, const BlockTiles<T>& tiles, const Settings& settings,
+                         Real top, Real bound)
+      : team_(team), tiles_(tiles), settings_(settings), top_(top), floor_(bound) {}
 
   __device__ __forceinline__ Real find() {
     // One copy of the code serves both filters, so the second finds it in the instruction cache.
 #pragma unroll 1
-    for (int filter = !settings_.has_top_k(tiles_.classes); filter <= settings_.has_top_p(); ++filter) {
+    for (int filter = !settings_.has_top_k(tiles_.classes); filter <= settings_.has_top_p();
+         ++filter) {
       if (floor_ == top_) break;
       by_mass_ = filter == 1;
       const auto coarse_total = [&](const auto& coarse) {
@@ -110,7 +108,8 @@ class FloorSearch {
       const auto measure = [&](Real x) { return by_mass_ ? mass(x) : 1; };
       uint64_t budget = 0;  // What the logits above the window leave of it; 0 until known.
       if (!list_is_whole_ && !narrow(measure, budget)) continue;
-      if (list_is_whole_ && listed_ <= blockDim.x / kSharing && tiles_.classes <= kUnshiftedClasses) {
+      if (list_is_whole_ && listed_ <= blockDim.x / kSharing &&
+          tiles_.classes <= kUnshiftedClasses) {
         apply_both_to_short_list();
         break;
       }
@@ -125,7 +124,8 @@ class FloorSearch {
   template <class Visit>
   __device__ void for_each_listed(Visit visit) const {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < listed_; i += blockDim.x) visit(memory_.classes[i], memory_.values[i]);
+    for (int i = threadIdx.x; i < listed_; i += blockDim.x)
+      visit(memory_.classes[i], memory_.values[i]);
   }
 
  private:
@@ -178,7 +178,8 @@ class FloorSearch {
   template <class Measure>
   __device__ __forceinline__ bool narrow(Measure measure, uint64_t& budget) {
     Real low = floor_, high = top_;
-    const Real reach = by_mass_ ? settings_.top_p_reach(top_, tiles_.classes) : top_ - kUsualLogitSpan;
+    const Real reach =
+        by_mass_ ? settings_.top_p_reach(top_, tiles_.classes) : top_ - kUsualLogitSpan;
     Bins<Real> bins(max(reach, low), high, Histogram::size());
     // While top-k's first window is open, a lone block lists all of it from the boundary's bin up.
     bool whole = !by_mass_ && team_.blocks() == 1 && 2 * settings_.top_k <= Histogram::size();
@@ -196,8 +197,7 @@ class FloorSearch {
       const auto in_window = [&](Real x) {
         return x <= high && (!binned || (whole ? bins(x) <= bin : bins(x) == bin));
       };
-      // Without bins to tell ties from near misses, a long list is slower than a histogram.
-      if (gather(low, in_window) && (binned || listed_ <= blockDim.x / 2)) break;
+      if (gather(low, in_window)) break;
       if (!binned) {
         binned = true;
         continue;
@@ -217,7 +217,37 @@ class FloorSearch {
     }
     list_is_whole_ = whole;
     if (whole) budget = 0;
+    if (!binned && listed_ > blockDim.x / kSharing) shorten_list(bins);
     return true;
+  }
+
+  // Drops from a whole list the bins past that of top-k's boundary.
+  __device__ __forceinline__ void shorten_list(const Bins<Real>& bins) {
+    constexpr int kHeld = Histogram::kBinsPerWarp / kWarp;
+    const Histogram histogram(memory_.amounts);
+    Real values[kHeld];
+    uint32_t classes[kHeld];
+    int places[kHeld];
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      const int at = threadIdx.x + i * blockDim.x;
+      places[i] = INT_MAX;
+      if (at >= listed_) continue;
+      values[i] = memory_.values[at], classes[i] = memory_.classes[at];
+      histogram.add(places[i] = bins(values[i]), 1);
+    }
+    uint64_t k = settings_.top_k;
+    const int last = histogram.find(team_, k, [](uint64_t) { return 0; });
+    uint32_t kept = 0;
+#pragma unroll
+    for (const int place : places) kept += place <= last;
+    auto [at, total] = block_.scan(kept);
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (places[i] <= last) memory_.values[at] = values[i], memory_.classes[at++] = classes[i];
+    }
+    listed_ = total;
+    __syncthreads();
   }
 
   // To the least listed value whose strictly larger ones amount to less than `budget`. A warp

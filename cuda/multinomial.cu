@@ -1,10 +1,9 @@
 // Draws with replacement, by one of three routes that all follow core/masses.h.
 //
 //   Short rows:            one kernel, with the running sums in shared memory.
-//   Long rows, few draws:  summarise the tiles; then a warp for each draw reads one tile again.
+//   Long rows, few draws:  summarise the tiles; then a warp or a block reads a draw's tile again.
 //   Long rows, many draws: summarise; write every class's end and a guide; a thread for each draw.
-#include "cuda/multinomial.cuh"
-#include "cuda/records.cuh"
+#include "cuda/lone_draw.cuh"
 #include "cuda/tiles.cuh"
 
 namespace jaxfix {
@@ -55,19 +54,6 @@ __device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64
   return run;
 }
 
-// Stores a draw from a long row, or in its place a trial that the filters keep.
-template <class T>
-__device__ __forceinline__ void store_unless_tried(const SampleJob& job, int64_t distribution,
-                                                   int64_t row, int64_t draw, int64_t index,
-                                                   const RowSummary& summary,
-                                                   const Settings& settings) {
-  if (JAXFIX_RARELY(settings.has_trials(job.call.classes) && job.is_filtered() && index >= 0)) {
-    index = first_kept(job.call.weights_of<T>(distribution), job.trials(row),
-                       job.filter(distribution).floor, index);
-  }
-  store_draw<T>(job.call, distribution, row, draw, index, summary, settings);
-}
-
 // Lanes write 16 consecutive sums each; the padding keeps them on different banks.
 constexpr int kPaddedSums = kThreads * (kRun + 1);
 __device__ int padded(int i) { return i + i / kRun; }
@@ -84,7 +70,8 @@ __global__ void __launch_bounds__(kThreads)
   const SampleCall& call = job.call;
   const int lanes = 1 << lane_bits, width = min(lanes, kWarp);
   const int64_t first = int64_t{blockIdx.x / slices} << (8 - lane_bits);
-  const int held = static_cast<int>(min<int64_t>(kThreads >> lane_bits, call.distributions - first));
+  const int held =
+      static_cast<int>(min<int64_t>(kThreads >> lane_bits, call.distributions - first));
 
   const int64_t own = first + min<int>(threadIdx.x >> lane_bits, held - 1);
   const float temperature = Settings(call, own).temperature;
@@ -132,8 +119,8 @@ __global__ void __launch_bounds__(kThreads)
       int begin = start;
       double factor = 1;
       if (lanes > kWarp) {
-        const int tile = partition_point(first_tile, last_tile,
-                                         [&](int t) { return tiles[t].mass <= offset; });
+        const int tile =
+            partition_point(first_tile, last_tile, [&](int t) { return tiles[t].mass <= offset; });
         if (tile > first_tile) offset -= tiles[tile - 1].mass;
         begin = tile * kTile;
         factor = factors[tile];
@@ -144,32 +131,6 @@ __global__ void __launch_bounds__(kThreads)
       index = begin - start;
     }
     store_draw<T>(call, distribution, lookup.row, lookup.draw, index, row, settings);
-  }
-}
-
-// Up to here each block scans the row's records itself, which saves a launch.
-constexpr int kSelfScannedTiles = 1024;
-static_assert(kSelfScannedTiles * kTile <= kUnshiftedClasses);
-
-// One draw from each row is what decoding waits for, so it has a route of its own.
-bool is_lone_draw(const SampleJob& job) {
-  return job.call.sharers * job.call.draws == 1 && !job.layout.tabled &&
-         job.layout.tiles <= kSelfScannedTiles;
-}
-
-__device__ uint64_t& lone_word(const SampleJob& job, int64_t row, Purpose purpose, int draw) {
-  return purpose == Purpose::kTrial ? job.filter(row).trial_words[draw]
-                                    : *job.at<uint64_t>(row, job.layout.word);
-}
-
-// A thread for each row.
-__device__ __noinline__ void write_lone_words(const SampleJob& job, int64_t row) {
-  const Stream stream = job.call.keys.stream(row);
-  lone_word(job, row, Purpose::kDraw, 0) = word64(stream, Purpose::kDraw, 0);
-  if (!(job.call.filters & kHasTopP)) return;
-#pragma unroll
-  for (int i = 0; i < kTrials; ++i) {
-    lone_word(job, row, Purpose::kTrial, i) = word64(stream, Purpose::kTrial, i);
   }
 }
 
@@ -192,58 +153,16 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) < 8 ? kResidentThreads * 3
   });
 }
 
-// A block for each draw or trial, with a thread for each record and then for each two classes.
+// A block for each draw or trial. A filtered row's draw is made by the kernel that filters it.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kSelfScannedTiles)
-    draw_alone(const __grid_constant__ SampleJob job) {
-  using Scale = ScaleFor<T, kLog>;
-  const SampleCall& call = job.call;
+    draw_unfiltered(const __grid_constant__ SampleJob job) {
   const bool trying = kLog && job.purpose == Purpose::kTrial;
   const int64_t row = trying ? blockIdx.x / kTrials : blockIdx.x;
-  const int draw = trying ? blockIdx.x % kTrials : 0;
-  Team<> team;
-  HeldRecords<Scale, 1> held(team, job.records(row), job.layout.tiles);
-  const uint64_t word = lone_word(job, row, job.purpose, draw);
-  const Settings settings(call, row);
-  const T* values = call.weights_of<T>(row);
-  Wide<T> floor = Scale::kAbsent;
-  if (kLog && JAXFIX_RARELY(call.filters)) {
-    if (trying ? !settings.has_trials(call.classes) : job.filter(row).settled) return;
-    if (!trying) floor = job.filter(row).floor;
-  }
-  held.scan(team, settings, false);
-  if (trying && draw == 0 && threadIdx.x == 0) job.begin_weighing(row, held.row);
-
-  struct Found {
-    int64_t first;
-    uint64_t offset;
-    uint64_t top_rank;
-    double factor;
-  };
-  __shared__ Found found;
-  const bool valid = held.row.fault == Fault::kNone;
-  const uint64_t offset = multiply_high(settings.word(word), held.row.total) - (held.ends[0] - held.tiles[0].mass);
-  const uint64_t top_rank = held.tiles[0].top_rank;
-  const double factor = RowScale<Scale>(held.row, settings.temperature).factor(top_rank);
-  if (valid && offset < held.tiles[0].mass) found = {held.first * kTile, offset, top_rank, factor};
-  team.sync();
-
-  int64_t drawn = -1;
-  if (valid) {
-    const Found tile = found;
-    const int64_t first = tile.first + 2 * threadIdx.x, end = min(call.classes, tile.first + kTile);
-    const Wide<T> pair[2] = {first < end ? widen(values[first]) : Scale::kAbsent,
-                             first + 1 < end ? widen(values[first + 1]) : Scale::kAbsent};
-    const Scale scale(Scale::value(tile.top_rank), settings.temperature);
-    const auto mass = [&](int i) { return to_mass(scale.relative(above_floor<Scale>(pair[i], floor))); };
-    const uint64_t start = team.scan(mass(0) + mass(1)).before;
-    const auto passed = [&](uint64_t sum) { return ends_by(sum, tile.factor, tile.offset); };
-    if (!passed(start) || passed(start + mass(0) + mass(1))) return;
-    drawn = first + passed(start + mass(0));
-  } else if (threadIdx.x > 0) {
-    return;
-  }
-  store_unless_tried<T>(job, row, row, draw, drawn, held.row, settings);
+  const Settings settings(job.call, row);
+  if (trying && !settings.has_trials(job.call.classes)) return;
+  draw_alone<T, kLog, 1>(job, row, trying ? blockIdx.x % kTrials : 0, settings,
+                         ScaleFor<T, kLog>::kAbsent);
 }
 
 constexpr int kScanThreads = 1024;
@@ -289,13 +208,10 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t distribution = slices == 1 ? blockIdx.x : blockIdx.x / slices;
   const int64_t lookups = call.sharers * call.draws;
   const TileRecord* records = job.records(distribution);
-  if (threadIdx.x < job.layout.tiles) prefetch(records + threadIdx.x);
   const Settings settings(call, distribution);
   const bool trying = kLog && job.purpose == Purpose::kTrial;
   if (trying && !settings.has_trials(call.classes)) return;
-  if (kLog && job.is_filtered() && job.filter(distribution).settled) return;
 
-  // Made first, so that waiting for the key overlaps waiting for the records.
   const int64_t index = int64_t{slice} * block_warps() + warp_id();
   const Lookup lookup(call, distribution, min(index, lookups - 1));
   const uint64_t word = settings.word(lookup.word(job));
@@ -366,12 +282,42 @@ __global__ void __launch_bounds__(kThreads)
   });
 }
 
-__global__ void write_guide(const __grid_constant__ SampleJob job, int64_t entries) {
-  for_each_item(job.call.distributions, entries, [&](int64_t distribution, int64_t bucket) {
-    if (job.summary(distribution).fault != Fault::kNone) return;
-    const GuideTable table = job.table(distribution);
-    GuideTable::set_edge(job.at<GuideTable::Bucket>(distribution, job.layout.guide), job.layout.guide_bits, bucket, table.find_unguided(table.bucket_start(bucket)));
-  });
+constexpr int kGuideClasses = 4 * kThreads;  // For a block.
+
+__global__ void __launch_bounds__(kThreads)
+    write_guide(const __grid_constant__ SampleJob job, uint32_t row_blocks) {
+  // A thread sets a few edges itself, and leaves a class with more to the whole block.
+  constexpr uint32_t kFewEdges = 16;
+  __shared__ uint32_t heavy[kGuideClasses];
+  __shared__ int heavy_count;
+  const int64_t distribution = blockIdx.x / row_blocks;
+  if (job.summary(distribution).fault != Fault::kNone) return;
+  const GuideTable table = job.table(distribution);
+  if (threadIdx.x == 0) heavy_count = 0;
+  const uint32_t first = blockIdx.x % row_blocks * kGuideClasses + threadIdx.x;
+  GuideTable::Edges own[kGuideClasses / kThreads] = {};
+#pragma unroll
+  for (int i = 0; i < kGuideClasses / kThreads; ++i) {
+    if (first + i * kThreads < job.call.classes) own[i] = table.edges_under(first + i * kThreads);
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kGuideClasses / kThreads; ++i) {
+    const uint32_t index = first + i * kThreads;
+    if (own[i].end - own[i].begin > kFewEdges) {
+      heavy[atomicAdd(&heavy_count, 1)] = index;
+      continue;
+    }
+#pragma unroll 1
+    for (uint32_t edge = own[i].begin; edge < own[i].end; ++edge) table.set_edge(edge, index);
+  }
+  __syncthreads();
+  for (int i = 0; i < heavy_count; ++i) {
+    const GuideTable::Edges edges = table.edges_under(heavy[i]);
+    for (uint32_t edge = edges.begin + threadIdx.x; edge < edges.end; edge += kThreads) {
+      table.set_edge(edge, heavy[i]);
+    }
+  }
 }
 
 // Enough to spread the cost of seeding a row's stream.
@@ -426,7 +372,8 @@ void draw_short(const Context& context, const SampleJob& job) {
   const int64_t groups = ceil_div(call.distributions, held);
   const int slices = std::min(ceil_div(held * call.sharers * call.draws, kThreads),
                               ceil_div(16 * multiprocessors(), groups));
-  launch(context, draw_from_short_rows<T, kLog>, {groups * slices, kThreads}, job, lane_bits, slices);
+  launch(context, draw_from_short_rows<T, kLog>, {groups * slices, kThreads}, job, lane_bits,
+         slices);
 }
 
 template <class T, bool kLog>
@@ -445,8 +392,9 @@ void draw_few(const Context& context, const SampleJob& job) {
   const int warps = std::max(scanning_warps, std::min<int64_t>(lookups, self_scanned ? kWarps : 2));
   const int64_t slices = ceil_div(lookups, warps);
   const int64_t shared = self_scanned ? tiles * sizeof(TileRecord) : 0;
-  launch(context, draw_from_tiles<T, kLog>, {job.call.distributions * slices, warps * kWarp, shared},
-         job, static_cast<uint32_t>(slices));
+  launch(context, draw_from_tiles<T, kLog>,
+         {job.call.distributions * slices, warps * kWarp, shared}, job,
+         static_cast<uint32_t>(slices));
 }
 
 template <class T, bool kLog>
@@ -455,12 +403,12 @@ void draw_many(const Context& context, const SampleJob& job, const TilePass& pas
   scan<T, kLog>(context, job);
   launch(context, write_ends<T, kLog>, pass.grid(call.distributions), job, pass);
   if (call.method == Method::kResidual) take_whole_copies(context, job);
-  const int64_t entries = (int64_t{1} << job.layout.guide_bits) + 1;
-  launch(context, write_guide, item_grid(call.distributions, entries), job, entries);
+  const uint32_t row_blocks = ceil_div(call.classes, kGuideClasses);
+  launch(context, write_guide, {call.distributions * row_blocks, kThreads}, job, row_blocks);
   if (uses_spacings(call.method)) return draw_sorted(context, job);
   const int64_t row_threads = ceil_div(call.draws, kDrawsPerThread);
-  launch(context, draw_from_table<T>, item_grid(call.distributions * call.sharers, row_threads), job,
-         row_threads);
+  launch(context, draw_from_table<T>, item_grid(call.distributions * call.sharers, row_threads),
+         job, row_threads);
 }
 
 // The same job, drawing each row's trials into its workspace.
@@ -480,16 +428,19 @@ void draw(const Context& context, const SampleJob& job) {
     if (call.filters) apply_filters(context, job);
     return draw_short<T, kLog>(context, job);
   }
-  const bool lone = is_lone_draw(job);
-  const TilePass pass(call.distributions, job.layout.tiles, sizeof(T) == 2 ? 4 : 2, lone ? ceil_div(call.distributions, kThreads) : 0);
+  const bool lone = job.is_lone();
+  const TilePass pass(call.distributions, job.layout.tiles, sizeof(T) == 2 ? 4 : 2,
+                      lone ? ceil_div(call.distributions, kThreads) : 0);
   launch(context, summarize_tiles<T, kLog>, pass.grid(call.distributions), job, pass);
   const auto draw_some = [&](const SampleJob& part) {
     if (!lone) return draw_few<T, kLog>(context, part);
     const int threads = std::max<int>(round_up(job.layout.tiles, kWarp), kTile / 2);
-    launch(context, draw_alone<T, kLog>, {call.distributions * part.call.draws, threads}, part);
+    launch(context, draw_unfiltered<T, kLog>, {call.distributions * part.call.draws, threads},
+           part);
   };
-  if (call.filters & kHasTopP) draw_some(trials_of(job));
+  if (may_have_trials(call.filters)) draw_some(trials_of(job));
   if (call.filters) apply_filters(context, job);
+  if (call.filters && lone) return;
   job.layout.tabled ? draw_many<T, kLog>(context, job, pass) : draw_some(job);
 }
 
@@ -497,7 +448,8 @@ void draw(const Context& context, const SampleJob& job) {
 
 void multinomial(const Context& context, const SampleCall& call) {
   // A shard has at most the lookups that the workspace was sized for, and so needs no more room.
-  const SampleJob job{{call.classes, call.sharers * call.draws, call.method, call.filters != 0}, call};
+  const SampleJob job{{call.classes, call.sharers * call.draws, call.method, call.filters != 0},
+                      call};
   require_room(call.workspace, job.layout);
   dispatch_weighted(call, [&](auto element, auto log) {
     draw<decltype(element), decltype(log)::value>(context, job);

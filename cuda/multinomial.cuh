@@ -6,10 +6,20 @@
 
 namespace jaxfix {
 
+// Up to here each block scans the row's records itself, which saves a launch.
+inline constexpr int kSelfScannedTiles = 1024;
+static_assert(kSelfScannedTiles * kTile <= kUnshiftedClasses);
+
 struct SampleJob {
   SampleLayout layout;
   SampleCall call;
   Purpose purpose = Purpose::kDraw;
+
+  // One draw from each long row: see lone_draw.cuh.
+  JAXFIX_INLINE bool is_lone() const {
+    return call.sharers * call.draws == 1 && !layout.short_row && !layout.tabled &&
+           layout.tiles <= kSelfScannedTiles;
+  }
 
   // Trials are drawn before the filters run.
   __device__ bool is_filtered() const { return call.filters && purpose == Purpose::kDraw; }
@@ -50,7 +60,21 @@ struct SampleJob {
   }
 };
 
-// filters.cu: writes each distribution's floor and, for long rows, filters its tile records.
+// Stores a draw from a long row, or in its place a trial that the filters keep.
+template <class T>
+__device__ __forceinline__ void store_unless_tried(const SampleJob& job, int64_t distribution,
+                                                   int64_t row, int64_t draw, int64_t index,
+                                                   const RowSummary& summary,
+                                                   const Settings& settings) {
+  if (JAXFIX_RARELY(settings.has_trials(job.call.classes) && job.is_filtered() && index >= 0)) {
+    index = first_kept(job.call.weights_of<T>(distribution), job.trials(row),
+                       job.filter(distribution).floor, index);
+  }
+  store_draw<T>(job.call, distribution, row, draw, index, summary, settings);
+}
+
+// filters.cu: writes each distribution's floor, filters a long row's records, and makes a lone
+// draw.
 void apply_filters(const Context& context, const SampleJob& job);
 
 // resample.cu: from the class ends on, for the methods that use spacings.

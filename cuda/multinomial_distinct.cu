@@ -115,7 +115,8 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(const __grid_constan
   field.indices = shared.at<uint32_t>(0, layout.indices);
   __shared__ uint32_t listed;
   if (threadIdx.x == 0) listed = 0;
-  for (int i = threadIdx.x; i < layout.cleared / 16; i += blockDim.x) shared.at<uint4>(0, 0)[i] = {};
+  for (int i = threadIdx.x; i < layout.cleared / 16; i += blockDim.x)
+    shared.at<uint4>(0, 0)[i] = {};
   Team<> team;
   const uint64_t top_rank = team.maximum(run.top_rank());
   if (fault_of<Scale>(top_rank) != Fault::kNone) {
@@ -156,7 +157,8 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(const __grid_constan
     field.place(own[turn].score, own[turn].index);
   }
   team.sync();
-  for (uint32_t i = threadIdx.x; i < candidates; i += blockDim.x) field.write_if_drawn(call, row, i);
+  for (uint32_t i = threadIdx.x; i < candidates; i += blockDim.x)
+    field.write_if_drawn(call, row, i);
   finish_row<T, kLog>(team, call, row, top_rank, candidates);
 }
 
@@ -164,14 +166,16 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(const __grid_constan
 template <class Body>
 __device__ __forceinline__ void for_each_run(const RaceCall& call, int slices, Body body) {
   const uint32_t runs = static_cast<uint32_t>(ceil_div(call.classes, kRun));
-  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < runs; i += slices * kThreads) {
+  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < runs;
+       i += slices * kThreads) {
     body(i);
   }
 }
 
 __device__ void raise_top(Team<>& team, RaceHeader& header, uint64_t top_rank) {
   top_rank = team.maximum(top_rank);
-  if (threadIdx.x == 0) atomicMax(reinterpret_cast<unsigned long long*>(&header.top_rank), top_rank);
+  if (threadIdx.x == 0)
+    atomicMax(reinterpret_cast<unsigned long long*>(&header.top_rank), top_rank);
 }
 
 // Logits need their top before they can be estimated; weights do not.
@@ -182,7 +186,8 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t row = blockIdx.x / slices;
   Bits<Wide<T>> top = 0;
   for_each_run(call, slices, [&](uint32_t i) {
-    top = max(top, Run<T, true>::consecutive(call.weights_of<T>(row), call.classes, i * kRun).top_rank());
+    top = max(
+        top, Run<T, true>::consecutive(call.weights_of<T>(row), call.classes, i * kRun).top_rank());
   });
   Team<> team;
   raise_top(team, job.header(row), top);
@@ -266,7 +271,8 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t row = blockIdx.x / slices;
   const Field field = job.field<Octaves<T, kLog>>(row);
   const uint32_t placed = field.placed();
-  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < placed; i += slices * kThreads) {
+  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < placed;
+       i += slices * kThreads) {
     field.write_if_drawn(job.call, row, i);
   }
   if (blockIdx.x % slices > 0) return;

@@ -22,7 +22,8 @@ struct PartitionLevel {
   int chunks;    // In a segment.
   int parts;     // In a chunk.
   uint32_t n;
-  // Each holds uint32 from the start of a row's share. At level 0, `values` and `starts` are unused.
+  // Each holds uint32 from the start of a row's share. At level 0, `values` and `starts` are
+  // unused.
   Workspace values, starts, counts, part_starts, totals, next_values, next_starts;
   Keys keys;
 
@@ -58,11 +59,15 @@ struct Chunk {
 
   // How many of this thread's digits in that tile lie within the chunk. May be negative or over 16.
   __device__ int held(uint32_t tile) const {
-    return (static_cast<int>(min<uint32_t>(end - tile, kPartitionTile) - (first_position(tile) - tile)) + kWarp - 1) >> 5;
+    return (static_cast<int>(min<uint32_t>(end - tile, kPartitionTile) -
+                             (first_position(tile) - tile)) +
+            kWarp - 1) >>
+           5;
   }
 
   __device__ Words<uint32_t> digits(const PartitionLevel& level, uint32_t tile) const {
-    return stream.block(Purpose::kDigit, tile / kDigitsPerBlock + threadIdx.x, segment, level.level);
+    return stream.block(Purpose::kDigit, tile / kDigitsPerBlock + threadIdx.x, segment,
+                        level.level);
   }
 
   // How many of this digit the chunk has before a part other than its first.
@@ -88,13 +93,15 @@ static __global__ void __launch_bounds__(kPartitionThreads)
     const Words<uint32_t> words = chunk.digits(level, tile);
     if (part > 0 && part < level.parts) {
       __syncthreads();
-      if (threadIdx.x < level.digits()) chunk.part_start(level, part, threadIdx.x) = counts[threadIdx.x];
+      if (threadIdx.x < level.digits())
+        chunk.part_start(level, part, threadIdx.x) = counts[threadIdx.x];
       __syncthreads();
     }
     const int held = chunk.held(tile);
     if (held >= kDigitsPerBlock) {  // Spares a branch for each.
 #pragma unroll
-      for (int j = 0; j < kDigitsPerBlock; ++j) atomicAdd(counts + digit_at(words, j, level.bits), 1);
+      for (int j = 0; j < kDigitsPerBlock; ++j)
+        atomicAdd(counts + digit_at(words, j, level.bits), 1);
     } else {
 #pragma unroll
       for (int j = 0; j < kDigitsPerBlock; ++j) {
@@ -117,7 +124,8 @@ static __global__ void scan_digits(const __grid_constant__ PartitionLevel level,
   for (int first = lane_id(); first - lane_id() < level.chunks; first += kAtOnce * kWarp) {
     uint32_t loaded[kAtOnce];
 #pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) loaded[i] = first + i * kWarp < level.chunks ? counts[first + i * kWarp] : 0;
+    for (int i = 0; i < kAtOnce; ++i)
+      loaded[i] = first + i * kWarp < level.chunks ? counts[first + i * kWarp] : 0;
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       if (first - lane_id() + i * kWarp >= level.chunks) break;
@@ -153,7 +161,8 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   const uint32_t column = chunk.segment << level.bits | own_digit;
   const uint32_t total = has_digit ? level.totals.at<uint32_t>(chunk.row, 0)[column] : 0;
   const uint32_t earlier_chunks = has_digit ? chunk.count(level, own_digit) : 0;
-  const uint32_t earlier_parts = has_digit && part > 0 ? chunk.part_start(level, part, own_digit) : 0;
+  const uint32_t earlier_parts =
+      has_digit && part > 0 ? chunk.part_start(level, part, own_digit) : 0;
   const uint32_t start = chunk.start + team.scan(total).before;
   if (has_digit && chunk.index == 0 && part == 0) {
     uint32_t* next_starts = level.next_starts.at<uint32_t>(chunk.row, 0);
@@ -174,7 +183,8 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
 #pragma unroll
       for (int j = 0; j < kDigitsPerBlock; ++j) {
         const uint32_t at = first + j * kWarp;
-        if (j < held) __pipeline_memcpy_async(incoming + (at - tile), values + at, sizeof(uint32_t));
+        if (j < held)
+          __pipeline_memcpy_async(incoming + (at - tile), values + at, sizeof(uint32_t));
       }
       __pipeline_commit();
     }
@@ -213,7 +223,8 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
       const uint32_t digit = digit_at(words, j, level.bits);
-      if (j < held) staged[counts[digit] + ranks[j]] = (first - tile + j * kWarp) << kMaxDigitBits | digit;
+      if (j < held)
+        staged[counts[digit] + ranks[j]] = (first - tile + j * kWarp) << kMaxDigitBits | digit;
     }
     if constexpr (kReads) __pipeline_wait_prior(0);
     __syncthreads();
@@ -229,9 +240,10 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
 inline void partition(const Context& context, const PartitionLevel& level, int64_t rows) {
   const int64_t chunks = rows * level.segments * level.chunks;
   launch(context, count_digits, {chunks, kPartitionThreads}, level);
-  launch(context, scan_digits, item_grid(rows, int64_t{kWarp} * level.segments << level.bits), level,
-         rows);
-  launch(context, level.level > 0 ? move_values<true> : move_values<false>, {chunks * level.parts, kPartitionThreads}, level);
+  launch(context, scan_digits, item_grid(rows, int64_t{kWarp} * level.segments << level.bits),
+         level, rows);
+  launch(context, level.level > 0 ? move_values<true> : move_values<false>,
+         {chunks * level.parts, kPartitionThreads}, level);
 }
 
 }  // namespace jaxfix

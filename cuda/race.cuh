@@ -44,7 +44,8 @@ class Estimates {
   __device__ __forceinline__ void add_to(uint32_t* histogram) const {
 #pragma unroll
     for (const float octave : octave_) {
-      const float rounded = fminf(abs(octave), Octaves<T, kLog>::kCount) + (kError - 0.5f) + 0x1p23f;
+      const float rounded =
+          fminf(abs(octave), Octaves<T, kLog>::kCount) + (kError - 0.5f) + 0x1p23f;
       atomicAdd(histogram + (to_bits(rounded) - to_bits(0x1p23f)), 1);
     }
   }
@@ -79,7 +80,8 @@ class Estimates {
       log2_weight = static_cast<float>(race.depth(x)) * float{kLog2E};
     } else if constexpr (sizeof(T) == 8) {
       const int exponent = exponent_of(x);
-      log2_weight = exponent + fast_log2(static_cast<float>(PowerOfTwo<double>(-exponent).times(x)));
+      log2_weight =
+          exponent + fast_log2(static_cast<float>(PowerOfTwo<double>(-exponent).times(x)));
     } else {
       log2_weight = __log2f(x);
     }

@@ -1,6 +1,7 @@
 // Permutations: short rows and leaves are shuffled in shared memory, after partitioning if long.
 #include <cmath>
 
+#include "cuda/elementwise.cuh"
 #include "cuda/partition.cuh"
 #include "cuda/swap_lists.cuh"
 
@@ -23,52 +24,65 @@ class BlockShuffle {
   __device__ BlockShuffle(int capacity, const Keys& keys, int64_t first_row, int rows)
       : lists_{dynamic_shared<uint32_t>() + capacity, dynamic_shared<uint32_t>() + 2 * capacity,
                dynamic_shared<uint16_t>()},
-        targets_(lists_.next + capacity),
+        sources_(lists_.next + capacity),
         streams_(reinterpret_cast<Stream*>(lists_.latest + capacity)) {
 #pragma unroll 1
-    for (int row = threadIdx.x; row < rows; row += blockDim.x) streams_[row] = keys.stream(first_row + row);
+    for (int row = threadIdx.x; row < rows; row += blockDim.x)
+      streams_[row] = keys.stream(first_row + row);
 #pragma unroll 1
-    for (int i = threadIdx.x; i < capacity / 2; i += blockDim.x) reinterpret_cast<uint4*>(lists_.heads)[i] = {};
+    for (int i = threadIdx.x; i < capacity / 2; i += blockDim.x)
+      reinterpret_cast<uint4*>(lists_.heads)[i] = {};
     __syncthreads();
   }
 
-  // Adds steps 4 `block` to 4 `block` + 3 of a row.
-  __device__ __forceinline__ void add_steps(uint32_t row, uint32_t leaf, uint32_t block,
-                                            uint32_t size) const {
-    const Stream& stream = streams_[row];
-    const uint32_t base = row * padded(size);
-    const Words<uint32_t> words = stream.block(Purpose::kSwap, block, leaf);
-    uint32_t targets[4], links[4];
+  // Calls emit(row, step, the positions that end up at that step and the next three), for every
+  // fourth step. Steps go in rounds, a block's worth at a time, so that the early ones walk lists
+  // that are still short.
+  template <class Emit>
+  __device__ __forceinline__ void run(uint32_t rows, uint32_t leaf, uint32_t size,
+                                      Emit emit) const {
+    const uint32_t blocks = padded(size) / 4;
+#pragma unroll 1
+    for (uint32_t item = threadIdx.x; item - threadIdx.x < rows * blocks; item += blockDim.x) {
+      const bool active = item < rows * blocks;
+      const uint32_t row = rows == 1 ? 0 : item / blocks, block = item - row * blocks;
+      const uint32_t base = 4 * row * blocks;
+      uint32_t positions[4];
+      if (active) {
+        const Stream& stream = streams_[row];
+        const Words<uint32_t> words = stream.block(Purpose::kSwap, block, leaf);
+        uint32_t links[4];
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      // Steps in the padding swap with themselves.
-      const uint32_t step = 4 * block + i;
-      targets[i] = base + swap_target(stream, leaf, step, max(size, step + 1), words.word[i]);
-    }
+        for (int i = 0; i < 4; ++i) {
+          const uint32_t step = 4 * block + i;  // One in the padding swaps with itself.
+          positions[i] = base + swap_target(stream, leaf, step, max(size, step + 1), words.word[i]);
+        }
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      links[i] = lists_.add(base + 4 * block + i, targets[i], targets[i], true);
+        for (int i = 0; i < 4; ++i)
+          links[i] = lists_.add(4 * item + i, positions[i], positions[i], true);
+        reinterpret_cast<uint2*>(lists_.next)[item] = packed(links);
+      }
+      __syncthreads();
+      if (active) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const int32_t origin =
+              lists_.origin(4 * item + i, positions[i], [](uint32_t) { return true; });
+          positions[i] = (origin < 0 ? positions[i] : origin) - base;
+        }
+        emit(row, 4 * block, positions);
+      }
+      __syncthreads();
     }
-    const auto store = [&](uint16_t* to, const uint32_t(&four)[4]) {
-      reinterpret_cast<uint2*>(to + base)[block] = {four[0] | four[1] << 16, four[2] | four[3] << 16};
-    };
-    store(targets_, targets);
-    store(lists_.next, links);
-  }
-
-  // The position that ends up at `at`, once all steps are added.
-  __device__ __forceinline__ uint32_t source(uint32_t at) const {
-    const uint32_t target = targets_[at];
-    const int32_t origin = lists_.origin(at, target, [](uint32_t) { return true; });
-    return origin < 0 ? target : origin;
   }
 
   // Writes `values`, shuffled. It uses up the lists.
   template <class Index>
-  __device__ __forceinline__ void permute(const uint32_t* values, uint32_t size, Index* out) const {
-#pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) targets_[i] = source(i);
-    __syncthreads();
+  __device__ __forceinline__ void permute(uint32_t leaf, const uint32_t* values, uint32_t size,
+                                          Index* out) const {
+    run(1, leaf, size, [&](uint32_t, uint32_t step, const uint32_t (&four)[4]) {
+      reinterpret_cast<uint2*>(sources_)[step / 4] = packed(four);
+    });
 #pragma unroll 4
     for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) {
       __pipeline_memcpy_async(lists_.heads + i, values + i, sizeof(uint32_t));
@@ -77,39 +91,42 @@ class BlockShuffle {
     __pipeline_wait_prior(0);
     __syncthreads();
 #pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) out[i] = lists_.heads[targets_[i]];
+    for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) out[i] = lists_.heads[sources_[i]];
   }
 
  private:
+  __device__ static uint2 packed(const uint32_t (&four)[4]) {
+    return {four[0] | four[1] << 16, four[2] | four[3] << 16};
+  }
+
   SwapLists<uint16_t> lists_;
-  uint16_t* targets_;
+  uint16_t* sources_;
   Stream* streams_;
 };
 
 template <class Index>
 __global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
     shuffle_short_rows(const __grid_constant__ UniformCall call, int block_rows) {
-  const uint32_t n = call.n, blocks = (n + 3) / 4;
+  const uint32_t n = call.n;
   const int64_t first = int64_t{blockIdx.x} * block_rows;
   const uint32_t rows = min<int64_t>(block_rows, call.rows - first);
-  const BlockShuffle shuffle(block_rows * 4 * blocks, call.keys, first, rows);
-#pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < rows * blocks; i += blockDim.x) {
-    const uint32_t row = block_rows == 1 ? 0 : i / blocks;
-    shuffle.add_steps(row, 0, i - row * blocks, n);
-  }
-  __syncthreads();
+  const BlockShuffle shuffle(block_rows * BlockShuffle::padded(n), call.keys, first, rows);
   Index* out = static_cast<Index*>(call.out.data) + first * n;
-  if (block_rows == 1) {
-#pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < n; i += blockDim.x) out[i] = shuffle.source(i);
-    return;
-  }
-#pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < rows * n; i += blockDim.x) {
-    const uint32_t row = i / n, base = row * 4 * blocks;
-    out[i] = shuffle.source(base + i - row * n) - base;
-  }
+  const bool in_fours = n % 4 == 0 && is_pack_aligned(out);
+  shuffle.run(rows, 0, n, [&](uint32_t row, uint32_t step, const uint32_t (&four)[4]) {
+    struct alignas(16) Four {
+      Index items[4];
+    };
+    Index* to = out + row * n + step;
+    if (in_fours) {
+      *reinterpret_cast<Four*>(to) = {four[0], four[1], four[2], four[3]};
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (step + i < n) to[i] = four[i];
+      }
+    }
+  });
 }
 
 // For about one leaf in 10^15, so one thread will do.
@@ -140,24 +157,21 @@ __global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
     return;
   }
   if (threadIdx.x * kWarp < size) prefetch(values + threadIdx.x * kWarp);
-#pragma unroll 1
-  for (uint32_t block = threadIdx.x; 4 * block < size; block += blockDim.x) {
-    shuffle.add_steps(0, leaf, block, size);
-  }
-  __syncthreads();
-  shuffle.permute(values, size, out);
+  shuffle.permute(leaf, values, size, out);
 }
 
 template <class Index>
 void shuffle_whole(const Context& context, const UniformCall& call) {
   const Partitions partitions(call.n);
-  // Small blocks let more share a multiprocessor; large ones finish sooner when they are few.
+  // Two rounds do less work, and one finishes sooner when blocks are few.
   const auto threads_for = [](int64_t blocks, int64_t elements) {
-    const int per_thread = blocks > 2 * multiprocessors() ? 10 : 1;
-    return static_cast<int>(min<int64_t>(round_up(ceil_div(elements, per_thread), kWarp), kMaxThreads));
+    const int per_thread = blocks > 2 * multiprocessors() ? 8 : 4;
+    return static_cast<int>(
+        min<int64_t>(round_up(ceil_div(elements, per_thread), kWarp), kMaxThreads));
   };
   if (partitions.levels == 0) {
-    const int rows = static_cast<int>(std::clamp<int64_t>(1024 / BlockShuffle::padded(call.n), 1, call.rows));
+    const int rows =
+        static_cast<int>(std::clamp<int64_t>(1024 / BlockShuffle::padded(call.n), 1, call.rows));
     const int64_t blocks = ceil_div(call.rows, rows), size = rows * BlockShuffle::padded(call.n);
     return launch(context, shuffle_short_rows<Index>,
                   {blocks, threads_for(blocks, size), BlockShuffle::bytes(size, rows)}, call, rows);
@@ -176,17 +190,18 @@ void shuffle_whole(const Context& context, const UniformCall& call) {
     const int to = (partitions.levels - 1 - level) % 2, from = 1 - to;
     const PartitionGrid grid(call.n, segments);
     partition(context,
-              {level, partitions.bits(level), segments,
-               grid.chunks, grid.parts, static_cast<uint32_t>(call.n),
-               buffers[from], part(layout.starts[from]), part(layout.counts), part(layout.part_starts), part(layout.totals),
-               buffers[to], part(layout.starts[to]), call.keys},
+              {level, partitions.bits(level), segments, grid.chunks, grid.parts,
+               static_cast<uint32_t>(call.n), buffers[from], part(layout.starts[from]),
+               part(layout.counts), part(layout.part_starts), part(layout.totals), buffers[to],
+               part(layout.starts[to]), call.keys},
               call.rows);
     segments <<= partitions.bits(level);
   }
   const int64_t mean = ceil_div(call.n, segments), leaves = call.rows * segments;
   const int capacity = round_up(mean + static_cast<int64_t>(8 * std::sqrt(mean)), 4);
-  launch(context, shuffle_leaves<Index>, {leaves, threads_for(leaves, capacity), BlockShuffle::bytes(capacity, 1)},
-         call, buffers[0], part(layout.starts[0]), partitions.total_bits, capacity);
+  launch(context, shuffle_leaves<Index>,
+         {leaves, threads_for(leaves, capacity), BlockShuffle::bytes(capacity, 1)}, call,
+         buffers[0], part(layout.starts[0]), partitions.total_bits, capacity);
 }
 
 // The first steps of a shuffle of a range too large to store, with targets hashed to slots.
@@ -200,7 +215,8 @@ struct PartialShuffle {
         targets(space.at<uint64_t>(row, layout.targets)) {}
 
   __device__ void add(const UniformCall& call, int64_t row, uint32_t step) const {
-    const uint64_t target = targets[step] = partial_swap_target(call.keys.stream(row), step, call.n);
+    const uint64_t target = targets[step] =
+        partial_swap_target(call.keys.stream(row), step, call.n);
     lists.next[step] = lists.add(step, slot_of(target, call.draws), target, target < call.draws);
   }
 
@@ -225,7 +241,8 @@ __global__ void __launch_bounds__(kMaxThreads)
     __syncthreads();
   };
   using Shuffle = const PartialShuffle&;
-  for_each_step([](Shuffle own, int64_t, uint32_t i) { own.lists.heads[i] = own.lists.latest[i] = 0; });
+  for_each_step(
+      [](Shuffle own, int64_t, uint32_t i) { own.lists.heads[i] = own.lists.latest[i] = 0; });
   for_each_step([&](Shuffle own, int64_t row, uint32_t step) { own.add(call, row, step); });
   for_each_step([&](Shuffle own, int64_t row, uint32_t step) { own.write(call, row, step); });
 }
@@ -257,7 +274,8 @@ __global__ void draw_bounded(const __grid_constant__ UniformCall call) {
   for_each_item(call.rows, call.draws, [&](int64_t row, int64_t draw) {
     const Stream stream = call.keys.stream(row);
     const uint64_t word = word64(stream, Purpose::kBounded, draw);
-    call.out.store(row * call.draws + draw, bounded64(stream, Purpose::kBounded, draw, call.n, word));
+    call.out.store(row * call.draws + draw,
+                   bounded64(stream, Purpose::kBounded, draw, call.n, word));
   });
 }
 

@@ -6,7 +6,8 @@
 
 namespace jaxfix {
 
-// Finds the row's top, fault and shift. `for_each(visit)` visits this thread's share of the records.
+// Finds the row's top, fault and shift. `for_each(visit)` visits this thread's share of the
+// records.
 template <class Scale, class AnyTeam, class ForEach>
 __device__ __forceinline__ RowSummary survey_records(AnyTeam& team, const Settings& settings,
                                                      bool may_shift, ForEach for_each) {
@@ -37,7 +38,10 @@ struct HeldRecords {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       const int tile = first + i * kWarp;
-      tiles[i] = tile < count ? records[tile] : TileRecord{0, Scale::rank(Scale::kAbsent)};
+      // Past the L1 cache, which does not see the atomics that filtering may just have made.
+      const auto* words = reinterpret_cast<const uint4*>(records + tile);
+      tiles[i] = tile < count ? bit_cast<TileRecord>(__ldcg(words))
+                              : TileRecord{0, Scale::rank(Scale::kAbsent)};
     }
   }
 
@@ -76,7 +80,8 @@ __device__ RowSummary scan_many_records(Cluster& team, const Settings& settings,
                                         TileRecord* records, int count) {
   RowSummary row = survey_records<Scale>(team, settings, may_shift, [&](auto visit) {
 #pragma unroll 4
-    for (int t = team.warp() * kWarp + lane_id(); t < count; t += team.warps() * kWarp) visit(records[t]);
+    for (int t = team.warp() * kWarp + lane_id(); t < count; t += team.warps() * kWarp)
+      visit(records[t]);
   });
   const RowScale<Scale> scale(row, settings.temperature);
   row.total = team.scan(

@@ -113,7 +113,10 @@ struct SpacingScan : SpacedRow {
   int64_t length;
 
   __device__ SpacingScan(const SampleJob& job, int64_t index)
-      : SpacedRow(job, index), job(job), stream(job.call.keys.stream(row)), length(open_draws + 1) {}
+      : SpacedRow(job, index),
+        job(job),
+        stream(job.call.keys.stream(row)),
+        length(open_draws + 1) {}
 
   __device__ uint64_t load(int64_t i) const {
     return spacing(word64(stream, Purpose::kSpacing, i), job.call.draws);
@@ -146,8 +149,8 @@ __global__ void finish_rows(const __grid_constant__ SampleJob job) {
     if (copies == nullptr) return;
     // Open draw k lands after the copies of its class and of those before.
     const auto place_of = [&](uint32_t k) { return k + copies[row.open[k]]; };
-    const uint32_t k = partition_point<uint32_t>(0, row.open_draws,
-                                                 [&](uint32_t i) { return place_of(i) < at; });
+    const uint32_t k =
+        partition_point<uint32_t>(0, row.open_draws, [&](uint32_t i) { return place_of(i) < at; });
     if (k < row.open_draws && place_of(k) == at) return store(row.open[k]);
     store(partition_point<uint32_t>(0, call.classes - 1,
                                     [&](uint32_t i) { return copies[i] <= at - k; }));

@@ -129,7 +129,9 @@ class Team {
     return group_max(top);
   }
 
-  __device__ uint64_t sum(uint64_t x) { return sum_of_first<uint64_t>(exchange(warp_sum(x)), warps()); }
+  __device__ uint64_t sum(uint64_t x) {
+    return sum_of_first<uint64_t>(exchange(warp_sum(x)), warps());
+  }
 
   template <class Value>
   struct Scanned {

@@ -101,8 +101,10 @@ struct TilePass {
   int turns;
 
   // More turns spread a warp's set-up; fewer keep a small input spread over the GPU.
-  TilePass(int64_t rows, int64_t tiles, int most_turns, int64_t other_blocks = 0) : first_block(other_blocks) {
-    const int64_t most = std::clamp<int64_t>(rows * tiles / (24 * multiprocessors()), 1, most_turns);
+  TilePass(int64_t rows, int64_t tiles, int most_turns, int64_t other_blocks = 0)
+      : first_block(other_blocks) {
+    const int64_t most =
+        std::clamp<int64_t>(rows * tiles / (24 * multiprocessors()), 1, most_turns);
     row_blocks = static_cast<uint32_t>(ceil_div(tiles, most * kWarps));
     turns = static_cast<int>(ceil_div(tiles, int64_t{row_blocks} * kWarps));
   }

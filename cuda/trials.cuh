@@ -43,7 +43,8 @@ __global__ void __launch_bounds__(TilePass::kWarps* kWarp)
   __shared__ uint64_t of_warps[kTrials + 1][TilePass::kWarps];
 #pragma unroll
   for (int i = 0; i <= kTrials; ++i) {
-    const uint64_t sum = warp_sum<54>(static_cast<uint64_t>(i < kTrials ? sums[i] / kSmall : sums[i]));
+    const uint64_t sum =
+        warp_sum<54>(static_cast<uint64_t>(i < kTrials ? sums[i] / kSmall : sums[i]));
     if (lane_id() == 0) of_warps[i][warp_id()] = sum;
   }
   __syncthreads();

@@ -21,6 +21,7 @@ _OP = "sample_logits"
 
 # The bits of Filter in core/calls.h.
 _FILTERS = {"top_k": 1, "top_p": 2, "min_p": 4}
+_ALWAYS_TOP_K = 8
 
 
 def sample_logits(
@@ -68,7 +69,9 @@ def sample_logits(
         "top_p": _setting("top_p", top_p, 1),
         "min_p": _setting("min_p", min_p, 1),
     }
-    tokens, faults, logprobs = _sample(as_key(_OP, key), logits, settings, bool(return_logprob))
+    key = as_key(_OP, key)
+    filters = _filters(settings, np.shape(logits)[-1], key, logits)
+    tokens, faults, logprobs = _sample(key, logits, settings, filters, bool(return_logprob))
     return checked(_OP, (tokens, logprobs) if return_logprob else tokens, faults, check, log=True)
 
 
@@ -93,9 +96,19 @@ def _setting(name: str, value: Any, largest: float) -> Any:
     return rounded
 
 
-@functools.partial(jax.jit, static_argnames="logprob", inline=True)
+def _filters(settings: dict[str, Any], classes: int, *operands: Any) -> int:
+    """What is known of the filters while tracing. It spares kernels, and changes no draw."""
+    bits = sum(bit for name, bit in _FILTERS.items() if settings[name] is not None)
+    # In an eager call, a constant is no promise: the next may differ, and must not recompile.
+    k, traced = settings["top_k"], any(isinstance(x, jax.core.Tracer) for x in operands)
+    if traced and isinstance(k, np.ndarray | np.generic) and np.all((k > 0) & (k < classes)):
+        bits |= _ALWAYS_TOP_K
+    return bits
+
+
+@functools.partial(jax.jit, static_argnames=("filters", "logprob"), inline=True)
 def _sample(
-    key: Array, logits: Array, settings: dict[str, Array | None], logprob: bool
+    key: Array, logits: Array, settings: dict[str, Array | None], filters: int, logprob: bool
 ) -> tuple[Array, Array, Array | None]:
     given = {name: value for name, value in settings.items() if value is not None}
     try:
@@ -113,7 +126,7 @@ def _sample(
         *operands,
         draws=1,
         dtype=default_int(),
-        filters=sum(_FILTERS.get(name, 0) for name in given),
+        filters=filters,
         logprob=logprob,
     )
     return tokens[..., 0], faults, logprobs[..., 0] if logprob else None

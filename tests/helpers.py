@@ -63,5 +63,7 @@ def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     bits = f"u{actual.itemsize}"
     with np.errstate(invalid="ignore"):
-        wrong = (actual.view(bits) != expected.view(bits)) & ~(np.isnan(actual) & np.isnan(expected))
+        wrong = (actual.view(bits) != expected.view(bits)) & ~(
+            np.isnan(actual) & np.isnan(expected)
+        )
     assert not wrong.any(), (np.argwhere(wrong)[:5], actual[wrong][:5], expected[wrong][:5])

@@ -34,4 +34,6 @@ def test_two_processes_on_loopback():
 
 
 def test_four_gpus_compile_with_no_collective(gpu):
-    run_together(["four_gpus"])
+    # Autotuning would wait for the three processes that do not exist.
+    flags = "--xla_gpu_shard_autotuning=false --xla_gpu_autotune_level=0"
+    run_together(["four_gpus"], XLA_FLAGS=flags)

@@ -22,7 +22,12 @@ NAMES = ["remainder", "fmod", "floor_divide", "divmod"]
 
 @jax.jit
 def all_results(x, y):
-    return jaxfix.remainder(x, y), jaxfix.fmod(x, y), jaxfix.floor_divide(x, y), *jaxfix.divmod(x, y)
+    return (
+        jaxfix.remainder(x, y),
+        jaxfix.fmod(x, y),
+        jaxfix.floor_divide(x, y),
+        *jaxfix.divmod(x, y),
+    )
 
 
 def assert_equals_numpy(x, y, ours=None):
@@ -39,7 +44,9 @@ def special_values(dtype):
         return np.array(values + ([-1, -2, -7, info.min, info.min + 1] if info.min else []), dtype)
     info = jnp.finfo(dtype)
     tiny, normal = float(info.smallest_subnormal), float(info.smallest_normal)
-    values = np.array([0, tiny, 3 * tiny, normal, 0.1, 1, 2, 4, np.pi, float(info.max), np.inf, np.nan])
+    values = np.array(
+        [0, tiny, 3 * tiny, normal, 0.1, 1, 2, 4, np.pi, float(info.max), np.inf, np.nan]
+    )
     return np.concatenate([values, -values]).astype(dtype)
 
 
@@ -97,7 +104,9 @@ def test_all_8_bit_pairs(dtype):
 )
 def test_broadcasting(shapes, dtype):
     rng = np.random.default_rng(0)
-    assert_equals_numpy(*(np.asarray(rng.uniform(-100, 100, shape)).astype(dtype) for shape in shapes))
+    assert_equals_numpy(
+        *(np.asarray(rng.uniform(-100, 100, shape)).astype(dtype) for shape in shapes)
+    )
 
 
 def assert_blocks_equal_numpy(blocks):

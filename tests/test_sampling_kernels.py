@@ -34,7 +34,9 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
     for row in some_rows(len(values)):
         stream = Stream(key(seed), row)
         if replace:
-            expected = sampling.with_replacement(stream, sampling.class_ends(values[row], log), draws)
+            expected = sampling.with_replacement(
+                stream, sampling.class_ends(values[row], log), draws
+            )
         else:
             expected = sampling.without_replacement(stream, values[row], draws, log)
         assert_array_equal(drawn[row], expected, f"row {row}")
@@ -121,7 +123,9 @@ def extreme_rows(dtype, classes, log):
     + [(40, 30, False), (1999, 300, False), (5001, 2000, False)],
 )
 def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
-    values = np.concatenate([extreme_rows(dtype, classes, log), random_rows(1, (1, classes), dtype, log)])
+    values = np.concatenate(
+        [extreme_rows(dtype, classes, log), random_rows(1, (1, classes), dtype, log)]
+    )
     drawn = draw(values, draws, replace, log)
     for row, own in enumerate(values):
         stream = Stream(key(), row)
@@ -164,7 +168,9 @@ def test_resample(classes, draws, dtype, log, method):
     drawn = np.asarray(jaxfix.resample(batch[:, None], weights, draws, method=method, log=log))
     for i, row in np.ndindex(2, 2):
         ends = sampling.class_ends(weights[row], log)
-        assert_array_equal(drawn[i, row], sampling.resample(Stream(batch[i], row), ends, draws, method))
+        assert_array_equal(
+            drawn[i, row], sampling.resample(Stream(batch[i], row), ends, draws, method)
+        )
 
 
 SETTINGS = [
@@ -194,7 +200,16 @@ def logit_shapes(classes, dtype):
 
 @pytest.mark.parametrize(
     ("classes", "dtype"),
-    [(1, F32), (30, F64), (600, BF16), (4096, F32), (4097, F16), (9000, F64), (20001, BF16), (50257, F32)],
+    [
+        (1, F32),
+        (30, F64),
+        (600, BF16),
+        (4096, F32),
+        (4097, F16),
+        (9000, F64),
+        (20001, BF16),
+        (50257, F32),
+    ],
 )
 def test_filters(classes, dtype):
     """Every shape of row under every setting, in one call. The log-probability pins the kept set."""
@@ -206,7 +221,9 @@ def test_filters_on_long_rows(classes, dtype):
     assert_filters_equal_reference(logit_shapes(classes, dtype)[:1], SETTINGS[1:4])
 
 
-@pytest.mark.parametrize(("classes", "dtype"), [(4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)])
+@pytest.mark.parametrize(
+    ("classes", "dtype"), [(4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)]
+)
 def test_top_p_trials(classes, dtype):
     """With no top-k and no log-probability, a GPU finds the floor only if every trial fails."""
     logits = logit_shapes(classes, dtype)[: 2 if classes > 10**5 else None]
@@ -214,7 +231,19 @@ def test_top_p_trials(classes, dtype):
     tokens = np.asarray(jaxfix.sample_logits(key(), logits, top_p=top_p, min_p=min_p))
     for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
         stream = Stream(key(), position)
-        assert tokens[i, row] == sampling.sample_logits(stream, logits[row], 1, 0, *top_p[i], *min_p[i])
+        assert tokens[i, row] == sampling.sample_logits(
+            stream, logits[row], 1, 0, *top_p[i], *min_p[i]
+        )
+
+
+@pytest.mark.parametrize("classes", [5000, 50257])
+def test_a_constant_top_k_under_jit(classes):
+    logits = logit_shapes(classes, F32)
+    tokens = np.asarray(
+        jax.jit(lambda x: jaxfix.sample_logits(key(), x, top_k=50, top_p=0.9))(logits)
+    )
+    for row, own in enumerate(logits):
+        assert tokens[row] == sampling.sample_logits(Stream(key(), row), own, 1, 50, 0.9)
 
 
 @pytest.mark.parametrize("count", [20, 300])

@@ -101,7 +101,9 @@ def without_replacement(stream, row, draws, log=False):
     else:
         exponents = exponent_of(x[runs])
         fractions = np.ldexp(x[runs], -exponents)
-    high, low = (stream.words32(half, len(x))[runs] for half in (streams.RACE_HIGH, streams.RACE_LOW))
+    high, low = (
+        stream.words32(half, len(x))[runs] for half in (streams.RACE_HIGH, streams.RACE_LOW)
+    )
     fraction, exponent = np.frexp(exponential(high << 32 | low) / np.float64(fractions))
     order = runners[np.lexsort((fraction, exponent - exponents))]
     trailing = np.flatnonzero(~runs & (x > -np.inf)) if log else []

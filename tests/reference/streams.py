@@ -47,7 +47,9 @@ class Stream:
     def bounded(self, purpose, ranges, bits, segment=0):
         """An integer below each of `ranges`, by multiplying and rejecting."""
         count, per_block = len(ranges), 128 // bits
-        words = self.words32(purpose, count, segment) if bits == 32 else self.words64(purpose, count)
+        words = (
+            self.words32(purpose, count, segment) if bits == 32 else self.words64(purpose, count)
+        )
         values, self.rejections = [], 0
         for i, (word, size) in enumerate(zip(words.tolist(), ranges, strict=True)):
             retry = 0
