@@ -12,7 +12,7 @@ namespace jaxfix {
 
 inline constexpr int kTile = 512;
 
-// A tile's largest class has mass in [2^41, 2^42). More bits would let a logit 64 below the row's
+// A tile's largest class has mass in [2^41, 2^42]. More bits would let a logit 64 below the row's
 // largest be drawn; fewer would miss the absolute bound of 2^-40.
 inline constexpr int kMassBits = 41;
 
@@ -160,7 +160,8 @@ JAXFIX_INLINE bool ends_by(uint64_t mass, double factor, uint64_t offset) {
          static_cast<double>(static_cast<int64_t>(offset + 1));
 }
 
-// Rows up to this long cannot total 2^63. A longer one is shifted down by what a coarse total says.
+// Rows up to this long total at most 2^63. A longer one is shifted down by what a coarse total
+// says.
 inline constexpr int64_t kUnshiftedClasses = int64_t{1} << 21;
 JAXFIX_INLINE uint64_t coarse_mass(uint64_t tile_mass) { return tile_mass >> 12; }
 JAXFIX_INLINE int shift_for(uint64_t coarse_total) { return max(bit_length(coarse_total) - 51, 0); }

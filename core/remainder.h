@@ -162,7 +162,8 @@ class IntegerDivisor {
     if constexpr (sizeof(T) == 8) {
       inverse_ = ~uint64_t{0} / size_;
     } else {
-      inverse_ = 1 / to_real(size_);
+      inverse_ = 1 / (centred(size_) + kCentre);
+      offset_ = fma(kCentre + Real(0.5), inverse_, Real(-0.5));
     }
   }
 
@@ -188,13 +189,10 @@ class IntegerDivisor {
     return (static_cast<Word>(x) ^ sign_mask(x)) - sign_mask(x);
   }
 
-  // AVX2 converts only signed integers.
-  JAXFIX_INLINE static Real to_real(Word x) {
-    if constexpr (sizeof(T) == 4) {
-      return static_cast<Real>(static_cast<int32_t>(x ^ 0x80000000u)) + 0x1p31;
-    } else {
-      return static_cast<Real>(static_cast<int32_t>(x));
-    }
+  // x - kCentre. AVX2 converts only signed integers.
+  static constexpr Real kCentre = sizeof(T) == 4 ? 0x1p31 : 0;
+  JAXFIX_INLINE static Real centred(Word x) {
+    return static_cast<Real>(static_cast<int32_t>(x - static_cast<Word>(kCentre)));
   }
 
   JAXFIX_INLINE Word quotient_of(Word x) const {
@@ -205,7 +203,7 @@ class IntegerDivisor {
       // (x + 1/2) / |y| is at least 1 / 2|y| from any integer, far more than the rounding error.
       // Less 1/2, it rounds to its floor, which the sum leaves in the low bits.
       constexpr Real kRounder = sizeof(T) == 4 ? 0x1.8p52 : 0x1.8p23;
-      const Real sum = fma(to_real(x) + Real(0.5), inverse_, Real(-0.5)) + kRounder;
+      const Real sum = fma(centred(x), inverse_, offset_) + kRounder;
       return static_cast<Unsigned>(to_bits(sum));
     }
   }
@@ -213,6 +211,7 @@ class IntegerDivisor {
   T y_;
   Word size_;
   Inverse inverse_;
+  Real offset_ = 0;
 };
 
 template <class V>

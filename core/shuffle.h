@@ -35,18 +35,29 @@ JAXFIX_INLINE V digit_at(const Words<V>& words, int j, int bits) {
   return words.word[j / 4] >> (j % 4 * 8) & ((1u << bits) - 1);
 }
 
-// Lemire's multiply-and-reject: uniform on [0, range). `redraw(retry)` gives a new word.
-template <class Word, class Redraw>
-JAXFIX_INLINE Word bounded(Word word, Word range, Redraw redraw) {
-  if (JAXFIX_RARELY(word * range < range)) {
-    const Word rejected = (0 - range) % range;
-    for (uint32_t retry = 1; word * range < rejected; ++retry) word = redraw(retry);
-  }
+// Lemire's multiply-and-reject, in its two halves. Most words are plainly not rejected.
+template <class Word>
+JAXFIX_INLINE bool may_be_rejected(Word word, Word range) {
+  return word * range < range;
+}
+
+template <class Word>
+JAXFIX_INLINE Word scaled_to(Word word, Word range) {
   if constexpr (sizeof(Word) == 8) {
     return multiply_high(word, range);
   } else {
     return static_cast<Word>(uint64_t{word} * range >> 32);
   }
+}
+
+// Uniform on [0, range). `redraw(retry)` gives a new word.
+template <class Word, class Redraw>
+JAXFIX_INLINE Word bounded(Word word, Word range, Redraw redraw) {
+  if (JAXFIX_RARELY(may_be_rejected(word, range))) {
+    const Word rejected = (0 - range) % range;
+    for (uint32_t retry = 1; word * range < rejected; ++retry) word = redraw(retry);
+  }
+  return scaled_to(word, range);
 }
 
 JAXFIX_COLD uint32_t swap_word(Stream stream, uint32_t leaf, uint32_t step, uint32_t retry) {

@@ -1,7 +1,7 @@
 // The layout of each CUDA workspace, in bytes from the start of a row's share.
 //
-// Exported programs store these sizes, so a target may never come to need more. They depend on
-// neither the GPU nor the number of rows.
+// Exported programs store these sizes, so a target may never come to need more. They do not depend
+// on the GPU, and a shard or a smaller batch never needs more for a row than the whole did.
 #pragma once
 
 #include "core/filters.h"
@@ -96,14 +96,16 @@ inline constexpr int kRaceBucketLoad = 4;
 
 struct RaceLayout : Layout {
   // Candidates are those within an octave of the last draw's score, so at most twice the draws on
-  // average. The chance of more than this is below 2^-140.
+  // average, and the one class in 2^23 whose score has no estimate. More is as likely as guessing
+  // a 128-bit key, and would cost only the order of the last draws.
   int64_t capacity;
   int64_t buckets;
   int64_t header = 0, octaves = 0, counts = 0, cleared = 0, scores = 0, indices = 0,
           run_octaves = 0;
 
   RaceLayout(int64_t classes, int64_t draws)
-      : capacity(min(classes, 3 * draws + 256)), buckets(ceil_div(capacity, kRaceBucketLoad)) {
+      : capacity(min(classes, 3 * draws + 256 + (classes >> 21))),
+        buckets(ceil_div(capacity, kRaceBucketLoad)) {
     if (classes <= kShortRow) return;
     header = reserve<RaceHeader>(1);
     octaves = reserve<uint32_t>(kMaxRaceOctaves + 1);

@@ -3,6 +3,7 @@
 
 #include "core/filters.h"
 #include "cpu/filters.h"
+#include "cpu/scratch.h"
 #include "cpu/tiles.h"
 
 namespace jaxfix {

@@ -3,8 +3,9 @@
 #include <vector>
 
 #include "core/shuffle.h"
+#include "cpu/context.h"
 #include "cpu/random.h"
-#include "cpu/tiles.h"
+#include "cpu/scratch.h"
 
 namespace jaxfix {
 namespace {
@@ -12,13 +13,21 @@ namespace {
 template <class Index>
 void shuffle_leaf(const Stream& stream, uint32_t leaf, Index* values, uint32_t size) {
   constexpr uint32_t kBatch = 256;
-  uint32_t words[kBatch];
+  uint32_t words[kBatch], targets[kBatch];
   for (uint32_t first = 0; first < size; first += kBatch) {
     const uint32_t count = std::min(kBatch, size - first);
     fill_words(stream, Purpose::kSwap, first / 4, leaf, count, words);
+    uint32_t doubtful = 0;
     for (uint32_t i = 0; i < count; ++i) {
-      std::swap(values[first + i], values[swap_target(stream, leaf, first + i, size, words[i])]);
+      targets[i] = first + i + scaled_to(words[i], size - first - i);
+      doubtful |= may_be_rejected(words[i], size - first - i);
     }
+    for (uint32_t i = 0; doubtful && i < count; ++i) {
+      targets[i] = swap_target(stream, leaf, first + i, size, words[i]);
+    }
+    Index* steps = values + first;
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < count; ++i) std::swap(steps[i], values[targets[i]]);
   }
 }
 
@@ -46,6 +55,7 @@ struct Segment {
         }
       }
       const int count = static_cast<int>(std::min<int64_t>(kDigitGroup, end - first));
+#pragma GCC unroll 4
       for (int i = 0; i < count; ++i) visit(first + i, digits[i]);
     }
   }
@@ -63,9 +73,12 @@ std::vector<int64_t> partition(const Context& context, const Segment& segment, V
   const auto for_each_element = [&](auto visit) {
     parallel_for(context, chunks, 1, [&](int64_t begin, int64_t end) {
       for (int64_t chunk = begin; chunk < end; ++chunk) {
-        uint32_t* own = &cursors[chunk * kStride];
-        segment.for_each_digit(chunk * length, std::min(segment.size, (chunk + 1) * length),
-                               [&](int64_t at, uint32_t digit) { visit(at, own[digit]++); });
+        uint32_t own[kStride];  // The compiler then knows that no store to `out` changes it.
+        std::copy_n(&cursors[chunk * kStride], digits, own);
+        segment.for_each_digit(
+            chunk * length, std::min(segment.size, (chunk + 1) * length),
+            [&own, visit](int64_t at, uint32_t digit) { visit(at, own[digit]++); });
+        std::copy_n(own, digits, &cursors[chunk * kStride]);
       }
     });
   };
@@ -79,7 +92,12 @@ std::vector<int64_t> partition(const Context& context, const Segment& segment, V
     }
     starts[digit + 1] = start;
   }
-  for_each_element([&](int64_t at, uint32_t place) { out[place] = value_at(at); });
+  // The processor cannot follow so many streams of writes by itself.
+  const uint32_t last = segment.size - 1;
+  for_each_element([=](int64_t at, uint32_t place) {
+    __builtin_prefetch(out + std::min<uint32_t>(place + 64 / sizeof(Index), last), 1);
+    out[place] = value_at(at);
+  });
   return starts;
 }
 

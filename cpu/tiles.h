@@ -2,31 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 
 #include "core/masses.h"
 #include "cpu/context.h"
 
 namespace jaxfix {
-
-// Memory that grows on demand and, unlike a vector's, is not cleared.
-template <class T>
-class Scratch {
- public:
-  T* reserve(int64_t count) {
-    if (count > capacity_) {
-      data_.reset(new T[count]);
-      capacity_ = count;
-    }
-    return data_.get();
-  }
-
-  T* data() const { return data_.get(); }
-
- private:
-  std::unique_ptr<T[]> data_;
-  int64_t capacity_ = 0;
-};
 
 template <class T>
 struct Tile {

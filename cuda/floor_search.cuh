@@ -182,7 +182,7 @@ class FloorSearch {
         by_mass_ ? settings_.top_p_reach(top_, tiles_.classes) : top_ - kUsualLogitSpan;
     Bins<Real> bins(max(reach, low), high, Histogram::size());
     // While top-k's first window is open, a lone block lists all of it from the boundary's bin up.
-    bool whole = !by_mass_ && team_.blocks() == 1 && 2 * settings_.top_k <= Histogram::size();
+    bool whole = !by_mass_ && team_.blocks() == 1 && settings_.top_k <= Histogram::size() / 2;
     bool binned = !whole || floor_ == -kLargest<Real>;
 #pragma unroll 1
     for (int bin = 0;;) {

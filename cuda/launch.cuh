@@ -67,7 +67,6 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
 }
 
 __device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
-__device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
 
 inline __device__ __noinline__ int64_t quotient(uint64_t a, uint64_t b) { return a / b; }
 

@@ -86,6 +86,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
 
 @functools.partial(jax.jit, inline=True)
 def _digamma(x: Array) -> Array:
+    x = jnp.asarray(x)  # Under disable_jit it may still be a Python scalar.
     if jnp.issubdtype(x.dtype, jnp.complexfloating):
         return _complex(0, x)
     return _DIGAMMA.apply(_as_float("digamma", x))[0]
@@ -93,12 +94,12 @@ def _digamma(x: Array) -> Array:
 
 @functools.partial(jax.jit, inline=True)
 def _trigamma(x: Array) -> Array:
-    return _TRIGAMMA.apply(_as_float("trigamma", x))[0]
+    return _TRIGAMMA.apply(_as_float("trigamma", jnp.asarray(x)))[0]
 
 
 @functools.partial(jax.jit, static_argnums=0, inline=True)
 def _polygamma_of_order(n: int, x: Array) -> Array:
-    x = _as_float("polygamma", x, n)
+    x = _as_float("polygamma", jnp.asarray(x), n)
     if n < 2:
         return (_DIGAMMA, _TRIGAMMA)[n].apply(x)[0]
     return _POLYGAMMA.apply(jnp.int32(n), x)[0]
@@ -106,9 +107,7 @@ def _polygamma_of_order(n: int, x: Array) -> Array:
 
 @functools.partial(jax.jit, inline=True)
 def _polygamma(n: Array, x: Array) -> Array:
-    if n.ndim and x.ndim:
-        # Traced only for its verdict on the shapes, which follows jax_numpy_rank_promotion.
-        jax.eval_shape(jnp.logical_and, *(jax.ShapeDtypeStruct(a.shape, bool) for a in (n, x)))
+    n, x = jnp.asarray(n), jnp.asarray(x)
     x = _as_float("polygamma", x, n)
     if n.dtype.itemsize > 4:
         n = jnp.where((n >= 0) & (n <= MAX_ORDER), n, MAX_ORDER + 1)

@@ -125,6 +125,10 @@ class Elementwise(Kernel):
         super().__init__(name, results)
 
     def apply(self, *operands: Array) -> list[Array]:
+        shaped = [jax.ShapeDtypeStruct(x.shape, bool) for x in operands if x.ndim]
+        if len(shaped) > 1:
+            # Traced only for its verdict on the shapes, which follows jax_numpy_rank_promotion.
+            jax.eval_shape(jnp.logical_and, *shaped)
         # Before JAX 0.12, only a call with a core axis is partitioned. This one is a bitcast.
         results = self(*(lax.expand_dims(x, [x.ndim]) for x in operands))
         return [lax.squeeze(result, [result.ndim - 1]) for result in results]

@@ -102,9 +102,6 @@ def _divide_promoted(
     kernel: Elementwise, dtype: np.dtype, weak: bool, x1: Array, x2: Array
 ) -> list[Array]:
     x1, x2 = jnp.asarray(x1), jnp.asarray(x2)  # They arrive unconverted under disable_jit.
-    if x1.ndim and x2.ndim:
-        # Traced only for its verdict on the shapes, which follows jax_numpy_rank_promotion.
-        jax.eval_shape(jnp.logical_and, *(jax.ShapeDtypeStruct(x.shape, bool) for x in (x1, x2)))
     if weak:
         # Promoting against a Python scalar is the public way to convert and stay weakly typed.
         zero = 0.0 if dtype in FLOATS else 0

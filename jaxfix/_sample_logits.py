@@ -101,7 +101,8 @@ def _filters(settings: dict[str, Any], classes: int, *operands: Any) -> int:
     bits = sum(bit for name, bit in _FILTERS.items() if settings[name] is not None)
     # In an eager call, a constant is no promise: the next may differ, and must not recompile.
     k, traced = settings["top_k"], any(isinstance(x, jax.core.Tracer) for x in operands)
-    if traced and isinstance(k, np.ndarray | np.generic) and np.all((k > 0) & (k < classes)):
+    constant = k is not None and not isinstance(k, Array)
+    if traced and constant and np.all((k > 0) & (k < classes)):
         bits |= _ALWAYS_TOP_K
     return bits
 

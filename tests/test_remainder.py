@@ -1,6 +1,7 @@
 """The remainder family against NumPy, bit for bit."""
 
 import concurrent.futures
+import functools
 import itertools
 import os
 from fractions import Fraction
@@ -175,7 +176,7 @@ def test_promotion_follows_jax_numpy(name, wide):
         operands += [np.ones(2, dtype) for dtype in dtypes]
         for x, y in itertools.product(operands, repeat=2):
             ours, theirs = (
-                jax.make_jaxpr(lambda f=getattr(m, name), x=x, y=y: f(x, y))().out_avals
+                jax.make_jaxpr(functools.partial(getattr(m, name), x, y))().out_avals
                 for m in (jaxfix, jnp)
             )
             assert ours == theirs, (x, y)

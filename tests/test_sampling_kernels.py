@@ -119,8 +119,16 @@ def extreme_rows(dtype, classes, log):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize(
     ("classes", "draws", "replace"),
-    [(40, 9, True), (1999, 9, True), (5001, 9, True), (5120, 999, True)]
-    + [(40, 30, False), (1999, 300, False), (5001, 2000, False)],
+    [
+        (40, 9, True),
+        (1999, 9, True),
+        (5001, 1, True),
+        (5001, 9, True),
+        (5120, 999, True),
+        (40, 30, False),
+        (1999, 300, False),
+        (5001, 2000, False),
+    ],
 )
 def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
     values = np.concatenate(
@@ -212,7 +220,7 @@ def logit_shapes(classes, dtype):
     ],
 )
 def test_filters(classes, dtype):
-    """Every shape of row under every setting, in one call. The log-probability pins the kept set."""
+    """Every shape of row under every setting, at once. The log-probability pins the kept set."""
     assert_filters_equal_reference(logit_shapes(classes, dtype), SETTINGS)
 
 

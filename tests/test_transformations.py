@@ -64,6 +64,16 @@ def test_disable_jit():
     assert_same_results(results, compiled(key(), *operands(3)))
 
 
+def test_disable_jit_with_python_scalars():
+    def call():
+        special = jaxfix.digamma(1.0), jaxfix.trigamma(2), jaxfix.polygamma(np.arange(2), 1.0)
+        return special, jaxfix.polygamma(3, 1.0), jaxfix.divmod(7, 2.0)
+
+    with jax.disable_jit():
+        results = call()
+    assert_same_results(results, call())
+
+
 def test_eval_shape():
     shapes = jax.eval_shape(everything, key(), *operands(3))
     same = jax.tree.map(

@@ -11,8 +11,10 @@ HEADER = Path(__file__).resolve().parents[1] / "core" / "exp2_coefficients.h"
 def coefficients() -> list[float]:
     """Of P in 2^r = 1 + r P(r) for |r| <= 1/2, as float32, highest degree first."""
     with mpmath.workdps(40):
-        fit = mpmath.chebyfit(lambda r: mpmath.ln2 * mpmath.hyp1f1(1, 2, r * mpmath.ln2), [-0.5, 0.5], 5)
-    return sorted(float(np.float32(float(c))) for c in fit)  # They fall with the degree.
+        nodes = [mpmath.cospi(mpmath.mpf(2 * i + 1) / 10) / 2 for i in range(5)]  # Chebyshev's
+        powers = mpmath.matrix([[r**degree for degree in range(4, -1, -1)] for r in nodes])
+        values = [mpmath.expm1(r * mpmath.ln2) / r if r else mpmath.ln2 for r in nodes]
+        return [float(np.float32(float(c))) for c in mpmath.lu_solve(powers, values)]
 
 
 def render() -> str:

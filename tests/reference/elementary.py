@@ -3,9 +3,8 @@
 import numpy as np
 
 LOG2E, LN2, SQRT2 = 1.4426950408889634, 0.6931471805599453, 1.4142135623730951
-EXP2 = [
-    float.fromhex(c) for c in "1.5ec866p-10 1.3cbf6p-7 1.c6afeep-5 1.ebfa4cp-3 1.62e43p-1".split()
-]
+EXP2_HEX = ["1.5ec866p-10", "1.3cbf6p-7", "1.c6afeep-5", "1.ebfa4cp-3", "1.62e43p-1"]
+EXP2 = [float.fromhex(c) for c in EXP2_HEX]
 
 
 def fma32(a, b, c):

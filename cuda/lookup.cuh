@@ -1,0 +1,58 @@
+// What the routes of multinomial.cu have in common.
+#pragma once
+
+#include "cuda/multinomial.cuh"
+#include "cuda/tiles.cuh"
+
+namespace jaxfix {
+
+inline constexpr int kThreads = 256;
+inline constexpr int kWarps = kThreads / kWarp;
+
+// Out of line, like everything here that most calls skip: these kernels are so short that their
+// time goes on fetching instructions.
+inline __device__ __noinline__ uint64_t stratified_point(uint64_t draws, uint64_t total,
+                                                         uint64_t draw, uint64_t word) {
+  return Points(Method::kStratified, draws, total)(draw, word);
+}
+
+// Draw `index` of a distribution's sharers x draws.
+struct Lookup {
+  int64_t row;
+  int64_t draw;
+
+  __device__ Lookup(const SampleCall& call, int64_t distribution, int64_t index) {
+    row = distribution, draw = index;
+    if (JAXFIX_RARELY(call.sharers > 1)) {
+      const int64_t sharer = quotient(index, call.draws);
+      row = call.row(distribution, sharer);
+      draw = index - sharer * call.draws;
+    }
+  }
+
+  __device__ uint64_t word(const SampleJob& job) const {
+    return word64(job.call.keys.stream(row), job.purpose, word_index(job.call.method, draw));
+  }
+
+  __device__ uint64_t point(const SampleCall& call, uint64_t word, uint64_t total) const {
+    if (JAXFIX_RARELY(call.method != Method::kIndependent)) {
+      return stratified_point(call.draws, total, draw, word);
+    }
+    return Points(Method::kIndependent, call.draws, total)(draw, word);
+  }
+};
+
+template <class T, bool kLog>
+__device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64_t distribution,
+                                                     int64_t first) {
+  const SampleCall& call = job.call;
+  auto run = Run<T, kLog>::consecutive(call.weights_of<T>(distribution), call.classes, first);
+  if (kLog && job.is_filtered()) run.cut_below(job.filter(distribution).floor);
+  return run;
+}
+
+// Lanes write 16 consecutive sums each; the padding keeps them on different banks.
+inline constexpr int kPaddedSums = kThreads * (kRun + 1);
+__device__ inline int padded(int i) { return i + i / kRun; }
+
+}  // namespace jaxfix
