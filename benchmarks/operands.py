@@ -71,6 +71,11 @@ def weights(*shape: int) -> Operand:
     return Operand("weights", shape, "float32", lambda key: jax.random.uniform(key, shape))
 
 
+def positive_weights(*shape: int) -> Operand:
+    """Among millions of `weights` a few are 0, and then not every class can be drawn."""
+    return Operand("weights", shape, "float32", lambda key: 1 - jax.random.uniform(key, shape))
+
+
 def half_zero_weights(*shape: int) -> Operand:
     def make(key: jax.Array) -> jax.Array:
         return jnp.maximum(jax.random.normal(key, shape), 0) * 3e-5

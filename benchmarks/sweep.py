@@ -57,7 +57,7 @@ def points(device: str) -> Iterator[Point]:
             yield Point("replace", rows, n, draws, job)
     for rows, n in shapes:
         for draws in [*(draws for draws in DRAWS[1:] if draws < n), n]:
-            job = weighted.multinomial(operands.weights(rows, n), draws, replacement=False)
+            job = weighted.multinomial(operands.positive_weights(rows, n), draws, replacement=False)
             yield Point("distinct", rows, n, draws, job)
     for (family, filters), (rows, n) in itertools.product(FILTERS.items(), shapes):
         if n in VOCABULARIES:

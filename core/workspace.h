@@ -48,8 +48,8 @@ struct SampleLayout : Layout {
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
       : short_row(classes <= kShortRow && !uses_spacings(method)),
-        // Reading a tile again costs about as much as tabling 40 classes.
-        tabled(!short_row && (uses_spacings(method) || lookups > classes / 40)),
+        // Reading a tile again costs about as much as tabling 200 classes.
+        tabled(!short_row && (uses_spacings(method) || lookups > max<int64_t>(classes / 200, 32))),
         guide_bits(GuideTable::bits_for(classes, lookups)),
         tiles(ceil_div(classes, kTile)) {
     if (filtered) filter = short_row ? reserve<double>(1) : reserve<FilterState>(1);

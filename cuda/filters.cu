@@ -181,8 +181,8 @@ void launch_filters(const Context& context, const SampleJob& job) {
   // The largest clusters that let every row start at once.
   const int warps = job.layout.short_row ? tiles : kMaxThreads / kWarp;
   const int most_blocks = max_team_blocks(filter_rows<T>), sms = multiprocessors();
-  // A cluster is dearer to launch, and with top-k in every row it seldom has work.
-  const int room = call.filters & kAlwaysTopK ? sms / 4 : sms;
+  // A cluster is dearer to launch, and with top-k on in a usual vocabulary it seldom has work.
+  const int room = call.filters & kAlwaysTopK && tiles <= 4 * kFewTiles ? 0 : sms;
   int blocks = 1;
   while (blocks < most_blocks && tiles > blocks * warps && 2 * blocks * rows <= room) blocks *= 2;
   launch(context, filter_rows<T>,

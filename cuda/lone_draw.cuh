@@ -52,9 +52,9 @@ __device__ __forceinline__ void draw_alone(const SampleJob& job, int64_t row, in
   for (int i = 0; i < kHeld; ++i) {
     const TileRecord& own = held.tiles[i];
     const uint64_t offset = point - (held.ends[i] - own.mass);
+    if (!valid || offset >= own.mass) continue;
     const double factor = RowScale<Scale>(held.row, settings.temperature).factor(own.top_rank);
-    if (valid && offset < own.mass)
-      found = {(held.first + i * kWarp) * kTile, offset, own.top_rank, factor};
+    found = {(held.first + i * kWarp) * kTile, offset, own.top_rank, factor};
   }
   team.sync();
 
@@ -62,16 +62,19 @@ __device__ __forceinline__ void draw_alone(const SampleJob& job, int64_t row, in
   if (valid) {
     const Found tile = found;
     const int64_t first = tile.first + 2 * threadIdx.x, end = min(call.classes, tile.first + kTile);
-    const Wide<T> pair[2] = {first < end ? widen(values[first]) : Scale::kAbsent,
-                             first + 1 < end ? widen(values[first + 1]) : Scale::kAbsent};
-    const Scale scale(Scale::value(tile.top_rank), settings.temperature);
-    const auto mass = [&](int i) {
-      return to_mass(scale.relative(above_floor<Scale>(pair[i], floor)));
-    };
-    const uint64_t start = team.scan(mass(0) + mass(1)).before;
+    uint64_t masses[2] = {};
+    if (first < end) {
+      const Wide<T> pair[2] = {widen(values[first]),
+                               first + 1 < end ? widen(values[first + 1]) : Scale::kAbsent};
+      const Scale scale(Scale::value(tile.top_rank), settings.temperature);
+#pragma unroll
+      for (int i = 0; i < 2; ++i)
+        masses[i] = to_mass(scale.relative(above_floor<Scale>(pair[i], floor)));
+    }
+    const uint64_t both = masses[0] + masses[1], start = team.scan(both).before;
     const auto passed = [&](uint64_t sum) { return ends_by(sum, tile.factor, tile.offset); };
-    if (!passed(start) || passed(start + mass(0) + mass(1))) return;
-    drawn = first + passed(start + mass(0));
+    if (both == 0 || !passed(start) || passed(start + both)) return;
+    drawn = first + passed(start + masses[0]);
   } else if (threadIdx.x > 0) {
     return;
   }

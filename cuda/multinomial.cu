@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kScanThreads) scan_tiles(const __grid_constant
   if (tiles <= kScanHeld * kWarp * team.warps()) {
     HeldRecords<Scale, kScanHeld> held(team, records, tiles);
     held.scan(team, settings, may_shift);
-    held.write_ends(records, tiles);
+    held.write_ends(records);
     row = held.row;
   } else {
     row = scan_many_records<Scale>(team, settings, may_shift, records, tiles);
@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(kThreads)
     Team<> team;
     HeldRecords<Scale, kSelfScannedTiles / kThreads> held(team, records, job.layout.tiles);
     held.scan(team, settings, false);
-    held.write_ends(dynamic_shared<TileRecord>(), job.layout.tiles);
+    held.write_ends(dynamic_shared<TileRecord>());
     row = held.row;
     records = dynamic_shared<TileRecord>();
     team.sync();
@@ -177,7 +177,10 @@ void draw(const Context& context, const SampleJob& job) {
   if (may_have_trials(call.filters)) draw_some(trials_of(job));
   if (call.filters) apply_filters(context, job);
   if (call.filters && lone) return;
-  if (!job.layout.tabled) return draw_some(job);
+  // A table takes three more launches, which this many lookups in all do not repay.
+  const bool few =
+      call.distributions * call.sharers * call.draws <= 4096 && !uses_spacings(call.method);
+  if (!job.layout.tabled || few) return draw_some(job);
   scan<T, kLog>(context, job);
   draw_many<T, kLog>(context, job, pass);
 }

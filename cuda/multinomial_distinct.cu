@@ -162,14 +162,16 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(const __grid_constan
   finish_row<T, kLog>(team, call, row, top_rank, candidates);
 }
 
-// Calls body(index of a run) for this thread's share of a row that `slices` blocks split.
+// Calls body(i) for this thread's share of a row's `count` items, which `slices` blocks split.
+template <class Body>
+__device__ __forceinline__ void for_each_index(uint32_t count, int slices, Body body) {
+  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < count; i += slices * kThreads)
+    body(i);
+}
+
 template <class Body>
 __device__ __forceinline__ void for_each_run(const RaceCall& call, int slices, Body body) {
-  const uint32_t runs = static_cast<uint32_t>(ceil_div(call.classes, kRun));
-  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < runs;
-       i += slices * kThreads) {
-    body(i);
-  }
+  for_each_index(ceil_div(call.classes, kRun), slices, body);
 }
 
 __device__ void raise_top(Team<>& team, RaceHeader& header, uint64_t top_rank) {
@@ -233,10 +235,11 @@ __global__ void __launch_bounds__(kThreads) choose_octave(const __grid_constant_
   if (threadIdx.x == 0) job.header(blockIdx.x).last_octave = last;
 }
 
-// Runs twice: to count the candidates by bucket, and then to place them.
+// Runs twice: to count the candidates by bucket, and then to place them. Where they are `dense`,
+// estimates would save nothing.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kThreads)
-    visit_candidates(const __grid_constant__ RaceJob job, int slices, bool place) {
+    visit_candidates(const __grid_constant__ RaceJob job, int slices, bool dense, bool place) {
   using Scale = ScaleFor<T, kLog>;
   const RaceCall& call = job.call;
   const int64_t row = blockIdx.x / slices;
@@ -247,15 +250,20 @@ __global__ void __launch_bounds__(kThreads)
   const T* values = call.weights_of<T>(row);
   const Field field = job.field<Octaves<T, kLog>>(row);
   const int last = header.last_octave;
+  const auto visit = [&](uint32_t index) {
+    const uint64_t score = score_of(race, stream, values, index);
+    if (field.octave_of(score) <= last) place ? field.place(score, index) : field.count(score);
+  };
+  if (dense) {
+    return for_each_index(call.classes, slices, [&](uint32_t index) {
+      if (race.runs(widen(values[index]))) visit(index);
+    });
+  }
   for_each_run(call, slices, [&](uint32_t i) {
     if (job.run_octaves(row)[i] > last) return;
     const auto run = Run<T, kLog>::consecutive(values, call.classes, i * kRun);
     uint32_t mask = Estimates<T, kLog>(race, stream, run, i * kRun).candidates(last);
-    for (; mask; mask &= mask - 1) {
-      const uint32_t index = i * kRun + __ffs(mask) - 1;
-      const uint64_t score = score_of(race, stream, values, index);
-      if (field.octave_of(score) <= last) place ? field.place(score, index) : field.count(score);
-    }
+    for (; mask; mask &= mask - 1) visit(i * kRun + __ffs(mask) - 1);
   });
 }
 
@@ -271,10 +279,7 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t row = blockIdx.x / slices;
   const Field field = job.field<Octaves<T, kLog>>(row);
   const uint32_t placed = field.placed();
-  for (uint32_t i = blockIdx.x % slices * kThreads + threadIdx.x; i < placed;
-       i += slices * kThreads) {
-    field.write_if_drawn(job.call, row, i);
-  }
+  for_each_index(placed, slices, [&](uint32_t i) { field.write_if_drawn(job.call, row, i); });
   if (blockIdx.x % slices > 0) return;
   Team<> team;
   finish_row<T, kLog>(team, job.call, row, job.header(row).top_rank, placed);
@@ -290,7 +295,9 @@ void race(const Context& context, const RaceJob& job) {
     return launch(context, race_tiny_rows<T, kLog>, {blocks, kThreads}, call);
   }
   if (call.classes <= kShortRow) {
-    const Grid grid{call.rows, static_cast<int>(round_up(runs, kWarp)),
+    // Threads past the row's runs help with the candidates.
+    const int64_t threads = std::clamp<int64_t>(call.draws / 2, runs, kThreads);
+    const Grid grid{call.rows, static_cast<int>(round_up(threads, kWarp)),
                     ShortRowLayout(job.layout, Range::kCount).bytes};
     return launch(context, race_short_rows<T, kLog>, grid, job);
   }
@@ -300,14 +307,15 @@ void race(const Context& context, const RaceJob& job) {
     const int slices = static_cast<int>(std::min(ceil_div(items, kThreads), most));
     launch(context, kernel, {call.rows * slices, kThreads}, job, slices, more...);
   };
+  const bool dense = 8 * call.draws > call.classes;
   clear(context, call.workspace, call.rows, job.layout.cleared);
   if constexpr (kLog) launch_sliced(find_top_logit<T>, runs, 8);
   launch_sliced(count_octaves<T, kLog>, runs, 8);
   launch(context, choose_octave<Range>, {call.rows, kThreads}, job);
-  launch_sliced(visit_candidates<T, kLog>, runs, 8, false);
+  launch_sliced(visit_candidates<T, kLog>, dense ? call.classes : runs, 8, dense, false);
   launch(context, scan_buckets<Range>,
          scan_grid(scan_buckets<Range>, call.rows, ceil_div(job.layout.buckets, 4), 1024), job);
-  launch_sliced(visit_candidates<T, kLog>, runs, 8, true);
+  launch_sliced(visit_candidates<T, kLog>, dense ? call.classes : runs, 8, dense, true);
   launch_sliced(write_winners<T, kLog>, job.layout.capacity, 32);
 }
 

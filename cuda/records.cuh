@@ -28,13 +28,14 @@ __device__ __forceinline__ RowSummary survey_records(AnyTeam& team, const Settin
 template <class Scale, int kHeld>
 struct HeldRecords {
   int first;
+  int count;
   TileRecord tiles[kHeld];  // In the end, with their masses on the row's scale.
   uint64_t ends[kHeld];
   RowSummary row;
 
   template <class AnyTeam>
   __device__ __forceinline__ HeldRecords(const AnyTeam& team, const TileRecord* records, int count)
-      : first(team.warp() * kHeld * kWarp + lane_id()) {
+      : first(team.warp() * kHeld * kWarp + lane_id()), count(count) {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       const int tile = first + i * kWarp;
@@ -55,6 +56,8 @@ struct HeldRecords {
     uint64_t of_warp = 0;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
+      ends[i] = 0;
+      if (first - lane_id() + i * kWarp >= count) continue;
       const uint64_t through = group_scan(tiles[i].mass = scale.mass(tiles[i]));
       ends[i] = of_warp + through;
       of_warp += __shfl_sync(kAllLanes, through, kWarp - 1);
@@ -66,7 +69,7 @@ struct HeldRecords {
   }
 
   // Each record's mass becomes its end.
-  __device__ __forceinline__ void write_ends(TileRecord* records, int count) const {
+  __device__ __forceinline__ void write_ends(TileRecord* records) const {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       if (first + i * kWarp < count) records[first + i * kWarp] = {ends[i], tiles[i].top_rank};

@@ -5,6 +5,41 @@
 
 namespace jaxfix {
 
+inline constexpr int kTinyClasses = 8;
+
+// A thread for each lookup, which reads the whole row into registers.
+template <class T, bool kLog>
+__global__ void draw_from_tiny_rows(const __grid_constant__ SampleJob job) {
+  using Scale = ScaleFor<T, kLog>;
+  const SampleCall& call = job.call;
+  const int64_t lookups = call.sharers * call.draws, item = grid_thread();
+  if (item >= call.distributions * lookups) return;
+  const int64_t distribution = lookups == 1 ? item : quotient(item, lookups);
+  const T* values = call.weights_of<T>(distribution);
+  Wide<T> x[kTinyClasses];
+  Bits<Wide<T>> top = 0;
+#pragma unroll
+  for (int i = 0; i < kTinyClasses; ++i) {
+    x[i] = i < call.classes ? widen(values[i]) : Scale::kAbsent;
+    top = max(top, Scale::rank(x[i]));
+  }
+  const Settings settings(call, distribution);
+  const Wide<T> floor = kLog && call.filters ? job.filter(distribution).floor : Scale::kAbsent;
+  const Scale scale(Scale::value(top), settings.temperature);
+  RowSummary row{top, 0, 0, settings.fault<Scale>(top)};
+  uint64_t ends[kTinyClasses];
+#pragma unroll
+  for (int i = 0; i < kTinyClasses; ++i)
+    ends[i] = row.total += to_mass(scale.relative(above_floor<Scale>(x[i], floor)));
+  const Lookup lookup(call, distribution, item - distribution * lookups);
+  const uint64_t point = lookup.point(call, settings.word(lookup.word(job)), row.total);
+  int index = 0;
+#pragma unroll
+  for (const uint64_t end : ends) index += end <= point;
+  store_draw<T>(call, distribution, lookup.row, lookup.draw, row.fault == Fault::kNone ? index : -1,
+                row, settings);
+}
+
 // 2^lane_bits threads hold each distribution. `slices` blocks split the lookups of the same ones.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kThreads)
@@ -84,11 +119,16 @@ __global__ void __launch_bounds__(kThreads)
 template <class T, bool kLog>
 void draw_short(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
+  const int64_t lookups = call.sharers * call.draws;
+  if (call.classes <= kTinyClasses && lookups <= 2) {
+    return launch(context, draw_from_tiny_rows<T, kLog>, item_grid(call.distributions, lookups),
+                  job);
+  }
   const int lane_bits = bit_length((call.classes - 1) / kRun);
   const int64_t held = std::min<int64_t>(kThreads >> lane_bits, call.distributions);
   const int64_t groups = ceil_div(call.distributions, held);
-  const int slices = std::min(ceil_div(held * call.sharers * call.draws, kThreads),
-                              ceil_div(16 * multiprocessors(), groups));
+  const int slices =
+      std::min(ceil_div(held * lookups, kThreads), ceil_div(16 * multiprocessors(), groups));
   launch(context, draw_from_short_rows<T, kLog>, {groups * slices, kThreads}, job, lane_bits,
          slices);
 }

@@ -37,7 +37,7 @@ def categorical(
     out_sharding: Any = None,
     check: bool | None = None,
 ) -> Array:
-    """`jax.random.categorical` with exact odds, in memory that does not grow as classes x draws.
+    """`jax.random.categorical` with the right odds, in memory that is never classes x draws.
 
     Args:
       key: One key. Under `vmap`, an unmapped key gives every row the same random numbers.
@@ -102,7 +102,7 @@ def choice(
     *,
     check: bool | None = None,
 ) -> Array:
-    """`jax.random.choice` with exact odds and no modulo bias.
+    """`jax.random.choice` with the right odds and no modulo bias.
 
     Args:
       key: One key. Under `vmap`, an unmapped key gives every row the same random numbers.

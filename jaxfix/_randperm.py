@@ -18,7 +18,7 @@ MAX_ELEMENTS = 2**31
 
 # From this share of n upward, k values are the start of a whole shuffle, which is then faster and
 # still O(k). It decides what a key draws.
-_WHOLE_SHUFFLE_SHARE = 6
+_WHOLE_SHUFFLE_SHARE = 5
 
 
 def randperm(key: Array, n: int, *, k: int | None = None, dtype: DTypeLike | None = None) -> Array:
@@ -27,7 +27,7 @@ def randperm(key: Array, n: int, *, k: int | None = None, dtype: DTypeLike | Non
     Args:
       key: A key, or a batch of keys for a batch of permutations. Under `vmap`, an unmapped key
         gives every row the same one.
-      n: The number of values. Static. At most 2**31, or with `k` and int64, 2**63 - 1.
+      n: The number of values. Static. At most 2**31; with `k`, what `dtype` holds.
       k: How many to draw, in O(k) time and memory; by default all. Static.
       dtype: An integer or floating-point type. One that cannot hold `n - 1` exactly is refused.
 

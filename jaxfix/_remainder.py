@@ -17,7 +17,7 @@ def remainder(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The remainder of floor division, with the divisor's sign: `np.remainder`, bit for bit.
 
     Args:
-      x1: The dividend, of any real dtype.
+      x1: The dividend: booleans, 8- to 64-bit integers or 16- to 64-bit floats.
       x2: The divisor. It broadcasts against `x1`.
 
     Returns:

@@ -62,8 +62,8 @@ def assert_same_bits(actual, expected):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     bits = f"u{actual.itemsize}"
+    differ = actual.view(bits) != expected.view(bits)
+    actual, expected = actual[differ], expected[differ]
     with np.errstate(invalid="ignore"):
-        wrong = (actual.view(bits) != expected.view(bits)) & ~(
-            np.isnan(actual) & np.isnan(expected)
-        )
-    assert not wrong.any(), (np.argwhere(wrong)[:5], actual[wrong][:5], expected[wrong][:5])
+        wrong = ~(np.isnan(actual) & np.isnan(expected))
+    assert not wrong.any(), (np.argwhere(differ)[wrong][:5], actual[wrong][:5], expected[wrong][:5])

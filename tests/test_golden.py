@@ -36,7 +36,7 @@ CALLS = {
         for method in ("systematic", "stratified", "residual", "multinomial")
     },
     "randperm": lambda k, n: jaxfix.randperm(k, n),
-    "randperm prefix": lambda k, n: jaxfix.randperm(k, 6 * n, k=n),
+    "randperm prefix": lambda k, n: jaxfix.randperm(k, 5 * n, k=n),
     "randperm partial": lambda k, n: jaxfix.randperm(k, 6 * n + 1, k=n),
     "choice": lambda k, n: jaxfix.choice(k, n, (6,)),
     "choice weighted": lambda k, n: jaxfix.choice(k, n, (6,), p=values(n)),
@@ -57,7 +57,7 @@ GOLDEN = {
     "resample residual": ([4, 5, 5, 7, 8, 9], "1c80176ecfc9c471"),
     "resample multinomial": ([3, 4, 4, 6, 6, 9], "1c80176ecfc9c471"),
     "randperm": ([2, 9, 3, 0, 8, 5], "686240914078ec60"),
-    "randperm prefix": ([13, 55, 15, 4, 44, 11], "b448f831a1311c07"),
+    "randperm prefix": ([10, 46, 13, 4, 37, 9], "4460b4661cb74eaa"),
     "randperm partial": ([31, 44, 2, 55, 12, 34], "4461107b264a19f3"),
     "choice": ([7, 8, 3, 2, 1, 2], "ecd533457dc81a36"),
     "choice weighted": ([6, 6, 8, 6, 7, 9], "860e46d3aa0e943f"),

@@ -1,9 +1,7 @@
 """The remainder family against NumPy, bit for bit."""
 
-import concurrent.futures
 import functools
 import itertools
-import os
 from fractions import Fraction
 
 import jax
@@ -31,10 +29,10 @@ def all_results(x, y):
     )
 
 
-def assert_equals_numpy(x, y, ours=None):
+def assert_equals_numpy(x, y):
     with np.errstate(all="ignore"):
         expected = np.remainder(x, y), np.fmod(x, y), np.floor_divide(x, y), *np.divmod(x, y)
-    for actual, wanted in zip(ours or all_results(x, y), expected, strict=True):
+    for actual, wanted in zip(all_results(x, y), expected, strict=True):
         assert_same_bits(actual, wanted)
 
 
@@ -108,29 +106,6 @@ def test_broadcasting(shapes, dtype):
     assert_equals_numpy(
         *(np.asarray(rng.uniform(-100, 100, shape)).astype(dtype) for shape in shapes)
     )
-
-
-def assert_blocks_equal_numpy(blocks):
-    """NumPy is the slow side, and releases the GIL."""
-    workers = os.cpu_count()
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        while batch := list(itertools.islice(blocks, 2 * workers)):
-            jobs = [pool.submit(assert_equals_numpy, x, y, all_results(x, y)) for x, y in batch]
-            for job in jobs:
-                job.result()
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
-def test_all_16_bit_pairs(dtype):
-    values = np.arange(2**16, dtype=np.uint16).view(dtype)
-    assert_blocks_equal_numpy((values, part[:, None]) for part in np.split(values, 1024))
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("dtype", [t for t in FLOATS[2:] + INTEGERS if t.itemsize > 1], ids=str)
-def test_a_hundred_million_pairs(dtype, x64):
-    assert_blocks_equal_numpy(random_pairs(dtype, 2**19, seed) for seed in range(1, 65))
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,13 @@ def test_more_than_65535_short_rows(device):
     assert_same_results(results, function(*(x[some] for x in args)))
 
 
+def test_rows_past_32_bits_get_positions_of_two_words():
+    weights = jax.ShapeDtypeStruct((2**16, 2**16 + 1, 2), np.float16)
+    lowered = jax.jit(lambda w: jaxfix.multinomial(key(), w, 1)).lower(weights).as_text()
+    assert "tensor<65536x65537xui64>" in lowered
+    assert "tensor<65536x65537x2xui32>" in lowered
+
+
 def weights_on_device(rows, classes, dtype):
     """Each row is a function of its index, and a seventh of it is zero."""
     return ((rows[:, None] + jnp.arange(classes)) % 7).astype(dtype)

@@ -46,13 +46,13 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
 @pytest.mark.parametrize(
     ("rows", "classes", "draws"),
     [
-        *[(300, n, 1) for n in (1, 2, 16, 17)],
+        *[(300, n, 1) for n in (1, 2, 8, 9, 16, 17)],
         *[(9, n, 3) for n in (33, 256, 257, 512, 513, 1024, 1025, 2049, 4096, 4097)],
         (1100, 5, 2),  # Positions come from an iota.
         (1, 7, 70001),
         (3, 3000, 2000),
-        (2, 8000, 200),  # The most draws without a table,
-        (2, 8000, 201),  # and the fewest with one.
+        (110, 8000, 40),  # The most draws without a table,
+        (110, 8000, 41),  # and the fewest with one.
         (3, 16384, 1),
         (3, 16385, 1),
         (70, 50257, 40),
@@ -120,11 +120,12 @@ def extreme_rows(dtype, classes, log):
 @pytest.mark.parametrize(
     ("classes", "draws", "replace"),
     [
+        (8, 2, True),
         (40, 9, True),
         (1999, 9, True),
         (5001, 1, True),
         (5001, 9, True),
-        (5120, 999, True),
+        (5120, 1999, True),
         (40, 30, False),
         (1999, 300, False),
         (5001, 2000, False),
@@ -145,7 +146,8 @@ def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
 
 
 @pytest.mark.parametrize(
-    ("classes", "count", "draws"), [(9, 700, 1), (900, 30, 5), (9000, 20, 2), (9000, 600, 1)]
+    ("classes", "count", "draws"),
+    [(9, 700, 1), (900, 30, 5), (9000, 20, 2), (9000, 600, 1), (9000, 2100, 1)],
 )
 def test_many_keys_share_a_distribution(classes, count, draws):
     weights, batch = random_rows(2, (2, 1, classes)), keys(count)
@@ -210,6 +212,7 @@ def logit_shapes(classes, dtype):
     ("classes", "dtype"),
     [
         (1, F32),
+        (8, F16),
         (30, F64),
         (600, BF16),
         (4096, F32),
@@ -254,7 +257,7 @@ def test_a_constant_top_k_under_jit(classes):
         assert tokens[row] == sampling.sample_logits(Stream(key(), row), own, 1, 50, 0.9)
 
 
-@pytest.mark.parametrize("count", [20, 300])
+@pytest.mark.parametrize("count", [20, 300, 4100])
 def test_many_keys_share_a_filtered_row(count):
     logits, batch = logit_shapes(5000, F32)[0], keys(count)
     tokens = np.asarray(jaxfix.sample_logits(batch, logits, top_p=0.3))
@@ -282,7 +285,7 @@ def assert_filters_equal_reference(logits, settings):
             assert logprobs[i, row] == expected, (settings[i], row)
 
 
-@pytest.mark.parametrize("classes", [50, 3000, 9000])
+@pytest.mark.parametrize("classes", [8, 50, 3000, 9000])
 def test_bad_rows_leave_the_others_alone(classes):
     good = random_rows(4, (6, classes))
     bad = good.copy()
@@ -290,7 +293,7 @@ def test_bad_rows_leave_the_others_alone(classes):
     with np.errstate(all="ignore"):
         logs = {id(good): np.log(good), id(bad): np.log(bad)}
     calls = [
-        *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 500)),
+        *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 700)),
         *(lambda w, r=r: draw(logs[id(w)], 5, r, True) for r in (True, False)),
         lambda w: draw(w, 5, False, False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),

@@ -42,8 +42,8 @@ def test_whole(rows, n, wide):
     [
         (700, 7, 1),
         (300, 20, 3),
-        (3, 600, 99),
-        (3, 600, 100),  # From here, the start of a whole shuffle.
+        (3, 600, 119),
+        (3, 600, 120),  # From here, the start of a whole shuffle.
         (3, 13000, 2048),
         (3, 13000, 2049),
         (1, 700000, 100000),

@@ -37,7 +37,7 @@ def leaves(stream, n):
 
 def randperm(stream, n, k=None):
     k = n if k is None else k
-    if n <= min(6 * k, 2**31):
+    if n <= min(5 * k, 2**31):
         shuffled = [fisher_yates(stream, leaf, i) for i, leaf in enumerate(leaves(stream, n))]
         return np.concatenate(shuffled).astype(np.int64)[:k]
     moved, drawn = {}, []

@@ -1,0 +1,91 @@
+"""Installs the package in every way that users do, and builds its CPU kernels for aarch64."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import DATA
+
+pytestmark = pytest.mark.packaging
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, cwd=ROOT, **variables):
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = {**inherited, "JAXFIX_CUDA": "OFF", **variables}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """That of a new environment, outside the checkout."""
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin/pip", "install", "build")
+    return folder / "bin/python"
+
+
+@pytest.fixture(scope="module")
+def sdist(python, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    run(python, "-m", "build", "--sdist", "--outdir", folder)
+    return next(folder.glob("*.tar.gz"))
+
+
+# A build folder inside the sources lets a compiler cache see the same paths each time.
+PIP_OPTIONS = ["--no-cache-dir", "--config-settings=build-dir=build/installed"]
+
+
+def demo_after_installing(python, source):
+    run(python, "-m", "pip", "uninstall", "--yes", "jaxfix")
+    run(python, "-m", "pip", "install", *PIP_OPTIONS, source)
+    return run(python, "-m", "jaxfix", cwd=python.parents[1])
+
+
+def test_the_sdist_installs(python, sdist):
+    assert "CUDA kernels: not built" in demo_after_installing(python, sdist)
+
+
+def test_a_git_url_installs(python):
+    assert "digamma" in demo_after_installing(python, f"git+{ROOT.as_uri()}")
+
+
+def test_a_wheel_builds_with_nvcc_from_nvidias_packages(python, sdist, tmp_path):
+    """From compute_75 PTX, which is also the code with no Hopper instructions."""
+    options = {"JAXFIX_CUDA": "ON", "JAXFIX_FETCH_NVCC": "1", "CUDAARCHS": "75-virtual"}
+    command = [python, "-m", "pip", "wheel", "-v", "--no-deps", *PIP_OPTIONS, "-w", tmp_path, sdist]
+    log = run("sh", "-c", '"$@" 2>&1', "sh", *command, **options)
+    assert "nvidia/cu13/bin/nvcc" in log
+    (wheel,) = tmp_path.glob("*.whl")
+    assert ("cp312-abi3" in wheel.name) == (sys.version_info >= (3, 12))
+    assert "jaxfix/py.typed" in zipfile.ZipFile(wheel).namelist()
+    assert "CUDA kernels: for 75-virtual" in demo_after_installing(python, wheel)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "emulator"), [("c++", []), ("aarch64-linux-gnu-g++", ["qemu-aarch64"])]
+)
+def test_the_portable_kernels_give_the_golden_checksums(compiler, emulator, tmp_path):
+    launcher = ["ccache"] if shutil.which("ccache") else []
+
+    def compile_one(source):
+        target = tmp_path / f"{source.stem}.o"
+        flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-I."]
+        run(*launcher, compiler, *flags, "-c", source.relative_to(ROOT), "-o", target)
+        return target
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = pool.map(
+            compile_one, [*ROOT.glob("cpu/*.cc"), ROOT / "tests/native/checksums.cc"]
+        )
+        run(compiler, "-static", "-pthread", *objects, "-o", tmp_path / "checksums")
+    assert run(*emulator, tmp_path / "checksums") == (DATA / "checksums.txt").read_text()

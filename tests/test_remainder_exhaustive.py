@@ -1,0 +1,41 @@
+"""Every 16-bit pair, and many wider ones. NumPy is slow, so one answer serves every device."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+
+from tests.conftest import PLATFORMS
+from tests.helpers import FLOATS, assert_same_bits
+from tests.test_remainder import INTEGERS, all_results, random_pairs
+
+pytestmark = pytest.mark.exhaustive
+
+
+def assert_blocks_equal_numpy(block_at, count):
+    def check(index):
+        x, y = block_at(index)
+        with np.errstate(all="ignore"):
+            truncated, (quotient, rest) = np.fmod(x, y), np.divmod(x, y)
+        for platform in PLATFORMS:
+            with jax.enable_x64(True), jax.default_device(jax.devices(platform)[0]):
+                results = all_results(x, y)
+            expected = rest, truncated, quotient, quotient, rest
+            for actual, wanted in zip(results, expected, strict=True):
+                assert_same_bits(actual, wanted)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(check, range(count)))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+def test_all_16_bit_pairs(dtype):
+    values = np.arange(2**16, dtype=np.uint16).view(dtype)
+    assert_blocks_equal_numpy(lambda i: (values, values[i::2048, None]), 2048)
+
+
+@pytest.mark.parametrize("dtype", [t for t in FLOATS[2:] + INTEGERS if t.itemsize > 1], ids=str)
+def test_a_hundred_million_pairs(dtype):
+    assert_blocks_equal_numpy(lambda i: random_pairs(dtype, 2**19, 1 + i), 64)
