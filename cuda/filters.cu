@@ -108,14 +108,15 @@ __device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
 }
 
 // The whole cluster calls this. The floor that it returns holds in the `chosen` block, which then
-// also sees the filtered records.
+// also sees the filtered `records`. A block on its own works on those that it is given, which may
+// be a copy; a cluster points them at the workspace.
 template <class T>
 __device__ __forceinline__ Wide<T> filter_row(const SampleJob& job, int64_t distribution,
-                                              const Settings& settings, bool chosen) {
+                                              const Settings& settings, bool chosen,
+                                              TileRecord*& records) {
   using Scale = LogitScale<Wide<T>>;
   const SampleCall& call = job.call;
   const T* logits = call.weights_of<T>(distribution);
-  TileRecord* records = job.layout.short_row ? nullptr : job.records(distribution);
   Survey<T> survey(logits, call.classes, records);
   const Wide<T> top = Scale::value(survey.top_rank());
   if (settings.fault<Scale>(survey.top_rank()) != Fault::kNone || settings.greedy()) {
@@ -131,6 +132,7 @@ __device__ __forceinline__ Wide<T> filter_row(const SampleJob& job, int64_t dist
   if (alone && !chosen) return Scale::kAbsent;
   __syncthreads();
   Cluster team(alone);
+  if (team.blocks() > 1) records = job.records(distribution);
   const uint32_t all = job.layout.tiles, share = (all + team.blocks() - 1) / team.blocks();
   const uint32_t first = min(all, team.block() * share);
   const BlockTiles<T> tiles{logits, static_cast<uint32_t>(call.classes), alone ? list : nullptr,
@@ -144,8 +146,9 @@ __device__ __forceinline__ Wide<T> filter_row(const SampleJob& job, int64_t dist
   return floor;
 }
 
-template <class T>
-__global__ void __launch_bounds__(kMaxThreads, 2)
+// Two blocks to a multiprocessor must spill registers, which slows a block that has one to itself.
+template <class T, int kBlocksAtOnce>
+__global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
     filter_rows(const __grid_constant__ SampleJob job, bool weighed) {
   const SampleCall& call = job.call;
   const int64_t distribution = cluster_id();
@@ -161,10 +164,25 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     if (leads) call.out.store(distribution, kept), call.faults[distribution] = Fault::kNone;
     return;
   }
-  const Wide<T> floor = filter_row<T>(job, distribution, settings, chosen);
+  TileRecord* records = job.layout.short_row ? nullptr : job.records(distribution);
+  const bool lone = job.is_lone();
+  const uint64_t word = lone ? lone_word(job, distribution, Purpose::kDraw, 0) : 0;
+  if (lone) {
+    // No later kernel reads these records, so they can stay in shared memory.
+    auto* copy = dynamic_shared<TileRecord>() +
+                 SearchMemory<Wide<T>>::bytes(block_warps()) / sizeof(TileRecord);
+#pragma unroll 1
+    for (int tile = threadIdx.x; tile < job.layout.tiles; tile += blockDim.x)
+      copy[tile] = records[tile];
+    records = copy;
+    __syncthreads();
+  }
+  const Wide<T> floor = filter_row<T>(job, distribution, settings, chosen, records);
   if (leads) job.filter(distribution).floor = floor;
-  if (chosen && job.is_lone())
-    draw_alone<T, true, kSelfScannedTiles / kMaxThreads>(job, distribution, 0, settings, floor);
+  if (!chosen || !lone) return;
+  HeldRecords<LogitScale<Wide<T>>, kSelfScannedTiles / kMaxThreads> held(Team<>(), records,
+                                                                         job.layout.tiles);
+  draw_alone<T, true>(job, distribution, 0, word, held, settings, floor);
 }
 
 template <class T>
@@ -180,13 +198,15 @@ void launch_filters(const Context& context, const SampleJob& job) {
   }
   // The largest clusters that let every row start at once.
   const int warps = job.layout.short_row ? tiles : kMaxThreads / kWarp;
-  const int most_blocks = max_team_blocks(filter_rows<T>), sms = multiprocessors();
+  const int most_blocks = max_team_blocks(filter_rows<T, 2>), sms = multiprocessors();
   // A cluster is dearer to launch, and with top-k on in a usual vocabulary it seldom has work.
   const int room = call.filters & kAlwaysTopK && tiles <= 4 * kFewTiles ? 0 : sms;
   int blocks = 1;
   while (blocks < most_blocks && tiles > blocks * warps && 2 * blocks * rows <= room) blocks *= 2;
-  launch(context, filter_rows<T>,
-         {rows * blocks, warps * kWarp, SearchMemory<Wide<T>>::bytes(warps), blocks}, job, weighed);
+  const int64_t copy_bytes = job.is_lone() ? tiles * sizeof(TileRecord) : 0;
+  launch(context, blocks == 1 && rows <= sms ? filter_rows<T, 1> : filter_rows<T, 2>,
+         {rows * blocks, warps * kWarp, SearchMemory<Wide<T>>::bytes(warps) + copy_bytes, blocks},
+         job, weighed);
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ struct SearchMemory {
   uint32_t* classes = reinterpret_cast<uint32_t*>(values + Histogram::size());
   Real* own_values = reinterpret_cast<Real*>(classes + Histogram::size());
 
-  static int64_t bytes(int warps) {
+  JAXFIX_INLINE static int64_t bytes(int warps) {
     return warps * Histogram::kBinsPerWarp * (12 + 2 * sizeof(Real));
   }
 };

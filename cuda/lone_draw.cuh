@@ -28,12 +28,12 @@ inline __device__ __noinline__ void write_lone_words(const SampleJob& job, int64
 // Threads may return before others, so nothing may sync afterwards.
 template <class T, bool kLog, int kHeld>
 __device__ __forceinline__ void draw_alone(const SampleJob& job, int64_t row, int draw,
+                                           uint64_t word,
+                                           HeldRecords<ScaleFor<T, kLog>, kHeld>& held,
                                            const Settings& settings, Wide<T> floor) {
   using Scale = ScaleFor<T, kLog>;
   const SampleCall& call = job.call;
   Team<> team;
-  HeldRecords<Scale, kHeld> held(team, job.records(row), job.layout.tiles);
-  const uint64_t word = lone_word(job, row, job.purpose, draw);
   const T* values = call.weights_of<T>(row);
   held.scan(team, settings, false);
   if (kLog && job.purpose == Purpose::kTrial && draw == 0 && threadIdx.x == 0)
@@ -52,9 +52,9 @@ __device__ __forceinline__ void draw_alone(const SampleJob& job, int64_t row, in
   for (int i = 0; i < kHeld; ++i) {
     const TileRecord& own = held.tiles[i];
     const uint64_t offset = point - (held.ends[i] - own.mass);
-    if (!valid || offset >= own.mass) continue;
     const double factor = RowScale<Scale>(held.row, settings.temperature).factor(own.top_rank);
-    found = {(held.first + i * kWarp) * kTile, offset, own.top_rank, factor};
+    if (valid && offset < own.mass)
+      found = {(held.first + i * kWarp) * kTile, offset, own.top_rank, factor};
   }
   team.sync();
 
@@ -62,18 +62,16 @@ __device__ __forceinline__ void draw_alone(const SampleJob& job, int64_t row, in
   if (valid) {
     const Found tile = found;
     const int64_t first = tile.first + 2 * threadIdx.x, end = min(call.classes, tile.first + kTile);
-    uint64_t masses[2] = {};
-    if (first < end) {
-      const Wide<T> pair[2] = {widen(values[first]),
-                               first + 1 < end ? widen(values[first + 1]) : Scale::kAbsent};
-      const Scale scale(Scale::value(tile.top_rank), settings.temperature);
-#pragma unroll
-      for (int i = 0; i < 2; ++i)
-        masses[i] = to_mass(scale.relative(above_floor<Scale>(pair[i], floor)));
-    }
+    const Wide<T> pair[2] = {first < end ? widen(values[first]) : Scale::kAbsent,
+                             first + 1 < end ? widen(values[first + 1]) : Scale::kAbsent};
+    const Scale scale(Scale::value(tile.top_rank), settings.temperature);
+    const auto mass = [&](Wide<T> x) {
+      return to_mass(scale.relative(above_floor<Scale>(x, floor)));
+    };
+    const uint64_t masses[2] = {mass(pair[0]), mass(pair[1])};
     const uint64_t both = masses[0] + masses[1], start = team.scan(both).before;
     const auto passed = [&](uint64_t sum) { return ends_by(sum, tile.factor, tile.offset); };
-    if (both == 0 || !passed(start) || passed(start + both)) return;
+    if (!passed(start) || passed(start + both)) return;
     drawn = first + passed(start + masses[0]);
   } else if (threadIdx.x > 0) {
     return;

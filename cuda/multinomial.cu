@@ -34,10 +34,13 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
     draw_unfiltered(const __grid_constant__ SampleJob job) {
   const bool trying = kLog && job.purpose == Purpose::kTrial;
   const int64_t row = trying ? blockIdx.x / kTrials : blockIdx.x;
+  const int draw = trying ? blockIdx.x % kTrials : 0;
+  // Every load starts before the first is needed.
+  HeldRecords<ScaleFor<T, kLog>, 1> held(Team<>(), job.records(row), job.layout.tiles);
+  const uint64_t word = lone_word(job, row, job.purpose, draw);
   const Settings settings(job.call, row);
-  if (trying && !settings.has_trials(job.call.classes)) return;
-  draw_alone<T, kLog, 1>(job, row, trying ? blockIdx.x % kTrials : 0, settings,
-                         ScaleFor<T, kLog>::kAbsent);
+  if (JAXFIX_RARELY(trying) && !settings.has_trials(job.call.classes)) return;
+  draw_alone<T, kLog>(job, row, draw, word, held, settings, ScaleFor<T, kLog>::kAbsent);
 }
 
 constexpr int kScanThreads = 1024;

@@ -39,10 +39,7 @@ struct HeldRecords {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       const int tile = first + i * kWarp;
-      // Past the L1 cache, which does not see the atomics that filtering may just have made.
-      const auto* words = reinterpret_cast<const uint4*>(records + tile);
-      tiles[i] = tile < count ? bit_cast<TileRecord>(__ldcg(words))
-                              : TileRecord{0, Scale::rank(Scale::kAbsent)};
+      tiles[i] = tile < count ? records[tile] : TileRecord{0, Scale::rank(Scale::kAbsent)};
     }
   }
 
@@ -57,7 +54,7 @@ struct HeldRecords {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       ends[i] = 0;
-      if (first - lane_id() + i * kWarp >= count) continue;
+      if (kHeld > 1 && first - lane_id() + i * kWarp >= count) continue;
       const uint64_t through = group_scan(tiles[i].mass = scale.mass(tiles[i]));
       ends[i] = of_warp + through;
       of_warp += __shfl_sync(kAllLanes, through, kWarp - 1);

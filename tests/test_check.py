@@ -108,10 +108,11 @@ def test_only_true_puts_a_callback_in_the_program(check):
     assert "callback" in call.lower(key(), GOOD, True).as_text()
 
 
-def test_true_cannot_be_exported():
+def test_true_cannot_be_exported(device):
+    platforms = ["cuda" if device.platform == "gpu" else "cpu"]
     call = jax.jit(lambda x: jaxfix.multinomial(key(), x, 2, check=True))
     with pytest.raises(NotImplementedError, match="callback"):
-        jax.export.export(call, disabled_checks=jaxfix.EXPORT_CHECKS)(GOOD)
+        jax.export.export(call, platforms=platforms, disabled_checks=jaxfix.EXPORT_CHECKS)(GOOD)
 
 
 @pytest.mark.parametrize(
