@@ -73,7 +73,9 @@ def weights(*shape: int) -> Operand:
 
 def positive_weights(*shape: int) -> Operand:
     """Among millions of `weights` a few are 0, and then not every class can be drawn."""
-    return Operand("weights", shape, "float32", lambda key: 1 - jax.random.uniform(key, shape))
+    return Operand(
+        "positive weights", shape, "float32", lambda key: 1 - jax.random.uniform(key, shape)
+    )
 
 
 def half_zero_weights(*shape: int) -> Operand:

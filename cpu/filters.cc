@@ -88,7 +88,7 @@ Wide<T> filter_floor(const Context& context, const T* logits, int64_t classes,
     std::vector<uint64_t> order = tops;  // At least k logits reach the k-th largest of these.
     floor = max(floor, Scale::value(kth_largest(order, k)));
   }
-  if (has_top_k || settings.has_top_p()) {
+  if (floor < top && (has_top_k || settings.has_top_p())) {
     std::vector<Real> survivors = collect(logits, classes, tops, floor);
     if (has_top_k && k < survivors.size()) {
       floor = kth_largest(survivors, k);

@@ -64,7 +64,8 @@ class Sampler {
 
   void draw_several(int64_t distribution, const RowSummary& summary, const Settings& settings) {
     const bool valid = summary.fault == Fault::kNone;
-    if (valid && uses_spacings(call_.method)) return draw_spaced(distribution);
+    const bool dense = call_.method == Method::kSystematic && 2 * call_.draws >= call_.classes;
+    if (valid && (dense || uses_spacings(call_.method))) return draw_in_order(distribution);
     std::optional<GuideTable> table;
     if (valid && lookups_ > kBatch + call_.classes / 128) {  // It pays from about here.
       classes_.write_ends(context_, table_.reserve(call_.classes));
@@ -107,19 +108,25 @@ class Sampler {
     });
   }
 
-  void draw_spaced(int64_t distribution) {
+  void draw_in_order(int64_t distribution) {
     uint64_t* ends = table_.reserve(call_.classes);
     classes_.write_ends(context_, ends);
     uint32_t* copies = call_.method == Method::kResidual ? copies_.reserve(call_.classes) : nullptr;
     const int64_t open_draws =
         copies ? take_whole_copies(ends, call_.classes, call_.draws, copies) : call_.draws;
-    const int64_t grain = ceil_div(kGrain, call_.classes + call_.draws);
-    parallel_for(context_, call_.sharers, grain, [&](int64_t begin, int64_t end) {
+    const auto draw_rows = [&](const Context& inner, int64_t begin, int64_t end) {
       Scratch<uint64_t> sums;
       for (int64_t sharer = begin; sharer < end; ++sharer) {
-        draw_sorted(call_, call_.row(distribution, sharer), ends, copies, open_draws, sums);
+        const int64_t row = call_.row(distribution, sharer);
+        if (uses_spacings(call_.method)) {
+          draw_sorted(call_, row, ends, copies, open_draws, sums);
+        } else {
+          (call_.out.wide ? draw_systematic<int64_t> : draw_systematic<int32_t>)(inner, call_, row,
+                                                                                 ends);
+        }
       }
-    });
+    };
+    parallel_rows(context_, call_.sharers, call_.classes + call_.draws, draw_rows);
   }
 
   const Context& context_;
