@@ -133,7 +133,10 @@ class FloatDivisor {
         return convert<Word>(to_bits(x) >> kLow) & (Word{0x7ff} << kField);
       };
       constexpr Word kOne = Word{1} << kField;
-      const auto scaled = field(r) + (field(inverse_) - 1019 * kOne + kOne / 2);
+      // Summed unsigned, as GCC regroups a vector's terms in a way that overflows.
+      const auto bias =
+          convert<std::make_unsigned_t<Word>>(field(inverse_) - (1019 * kOne - kOne / 2));
+      const auto scaled = convert<Word>(convert<std::make_unsigned_t<Word>>(field(r)) + bias);
       const auto word = max(scaled, splat<Like<Word, D>>(1075 * kOne + kOne / 2));
       return bit_cast<D>(convert<uint64_t>(word) << kLow);
     } else {
