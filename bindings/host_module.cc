@@ -30,11 +30,7 @@ nb::list instruction_sets() {
 NB_MODULE(_host, module) {
   using namespace jaxfix;
   module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
-#ifdef JAXFIX_RIG
-  module.attr("rigged") = true;
-#else
-  module.attr("rigged") = false;
-#endif
+  module.attr("rigged") = kRigged;
   module.def("instruction_sets", instruction_sets);
   module.def("multinomial_workspace",
              [](int64_t classes, int64_t lookups, int method, bool filtered) {

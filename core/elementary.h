@@ -48,13 +48,23 @@ class PowerOfTwo {
   Real second_;
 };
 
-// 2^(y + kOffset), for a normal result. The sum leaves rint(y + kOffset) in its low bits.
-template <int kOffset>
-JAXFIX_INLINE float exp2_plus(float y) {
+// 2^(kOffset - kOctaves * depth), for a normal result. kOctaves is a power of two, so the products
+// are exact. The first sum leaves the result's exponent in its low bits.
+template <int kOffset, int kOctaves>
+JAXFIX_INLINE float exp2_below(float depth) {
   constexpr float kRounder = 0x1.8p23f + kOffset;
-  const float rounded = y + kRounder;
-  const float fraction = exp2_near_zero(y - (rounded - kRounder));
+  const float rounded = fma(depth, -float{kOctaves}, kRounder);
+  const float fraction = exp2_near_zero(fma(depth, -float{kOctaves}, kRounder - rounded));
   return bit_cast<float>(to_bits(fraction) + (to_bits(rounded) << 23));
+}
+
+// min(x, 1), for x >= 0. On a GPU it is part of the instruction that makes x.
+JAXFIX_INLINE float at_most_one(float x) {
+#ifdef __CUDA_ARCH__
+  return __saturatef(x);
+#else
+  return min(x, 1.0f);
+#endif
 }
 
 // ln(1 + f) = 2 atanh(f / (2 + f)), for 1 + f within a factor of sqrt(2) of 1.

@@ -25,11 +25,16 @@ JAXFIX_INLINE uint64_t to_mass(float relative) {
 #endif
 }
 
-// What a temperature multiplies logits by, to give log2 weights. At the extremes, logits are first
-// scaled by a power of two, so that neither their differences nor the slope leave the range.
+// No mass is left this many octaves below a top, and a depth of 1 means so many.
+inline constexpr int kDeepestOctave = 64;
+
+// What a temperature multiplies a difference of logits by, to give a depth. At the extremes, logits
+// are first scaled by a power of two, so that neither their differences nor the slope leave the
+// range.
 template <class Real>
 struct Slope {
   static constexpr Real kBig = sizeof(Real) == 4 ? 0x1p60 : 0x1p500;
+  static constexpr Real kLeast = 1 / (kBig * kBig);
 
   float temperature;
   Real prescale;
@@ -38,11 +43,12 @@ struct Slope {
   JAXFIX_INLINE Slope(float temperature)
       : Slope(temperature, temperature > 0x1p100f ? 1 / kBig : 1) {}
 
-  // At temperature 0, only ties with the top keep any mass.
+  // At temperature 0, only ties with the top keep any mass. At infinity, -inf still has none.
   JAXFIX_INLINE Slope(float temperature, Real prescale)
       : temperature(temperature),
         prescale(prescale),
-        value(min(Real(kLog2E) / (abs(temperature) * prescale), kBig * kBig)) {}
+        value(max(min(Real(kLog2E) / (abs(temperature) * prescale), kBig * kBig) / kDeepestOctave,
+                  kLeast)) {}
 
   // Under a larger top, any difference at all is too much for so low a temperature.
   JAXFIX_INLINE Slope under(Real top) const {
@@ -98,19 +104,12 @@ class LogitScale {
   }
 
   JAXFIX_INLINE LogitScale(Real top, const Slope<Real>& slope)
-      : slope_(slope.under(top)), offset_(-top * slope_.prescale) {}
+      : slope_(slope.under(top)), offset_(max(top, -kLargest<Real>) * slope_.prescale) {}
 
-  // The log2 of x's weight relative to the top's, cut off where no mass is left.
-  JAXFIX_INLINE float log2_ratio(Real x) const {
-    const float y = static_cast<float>(fma(x, slope_.prescale, offset_) * slope_.value);
-#ifdef __CUDA_ARCH__
-    return fmaxf(y, -60.0f);
-#else
-    return max(y, -60.0f);  // Also for the NaN of an absent top.
-#endif
+  JAXFIX_INLINE float relative(Real x) const {
+    const float depth = static_cast<float>(fma(x, -slope_.prescale, offset_) * slope_.value);
+    return exp2_below<kMassBits, kDeepestOctave>(at_most_one(depth));
   }
-
-  JAXFIX_INLINE float relative(Real x) const { return exp2_plus<kMassBits>(log2_ratio(x)); }
 
   JAXFIX_INLINE double factor(Real tile_top) const { return relative(tile_top) * 0x1p-41; }
 

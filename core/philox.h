@@ -95,12 +95,11 @@ struct StreamOf {
     const uint32_t use = static_cast<uint32_t>(purpose) | step << 8;
     Words<V> words =
         philox<V>({{index, segment, seed.word[2] ^ use, seed.word[3]}}, seed.word[0], seed.word[1]);
-#ifdef JAXFIX_RIG
-    // A build for tests alone. The lowest and highest words force rejections and oversize leaves.
-    for (V& word : words.word) {
-      if (step == 0) word = (index & 15u) == 0u ? V{} : (index & 15u) == 1u ? ~V{} : word;
+    if constexpr (kRigged) {  // The lowest and highest words force rejections and oversize leaves.
+      for (V& word : words.word) {
+        if (step == 0) word = (index & 15u) == 0u ? V{} : (index & 15u) == 1u ? ~V{} : word;
+      }
     }
-#endif
     return words;
   }
 };

@@ -24,6 +24,13 @@
 
 namespace jaxfix {
 
+// A build for tests alone, which forces the rare paths.
+#ifdef JAXFIX_RIG
+inline constexpr bool kRigged = true;
+#else
+inline constexpr bool kRigged = false;
+#endif
+
 template <class To, class From>
 JAXFIX_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -32,8 +32,10 @@ class Race {
   // For logits.
   JAXFIX_INLINE Real depth(Real x) const { return x - top_; }
 
+  JAXFIX_INLINE Real top() const { return top_; }
+
   // For a class that runs.
-  JAXFIX_INLINE uint64_t score(const Stream& stream, uint32_t index, uint32_t high, Real x) const {
+  JAXFIX_INLINE uint64_t score(uint32_t low, uint32_t high, Real x) const {
     int exponent;
     double fraction;
     if constexpr (Scale::kLog) {
@@ -45,9 +47,9 @@ class Race {
       exponent = exponent_of(x);
       fraction = PowerOfTwo<Real>(-exponent).times(x);
     }
-    const uint64_t word = join_words(race_word(stream, Purpose::kRaceLow, index), high);
     const int64_t rebias = kScoreBias - kExponentBias<double> - exponent;
-    return to_bits(exponential(word) / fraction) + (uint64_t(rebias) << kScoreFractionBits);
+    return to_bits(exponential(join_words(low, high)) / fraction) +
+           (uint64_t(rebias) << kScoreFractionBits);
   }
 
  private:

@@ -86,7 +86,9 @@ void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& til
     if (!(earliest[i] < cutoff)) continue;
     --hopeful;
     if (earliest[i] >= leaders.cutoff()) continue;
-    leaders.add({race.score(stream, first + i, highs[i], widen(tile.values[i])), first + i});
+    leaders.add({race.score(race_word(stream, Purpose::kRaceLow, first + i), highs[i],
+                            widen(tile.values[i])),
+                 first + i});
   }
 }
 

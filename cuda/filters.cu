@@ -96,14 +96,20 @@ __device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
     });
     return;
   }
+  // Most tiles may be cut whole, so each lane first tests one of the warp's.
 #pragma unroll 1
-  for (uint32_t i = warp_id(); i < tiles.count; i += block_warps()) {
-    const uint32_t tile = tiles[i];
-    if (is_cut(tile)) continue;
-    auto run = Run<T, true>::interleaved(tiles.logits + tile * kTile, tiles.classes - tile * kTile);
-    run.cut_below(floor);
-    const uint64_t mass = run.summarize(temperature).mass;
-    if (lane_id() == 0) records[tile].mass = mass;
+  for (uint32_t first = warp_id(); first < tiles.count; first += blockDim.x) {
+    const uint32_t i = first + lane_id() * block_warps(), own = i < tiles.count ? tiles[i] : 0;
+    uint32_t lanes = __ballot_sync(kAllLanes, i < tiles.count && !is_cut(own));
+#pragma unroll 1
+    for (; lanes != 0; lanes &= lanes - 1) {
+      const uint32_t tile = __shfl_sync(kAllLanes, own, __ffs(lanes) - 1);
+      auto run =
+          Run<T, true>::interleaved(tiles.logits + tile * kTile, tiles.classes - tile * kTile);
+      run.cut_below(floor);
+      const uint64_t mass = run.summarize(temperature).mass;
+      if (lane_id() == 0) records[tile].mass = mass;
+    }
   }
 }
 
@@ -123,11 +129,14 @@ __device__ __forceinline__ Wide<T> filter_row(const SampleJob& job, int64_t dist
     return Scale::kAbsent;
   }
   const bool has_top_k = settings.has_top_k(call.classes);
-  const Wide<T> bound = has_top_k ? survey.bound_for(settings.top_k) : -kLargest<Wide<T>>;
+  const bool only_min_p = !has_top_k && !settings.has_top_p();
+  const Wide<T> bound = has_top_k    ? survey.bound_for(settings.top_k)
+                        : only_min_p ? settings.min_p_floor(top)
+                                     : -kLargest<Wide<T>>;
 
   __shared__ uint32_t list[kFewTiles];
   const uint32_t reaching =
-      has_top_k && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
+      (has_top_k || only_min_p) && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
   const bool alone = reaching <= kFewTiles;
   if (alone && !chosen) return Scale::kAbsent;
   __syncthreads();

@@ -74,9 +74,6 @@ static __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Enough to spread the cost of seeding a row's stream.
-inline constexpr int kDrawsPerThread = 4;
-
 // The grid has an item for each `kDrawsPerThread` draws of a result row.
 template <class T>
 __global__ void draw_from_table(const __grid_constant__ SampleJob job, int64_t row_threads) {
@@ -91,17 +88,12 @@ __global__ void draw_from_table(const __grid_constant__ SampleJob job, int64_t r
     uint32_t drawn[kDrawsPerThread] = {};
     if (summary.fault == Fault::kNone) {
       const Points place(call.method, call.draws, summary.total);
-      const int64_t word_first = word_index(call.method, first);
-      uint64_t points[kDrawsPerThread];
+      uint64_t words[kDrawsPerThread], points[kDrawsPerThread];
+      draw_words(stream, word_index(call.method, first), words);
 #pragma unroll
       for (int i = 0; i < kDrawsPerThread; ++i) {
-        // Masking shows the compiler that neighbours share a block of words.
-        const uint64_t word = word64(stream, Purpose::kDraw, (word_first & -kDrawsPerThread) | i);
-        points[i] = i > 0 && call.method == Method::kSystematic ? points[0] : settings.word(word);
-      }
-#pragma unroll
-      for (int i = 0; i < kDrawsPerThread; ++i) {
-        points[i] = first + i < call.draws ? place(first + i, points[i]) : 0;
+        const uint64_t word = call.method == Method::kSystematic ? words[0] : words[i];
+        points[i] = first + i < call.draws ? place(first + i, settings.word(word)) : 0;
       }
       job.table(distribution).find(points, drawn);
     }

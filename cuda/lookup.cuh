@@ -16,17 +16,17 @@ inline __device__ __noinline__ uint64_t stratified_point(uint64_t draws, uint64_
   return Points(Method::kStratified, draws, total)(draw, word);
 }
 
-// Draw `index` of a distribution's sharers x draws.
+// Draw `index` of a distribution's sharers x `draws`.
 struct Lookup {
   int64_t row;
   int64_t draw;
 
-  __device__ Lookup(const SampleCall& call, int64_t distribution, int64_t index) {
+  __device__ Lookup(const SampleCall& call, int64_t distribution, int64_t index, int64_t draws) {
     row = distribution, draw = index;
     if (JAXFIX_RARELY(call.sharers > 1)) {
-      const int64_t sharer = quotient(index, call.draws);
+      const int64_t sharer = quotient(index, draws);
       row = call.row(distribution, sharer);
-      draw = index - sharer * call.draws;
+      draw = index - sharer * draws;
     }
   }
 
@@ -41,6 +41,19 @@ struct Lookup {
     return Points(Method::kIndependent, call.draws, total)(draw, word);
   }
 };
+
+// Enough to spread the cost of seeding a row's stream.
+inline constexpr int kDrawsPerThread = 4;
+
+// `first` is a multiple of kDrawsPerThread.
+__device__ __forceinline__ void draw_words(const Stream& stream, int64_t first,
+                                           uint64_t (&words)[kDrawsPerThread]) {
+#pragma unroll
+  for (int i = 0; i < kDrawsPerThread; ++i) {
+    // Masking shows the compiler that neighbours share a block of words.
+    words[i] = word64(stream, Purpose::kDraw, (first & -kDrawsPerThread) | i);
+  }
+}
 
 template <class T, bool kLog>
 __device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64_t distribution,

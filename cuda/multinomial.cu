@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kThreads)
   if (trying && !settings.has_trials(call.classes)) return;
 
   const int64_t index = int64_t{slice} * block_warps() + warp_id();
-  const Lookup lookup(call, distribution, min(index, lookups - 1));
+  const Lookup lookup(call, distribution, min(index, lookups - 1), call.draws);
   const uint64_t word = settings.word(lookup.word(job));
 
   RowSummary row;
@@ -163,7 +163,7 @@ SampleJob trials_of(SampleJob job) {
 template <class T, bool kLog>
 void draw(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
-  if (job.layout.short_row) {
+  if (job.layout.short_row || suits_one_block(call)) {
     if (call.filters) apply_filters(context, job);
     return draw_short<T, kLog>(context, job);
   }

@@ -1,8 +1,8 @@
-// Orders the winners of a race without sorting a row.
+// What the routes of multinomial_distinct.cu have in common.
 //
 // Scores are random, with a density that is smooth within an octave. So a histogram of cheap
-// estimates, by octave, both finds the octave of the last winner and predicts where any exact score
-// will rank. Candidates are scattered to small buckets by that, and each is ranked within its own.
+// estimates, by octave, both finds the octave of the last winner and forecasts where any exact
+// score will rank. Only the candidates, up to that octave, are scored exactly.
 #pragma once
 
 #include "core/race.h"
@@ -95,67 +95,77 @@ class Estimates {
   float octave_[kRun];
 };
 
-// One row's candidates, in shared memory or in the workspace.
-struct Field {
-  uint32_t* octaves;  // A histogram; once scanned, each octave's start, and then the total.
-  uint32_t* counts;   // By bucket: a count, then a start, and once all are placed an end.
-  uint64_t* scores;
-  uint32_t* indices;
-  uint32_t capacity;
-  uint32_t buckets;
-  int first_octave;
-  int octave_count;
+template <class Scale, class T>
+__device__ __forceinline__ uint64_t score_of(const Race<Scale>& race, const Stream& stream,
+                                             const T* values, uint32_t index) {
+  return race.score(race_word(stream, Purpose::kRaceLow, index),
+                    race_word(stream, Purpose::kRaceHigh, index), widen(values[index]));
+}
+
+// A candidate in one word: its expected rank, with as much of a fraction as fits, and then its
+// class. Entries are in the order of their scores, unless they tie in all but the class.
+struct EntryFormat {
+  uint32_t last_rank;
+  int rank_shift;
+  uint64_t class_mask;
+
+  EntryFormat(int64_t classes, uint32_t capacity)
+      : last_rank(capacity - 1),
+        rank_shift(64 - bit_length(capacity)),
+        // A rigged build keeps as little of the fraction as the longest rows do.
+        class_mask((uint64_t{1} << (kRigged ? rank_shift - 2 : bit_length(classes))) - 1) {}
+
+  __device__ uint32_t expected_rank(uint64_t entry) const { return entry >> rank_shift; }
+  __device__ uint32_t class_of(uint64_t entry) const { return entry & class_mask; }
+  __device__ bool tie(uint64_t a, uint64_t b) const { return (a ^ b) <= class_mask; }
+};
+
+struct RaceJob {
+  RaceLayout layout;
+  EntryFormat format;
+  RaceCall call;
+
+  explicit RaceJob(const RaceCall& call)
+      : layout(call.classes, call.draws), format(call.classes, layout.capacity), call(call) {}
+
+  template <class T>
+  __device__ T* at(int64_t row, int64_t offset) const {
+    return call.workspace.at<T>(row, offset);
+  }
+
+  __device__ RaceHeader& header(int64_t row) const { return *at<RaceHeader>(row, layout.header); }
+  __device__ uint32_t listed(int64_t row) const { return min(header(row).listed, layout.capacity); }
+};
+
+// A row's histogram of estimates. Once scanned, it has each octave's start, and then the total.
+template <class Range>
+struct Forecast {
+  uint32_t* octaves;
 
   // Scans the histogram and returns the octave of the last winner. It syncs.
   __device__ int find_last_octave(Team<>& team, uint32_t draws) const {
-    int last = octave_count - 1;
+    int last = Range::kCount - 1;
     const uint32_t total = team.scan(
-        octave_count, [&](int i) { return octaves[i]; },
+        Range::kCount, [&](int i) { return octaves[i]; },
         [&](int i, uint32_t before, uint32_t count) {
           octaves[i] = before;
           if (before + count >= draws) last = min(last, i);
         });
-    if (threadIdx.x == 0) octaves[octave_count] = total;
+    if (threadIdx.x == 0) octaves[Range::kCount] = total;
     return static_cast<int>(~team.maximum(~uint32_t(last)));
   }
 
-  __device__ int octave_of(uint64_t score) const {
-    return static_cast<int>(score >> kScoreFractionBits) - first_octave;
+  __device__ static int octave_of(uint64_t score) {
+    return static_cast<int>(score >> kScoreFractionBits) - Range::kFirst;
   }
 
   // Monotone in the score, which is all that the result depends on.
-  __device__ uint32_t bucket_of(uint64_t score) const {
+  __device__ uint64_t entry(const EntryFormat& format, uint64_t score, uint32_t index) const {
     const uint32_t* octave = octaves + octave_of(score);
-    const uint32_t fraction = static_cast<uint32_t>(score >> (kScoreFractionBits - 32));
-    const uint32_t place = octave[0] + __umulhi(fraction, octave[1] - octave[0]);
-    return min(place / kRaceBucketLoad, buckets - 1);
-  }
-
-  __device__ void count(uint64_t score) const { atomicAdd(counts + bucket_of(score), 1); }
-
-  template <class AnyTeam>
-  __device__ void scan_counts(AnyTeam& team) const {
-    team.scan(
-        buckets, [&](uint32_t i) { return counts[i]; },
-        [&](uint32_t i, uint32_t before, uint32_t) { counts[i] = before; });
-  }
-
-  __device__ void place(uint64_t score, uint32_t index) const {
-    const uint32_t at = atomicAdd(counts + bucket_of(score), 1);
-    if (at < capacity) scores[at] = score, indices[at] = index;
-  }
-
-  __device__ uint32_t placed() const { return min(counts[buckets - 1], capacity); }
-
-  // Writes candidate `at` to its place in the row, if it is among the winners.
-  __device__ void write_if_drawn(const RaceCall& call, int64_t row, uint32_t at) const {
-    const Finisher own{scores[at], indices[at]};
-    const uint32_t bucket = bucket_of(own.score);
-    const uint32_t begin = bucket > 0 ? counts[bucket - 1] : 0, end = min(counts[bucket], capacity);
-    if (begin >= call.draws) return;
-    uint32_t rank = begin;
-    for (uint32_t i = begin; i < end; ++i) rank += Finisher{scores[i], indices[i]} < own;
-    if (rank < call.draws) call.out.store(row * call.draws + rank, own.index);
+    const uint64_t start = uint64_t{min(octave[0], format.last_rank)} << format.rank_shift;
+    const uint64_t end = uint64_t{min(octave[1], format.last_rank)} << format.rank_shift;
+    const uint64_t rank = start + multiply_high(score << (64 - kScoreFractionBits), end - start);
+    return (rank & ~format.class_mask) | index;
   }
 };
 

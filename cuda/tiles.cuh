@@ -20,6 +20,10 @@ struct Run {
   // Classes `first` to `first + 15`.
   __device__ __forceinline__ static Run consecutive(const T* row, int64_t classes, int64_t first) {
     const int64_t left = classes - first;
+    if (JAXFIX_RARELY(!is_pack_aligned(row + first)) && first > 0 &&
+        left >= kRun + Pack<T>::kSize) {
+      return straddling(row + first);
+    }
     return load<1>(row + first, 0, left < kRun ? static_cast<int>(max<int64_t>(left, 0)) : kRun,
                    left >= kRun);
   }
@@ -72,6 +76,38 @@ struct Run {
   }
 
  private:
+  // Loads the aligned packs around a run, and shifts them. A load for each class would make the
+  // warp visit all its cache lines 16 times.
+  __device__ __forceinline__ static Run straddling(const T* values) {
+    constexpr int kPacks = kRun / Pack<T>::kSize, kWords = 4 * kPacks;
+    const uint32_t skipped = reinterpret_cast<uintptr_t>(values) % sizeof(uint4);
+    const auto* packs = reinterpret_cast<const uint4*>(values - skipped / sizeof(T));
+    uint32_t words[kWords + 4];
+#pragma unroll
+    for (int i = 0; i <= kPacks; ++i) {
+      const uint4 pack = packs[i];
+      memcpy(words + 4 * i, &pack, sizeof(pack));
+    }
+#pragma unroll
+    for (int step = 2; step > 0 && 4 * step >= sizeof(T); --step) {
+#pragma unroll
+      for (int i = 0; i < kWords + step; ++i)
+        words[i] = skipped & 4 * step ? words[i + step] : words[i];
+    }
+    Run run;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if (sizeof(T) == 2) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skipped);
+    }
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) {
+      Pack<T> pack;
+      memcpy(&pack, words + 4 * i, sizeof(pack));
+      unpack(pack, run.value + i * Pack<T>::kSize);
+    }
+    return run;
+  }
+
   template <int kLanes>
   __device__ __forceinline__ static Run load(const T* values, int lane, int size, bool whole) {
     Run run;

@@ -51,8 +51,13 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
         (1100, 5, 2),  # Positions come from an iota.
         (1, 7, 70001),
         (3, 3000, 2000),
-        (110, 8000, 40),  # The most draws without a table,
-        (110, 8000, 41),  # and the fewest with one.
+        (600, 1000, 301),  # A thread makes several draws.
+        (3, 5, 70001),
+        (40, 4097, 4001),
+        *[(3, n, draws) for n, draws in [(4097, 5), (8193, 9), (16384, 15), (16384, 16)]],
+        (3, 16385, 17),  # Too long for one block.
+        (60, 20001, 100),  # The most draws without a table,
+        (60, 20001, 101),  # and the fewest with one.
         (3, 16384, 1),
         (3, 16385, 1),
         (70, 50257, 40),
@@ -89,6 +94,12 @@ def test_a_total_past_63_bits_is_shifted(log, draws):
         (3, 4097, 3),
         (3, 4097, 4097),
         (70, 5000, 40),
+        (3, 16384, 1280),  # The most candidates for one block, with few rows,
+        (3, 16384, 1281),
+        (70, 16384, 16384),  # and with many.
+        (3, 16385, 3),
+        (9, 50257, 2645),  # The most candidates for one leaf,
+        (3, 50257, 2646),
         (2, 50257, 6000),
         (1, 300001, 256),
         (1, 150000, 150000),
@@ -98,6 +109,17 @@ def test_without_replacement(rows, classes, draws, log):
     if host.rigged and classes // 16 > 2 * draws + 256:
         pytest.skip("rigged words tie more classes than the GPU has room for")
     assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, False, log)
+
+
+@pytest.mark.skipif(host.rigged, reason="rigged words tie too many classes to finish soon")
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(("rows", "classes"), [(3, 40001), (1, 2**20), (1, 2**20 + 1)])
+def test_drawing_every_class_of_equal_weight(rows, classes, dtype):
+    """A GPU keeps candidates in the result meanwhile, and equal weights overfill leaves."""
+    drawn = jaxfix.multinomial(key(), np.ones((rows, classes), F32), classes, dtype=dtype)
+    for row in range(rows):
+        expected = sampling.without_replacement(Stream(key(), row), np.ones(classes, F32), classes)
+        assert_array_equal(drawn[row], expected, f"row {row}")
 
 
 def extreme_rows(dtype, classes, log):
@@ -125,10 +147,12 @@ def extreme_rows(dtype, classes, log):
         (1999, 9, True),
         (5001, 1, True),
         (5001, 9, True),
-        (5120, 1999, True),
+        (17001, 9, True),
+        (17408, 1999, True),
         (40, 30, False),
         (1999, 300, False),
         (5001, 2000, False),
+        (17001, 9001, False),
     ],
 )
 def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
@@ -147,7 +171,15 @@ def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
 
 @pytest.mark.parametrize(
     ("classes", "count", "draws"),
-    [(9, 700, 1), (900, 30, 5), (9000, 20, 2), (9000, 600, 1), (9000, 2100, 1)],
+    [
+        (9, 700, 1),
+        (900, 30, 5),
+        (900, 700, 101),
+        (9000, 20, 2),
+        (20000, 20, 2),
+        (20000, 600, 1),
+        (20000, 2100, 1),
+    ],
 )
 def test_many_keys_share_a_distribution(classes, count, draws):
     weights, batch = random_rows(2, (2, 1, classes)), keys(count)
@@ -194,6 +226,7 @@ SETTINGS = [
     (30.0, 20000, 0.999, 0.0),
     (1.0, 0, 0.0, 0.0),
     (2.0, 0, 1.0, 1.0),
+    (0.8, 0, 1.0, 0.05),
     (1e-42, 9, 0.99, 1e-42),
     (3e38, 0, 0.6, 0.5),
     (np.inf, 3000, 0.7, 0.5),
@@ -285,7 +318,7 @@ def assert_filters_equal_reference(logits, settings):
             assert logprobs[i, row] == expected, (settings[i], row)
 
 
-@pytest.mark.parametrize("classes", [8, 50, 3000, 9000])
+@pytest.mark.parametrize("classes", [8, 50, 3000, 9000, 20000])
 def test_bad_rows_leave_the_others_alone(classes):
     good = random_rows(4, (6, classes))
     bad = good.copy()
@@ -295,7 +328,7 @@ def test_bad_rows_leave_the_others_alone(classes):
     calls = [
         *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 700)),
         *(lambda w, r=r: draw(logs[id(w)], 5, r, True) for r in (True, False)),
-        lambda w: draw(w, 5, False, False),
+        *(lambda w, n=n: draw(w, n, False, False) for n in (5, max(classes // 5, 1))),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_p=0.9, check=False),
         *(lambda w, m=m: jaxfix.resample(key(), w, method=m, check=False) for m in METHODS),
@@ -307,7 +340,7 @@ def test_bad_rows_leave_the_others_alone(classes):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("classes", [3, 200, 5000])
+@pytest.mark.parametrize("classes", [3, 200, 5000, 17000])
 def test_random_bit_patterns_give_a_class_or_minus_one(dtype, classes):
     rng = np.random.default_rng(5)
     values = np.frombuffer(rng.bytes(40 * classes * dtype.itemsize), dtype).reshape(40, classes)
