@@ -13,7 +13,7 @@ from benchmarks.workload import Job, Workload
 
 # Mostly odd, and just past powers of two, where tiles and vector loads fit worst.
 ROWS = (1, 7, 257, 8191, 1_000_003)
-CLASSES = (3, 33, 1000, 4097, 50257, 1_000_003, 2**24 + 1)
+CLASSES = (3, 33, 1000, 4097, 16385, 50257, 1_000_003, 2**24 + 1)
 DRAWS = (1, 17, 1000, 100_003)
 VOCABULARIES = (1000, 50257, 1_000_003)
 FILTERS = {

@@ -164,6 +164,17 @@ JAXFIX_INLINE bool any(Like<int32_t, Doubles> mask) {
 }
 #endif
 
+// The top bit of each lane, from the first lane up.
+JAXFIX_INLINE uint32_t top_bits(Native<uint64_t> v) {
+#if !defined(JAXFIX_SIMD)
+  return static_cast<uint32_t>(v >> 63);
+#elif defined(__AVX512F__)
+  return _mm512_cmplt_epi64_mask(bit_cast<__m512i>(v), __m512i{});
+#else
+  return _mm256_movemask_pd(bit_cast<__m256d>(v));
+#endif
+}
+
 template <class V>
 inline constexpr Element<Bits<V>> kSignBit = Element<Bits<V>>{1} << (8 * sizeof(Element<V>) - 1);
 

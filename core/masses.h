@@ -150,7 +150,7 @@ JAXFIX_INLINE Real above_floor(Real x, [[maybe_unused]] Real floor) {
 
 // A running sum of a tile's masses, on the row's scale. Monotone in `mass`.
 JAXFIX_INLINE uint64_t rescale(uint64_t mass, double factor) {
-  return static_cast<uint64_t>(static_cast<double>(static_cast<int64_t>(mass)) * factor);
+  return static_cast<int64_t>(static_cast<double>(static_cast<int64_t>(mass)) * factor);
 }
 
 // Whether rescale(mass, factor) <= offset.
@@ -205,83 +205,5 @@ JAXFIX_INLINE Index partition_point(Index begin, Index end, Before before) {
   }
   return begin;
 }
-
-// The end of every class, and a guide into them that makes a search O(1) on average.
-class GuideTable {
- public:
-  // The classes that a bucket of points can draw. One load fetches both.
-  struct alignas(8) Bucket {
-    uint32_t first;
-    uint32_t last;
-  };
-
-  // About four classes to a bucket, and no more buckets than lookups.
-  JAXFIX_INLINE static int bits_for(int64_t classes, int64_t lookups) {
-    return max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1);
-  }
-
-  // `guide` has 2^bits buckets.
-  JAXFIX_INLINE GuideTable(const uint64_t* ends, uint32_t classes, Bucket* guide, int bits)
-      : ends_(ends),
-        guide_(guide),
-        buckets_(1u << bits),
-        total_(ends[classes - 1]),
-        shift_(max(bit_length(total_) - bits, 0)) {}
-
-  JAXFIX_INLINE uint64_t total() const { return total_; }
-
-  // The guide is filled by class. Edge e is the first point of bucket e; the class under it is
-  // first in that bucket and last in the one before. The last class with any mass closes the last
-  // bucket.
-  struct Edges {
-    uint32_t begin;
-    uint32_t end;
-  };
-
-  JAXFIX_INLINE Edges edges_under(uint32_t index) const {
-    const uint64_t start = index > 0 ? ends_[index - 1] : 0, end = ends_[index];
-    const auto edges_below = [&](uint64_t point) {
-      return point == 0 ? 0 : static_cast<uint32_t>((point - 1) >> shift_) + 1 + (point == total_);
-    };
-    return {edges_below(start), edges_below(end)};
-  }
-
-  JAXFIX_INLINE void set_edge(uint32_t edge, uint32_t index) const {
-    if (edge < buckets_) guide_[edge].first = index;
-    if (edge > 0) guide_[edge - 1].last = index;
-  }
-
-  // Searches for several points in step, so that their cache misses overlap.
-  template <int kCount>
-  JAXFIX_INLINE void find(const uint64_t (&points)[kCount], uint32_t (&found)[kCount]) const {
-    uint32_t last[kCount], widest = 0;
-    JAXFIX_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      const Bucket bucket = guide_[points[i] >> shift_];
-      found[i] = bucket.first;
-      last[i] = bucket.last;
-      widest |= last[i] - found[i];
-    }
-    for (; widest > 0; widest /= 2) {
-      JAXFIX_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-#ifdef __CUDA_ARCH__
-        if (found[i] == last[i]) continue;  // Scattered loads are what a GPU's search costs.
-#endif
-        const uint32_t middle = (found[i] + last[i]) / 2;
-        const uint32_t later = 0 - uint32_t{ends_[middle] <= points[i]};  // Not a branch.
-        found[i] += (middle + 1 - found[i]) & later;
-        last[i] = middle + ((last[i] - middle) & later);
-      }
-    }
-  }
-
- private:
-  const uint64_t* ends_;
-  Bucket* guide_;
-  uint32_t buckets_;
-  uint64_t total_;
-  int shift_;
-};
 
 }  // namespace jaxfix

@@ -37,6 +37,12 @@ struct FilterState {
   uint64_t sums[kTrials + 1];  // Of top-p's masses above each trial's logit, and of all.
 };
 
+// The classes that a bucket of points can draw. One load fetches both.
+struct alignas(8) GuideBucket {
+  uint32_t first;
+  uint32_t last;
+};
+
 // For one distribution, from which `lookups` draws are made in all.
 struct SampleLayout : Layout {
   bool short_row;
@@ -50,7 +56,8 @@ struct SampleLayout : Layout {
       : short_row(classes <= kShortRow && !uses_spacings(method)),
         // Reading a tile again costs about as much as tabling 200 classes.
         tabled(!short_row && (uses_spacings(method) || lookups > max<int64_t>(classes / 200, 32))),
-        guide_bits(GuideTable::bits_for(classes, lookups)),
+        // About four classes to a bucket, and no more buckets than lookups.
+        guide_bits(max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
         tiles(ceil_div(classes, kTile)) {
     if (filtered) filter = short_row ? reserve<double>(1) : reserve<FilterState>(1);
     if (short_row) return;
@@ -59,7 +66,7 @@ struct SampleLayout : Layout {
     records = reserve<TileRecord>(tiles);
     if (!tabled) return;
     ends = reserve<uint64_t>(classes);
-    guide = reserve<GuideTable::Bucket>(int64_t{1} << guide_bits);
+    guide = reserve<GuideBucket>(int64_t{1} << guide_bits);
     if (method != Method::kResidual) return;
     copies = reserve<uint32_t>(classes);
     residual_ends = reserve<uint64_t>(classes);
@@ -107,7 +114,8 @@ struct RaceLayout : Layout {
   int levels = 0;
   int digit_bits = 0;
   uint32_t borrowed = 0;  // The spare list starts in the row's result, which saves that much room.
-  int64_t header = 0, octaves = 0, cursors[kMaxRaceLevels] = {}, cleared = 0;
+  uint32_t stretch = 0;   // Trailing logits are counted by so many classes.
+  int64_t header = 0, octaves = 0, trailing = 0, cursors[kMaxRaceLevels] = {}, cleared = 0;
   int64_t run_octaves = 0, list = 0, spare = 0;
 
   RaceLayout(int64_t classes, int64_t draws)
@@ -121,6 +129,8 @@ struct RaceLayout : Layout {
     }
     header = reserve<RaceHeader>(1);
     octaves = reserve<uint32_t>(kMaxRaceOctaves + 1);
+    stretch = round_up(ceil_div(classes, scan_chunks(classes)), kRaceRun);
+    trailing = reserve<uint32_t>(scan_chunks(classes));
     for (int level = 0; level < levels; ++level) cursors[level] = reserve<uint32_t>(cells(level));
     cleared = bytes;
     run_octaves = reserve<uint16_t>(ceil_div(classes, kRaceRun));

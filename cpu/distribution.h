@@ -1,39 +1,13 @@
 // One row of weights or logits, read into the intervals of core/masses.h.
 #pragma once
 
+#include <memory>
+
 #include "core/filters.h"
 #include "cpu/filters.h"
-#include "cpu/scratch.h"
 #include "cpu/tiles.h"
 
 namespace jaxfix {
-
-// Class ends with their guide.
-class EndTable {
- public:
-  uint64_t* reserve(int64_t classes) {
-    classes_ = static_cast<uint32_t>(classes);
-    return ends_.reserve(classes);
-  }
-
-  // Once the ends are written.
-  GuideTable guide(const Context& context, int64_t lookups) {
-    const int bits = GuideTable::bits_for(classes_, lookups);
-    const GuideTable table(ends_.data(), classes_, guide_.reserve(int64_t{1} << bits), bits);
-    parallel_for(context, classes_, kGrain, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        const GuideTable::Edges edges = table.edges_under(index);
-        for (uint32_t edge = edges.begin; edge < edges.end; ++edge) table.set_edge(edge, index);
-      }
-    });
-    return table;
-  }
-
- private:
-  uint32_t classes_ = 0;
-  Scratch<uint64_t> ends_;
-  Scratch<GuideTable::Bucket> guide_;
-};
 
 template <class T, bool kLog>
 class Distribution {

@@ -1,9 +1,9 @@
 // Draws with replacement: multinomial, sample_logits and resample.
-#include <optional>
-
 #include "cpu/distribution.h"
+#include "cpu/end_table.h"
 #include "cpu/random.h"
 #include "cpu/resample.h"
+#include "cpu/short_rows.h"
 
 namespace jaxfix {
 namespace {
@@ -34,9 +34,6 @@ class Sampler {
   }
 
  private:
-  // Points are looked up this many at a time.
-  static constexpr int kBatch = 8;
-
   void draw_trials(int64_t distribution, const Settings& settings) {
     const RowSummary all = classes_.read(context_, distribution, settings, -kInfinity<Wide<T>>);
     if (all.fault != Fault::kNone) return;
@@ -66,10 +63,10 @@ class Sampler {
     const bool valid = summary.fault == Fault::kNone;
     const bool dense = call_.method == Method::kSystematic && 2 * call_.draws >= call_.classes;
     if (valid && (dense || uses_spacings(call_.method))) return draw_in_order(distribution);
-    std::optional<GuideTable> table;
-    if (valid && lookups_ > kBatch + call_.classes / 128) {  // It pays from about here.
+    const bool tabled = valid && lookups_ > 8 + call_.classes / 128;  // It pays from about here.
+    if (tabled) {
       classes_.write_ends(context_, table_.reserve(call_.classes));
-      table = table_.guide(context_, lookups_);
+      table_.write_guide(context_, lookups_);
     }
     const Points place(call_.method, call_.draws, summary.total);
     const auto row_of = [&](int64_t sharer) { return call_.row(distribution, sharer); };
@@ -77,20 +74,22 @@ class Sampler {
     // Makes draws [first, last) of a row, from the words that `next_word` gives.
     const auto draw = [&](int64_t sharer, int64_t first, int64_t last, auto next_word) {
       const int64_t row = row_of(sharer);
-      for (; table && last - first >= kBatch; first += kBatch) {
-        uint64_t points[kBatch];
-        uint32_t found[kBatch];
-        for (int i = 0; i < kBatch; ++i) points[i] = place(first + i, next_word());
-        table->find(points, found);
-        for (int i = 0; i < kBatch; ++i) call_.out.store(row * call_.draws + first + i, found[i]);
+      const auto point_of = [&](int64_t i) { return place(i, settings.word(next_word())); };
+      const auto store_one = [&](int64_t i, int64_t index) {
+        store(distribution, sharer, row, i, index, summary, settings);
+      };
+      if (!tabled) {
+        for (int64_t i = first; i < last; ++i)
+          store_one(i, valid ? classes_.find(point_of(i)) : -1);
+      } else if (call_.draws == 1) {
+        table_.find(first, last, point_of, store_one);
+      } else {  // Only a lone draw has settings.
+        table_.find(
+            first, last, [&, place](int64_t i) { return place(i, next_word()); },
+            [out = call_.out, start = row * call_.draws](int64_t i, int64_t index) {
+              out.store(start + i, index);
+            });
         if (first == 0) call_.faults[row] = Fault::kNone;
-      }
-      for (; first < last; ++first) {
-        const uint64_t point = place(first, settings.word(next_word()));
-        uint32_t found[1] = {};
-        if (table) table->find({point}, found);
-        const int64_t index = table ? found[0] : valid ? classes_.find(point) : -1;
-        store(distribution, sharer, row, first, index, summary, settings);
       }
     };
     parallel_for(context_, lookups_, kGrain / 4, [&](int64_t begin, int64_t end) {
@@ -143,9 +142,13 @@ class Sampler {
 
 void multinomial(const Context& context, const SampleCall& call) {
   dispatch_weighted(call, [&](auto element, auto log) {
+    using T = decltype(element);
+    constexpr bool kLog = decltype(log)::value;
     parallel_rows(context, call.distributions, call.classes + 8 * call.sharers * call.draws,
                   [&](const Context& inner, int64_t begin, int64_t end) {
-                    Sampler<decltype(element), decltype(log)::value>(inner, call).run(begin, end);
+                    if (draws_once_from_short_rows(call))
+                      return draw_from_short_rows<T, kLog>(call, begin, end);
+                    Sampler<T, kLog>(inner, call).run(begin, end);
                   });
   });
 }

@@ -3,7 +3,9 @@
 #include <vector>
 
 #include "core/race.h"
+#include "cpu/finish_order.h"
 #include "cpu/random.h"
+#include "cpu/scratch.h"
 #include "cpu/tiles.h"
 
 namespace jaxfix {
@@ -30,35 +32,38 @@ JAXFIX_INLINE float earliest_log2_time(const Race<Scale>& race, typename Scale::
 // Holds the `size` earliest finishers seen, and some later ones.
 class Leaders {
  public:
-  explicit Leaders(int64_t size) : size_(size) {}
+  // Of a field of `classes`.
+  Leaders(int64_t size, int64_t classes) : size_(size) {
+    finishers_.reserve(std::min(2 * size + kTile, classes));
+  }
 
   void reset() {
     finishers_.clear();
     cutoff_ = kInfinity<float>;
   }
 
+  int64_t size() const { return size_; }
+
   // Above log2 of any finishing time that could still lead.
   float cutoff() const { return cutoff_; }
 
-  void add(Finisher finisher) {
-    finishers_.push_back(finisher);
+  void add(const Finisher* finishers, int64_t count) {
+    finishers_.insert(finishers_.end(), finishers, finishers + count);
     if (finishers_.size() >= 2 * size_) trim();
   }
 
-  const std::vector<Finisher>& trimmed() {
-    trim();
-    return finishers_;
-  }
+  void add(const Leaders& others) { add(others.finishers_.data(), others.finishers_.size()); }
 
-  const std::vector<Finisher>& sorted() {
-    trim();
-    std::sort(finishers_.begin(), finishers_.end());
-    return finishers_;
+  // Calls visit(class) on each leader, the earliest first.
+  template <class Visit>
+  void in_order(const Context& context, Visit visit) {
+    const size_t held = finishers_.size(), count = std::min(held, size_);
+    sort_earliest(context, finishers_.data(), spare_.reserve(held), held, count);
+    for (size_t i = 0; i < count; ++i) visit(finishers_[i].index);
   }
 
  private:
   void trim() {
-    if (finishers_.size() <= size_) return;
     std::nth_element(finishers_.begin(), finishers_.begin() + (size_ - 1), finishers_.end());
     finishers_.resize(size_);
     cutoff_ = static_cast<float>(finishers_.back().score) * 0x1p-52f - kScoreBias + 0.1f;
@@ -66,29 +71,43 @@ class Leaders {
 
   const size_t size_;
   std::vector<Finisher> finishers_;
+  Scratch<Finisher> spare_;
   float cutoff_ = kInfinity<float>;
 };
 
 template <class Scale, class T>
 void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& tile, uint32_t first,
                Leaders& leaders) {
-  uint32_t highs[kTile];
+  uint32_t highs[kTile], lows[kTile];
+  bool has_lows = false;
   float earliest[kTile];
   fill_words(stream, Purpose::kRaceHigh, first / 4, 0, tile.size, highs);
-  const float cutoff = leaders.cutoff();
-  int hopeful = 0;
   for (int i = 0; i < tile.size; ++i) {
     const auto x = widen(tile.values[i]);
     earliest[i] = race.runs(x) ? earliest_log2_time(race, x, highs[i]) : kInfinity<float>;
-    hopeful += earliest[i] < cutoff;
   }
-  for (int i = 0; hopeful > 0; ++i) {
-    if (!(earliest[i] < cutoff)) continue;
-    --hopeful;
-    if (earliest[i] >= leaders.cutoff()) continue;
-    leaders.add({race.score(race_word(stream, Purpose::kRaceLow, first + i), highs[i],
-                            widen(tile.values[i])),
-                 first + i});
+  // In stretches, so that the first can set a cutoff for the rest.
+  for (int begin = 0, end; begin < tile.size; begin = end) {
+    const float cutoff = leaders.cutoff();
+    end =
+        std::min<int64_t>(tile.size, begin + std::max<int64_t>(2 * leaders.size(), first + begin));
+    int hopeful = 0;
+    for (int i = begin; i < end; ++i) hopeful += earliest[i] < cutoff;
+    Finisher found[kTile];
+    for (int i = begin, count = 0; count < hopeful; ++i) {
+      found[count].index = i;
+      count += earliest[i] < cutoff;
+    }
+    if (!has_lows && hopeful > tile.size / 16) {
+      fill_words(stream, Purpose::kRaceLow, first / 4, 0, tile.size, lows);
+      has_lows = true;
+    }
+    for (int count = 0; count < hopeful; ++count) {
+      const uint32_t i = found[count].index;
+      const uint32_t low = has_lows ? lows[i] : race_word(stream, Purpose::kRaceLow, first + i);
+      found[count] = {race.score(low, highs[i], widen(tile.values[i])), first + i};
+    }
+    leaders.add(found, hopeful);
   }
 }
 
@@ -97,7 +116,7 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
   using Scale = ScaleFor<T, kLog>;
   const int64_t tiles = ceil_div(call.classes, kTile);
   std::vector<uint64_t> tops(tiles);
-  Leaders leaders(call.draws);
+  Leaders leaders(call.draws, call.classes);
   std::mutex mutex;
   for (int64_t row = begin; row < end; ++row) {
     const T* values = call.weights_of<T>(row);
@@ -117,13 +136,12 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
       // One range to a thread, as each starts with no cutoff.
       parallel_for(context, tiles, ceil_div(tiles, context.threads), [&](int64_t from, int64_t to) {
         if (to - from == tiles) return race_tiles(from, to, leaders);
-        Leaders own(call.draws);
+        Leaders own(call.draws, (to - from) * kTile);
         race_tiles(from, to, own);
-        const std::vector<Finisher>& best = own.trimmed();
         const std::lock_guard lock(mutex);
-        for (const Finisher& finisher : best) leaders.add(finisher);
+        leaders.add(own);
       });
-      for (const Finisher& finisher : leaders.sorted()) emit(finisher.index);
+      leaders.in_order(context, emit);
       for (int64_t i = 0; kLog && i < call.classes && drawn < call.draws; ++i) {
         if (race.trails(widen(values[i]))) emit(i);
       }

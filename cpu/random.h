@@ -66,7 +66,8 @@ class WordReader {
 
   uint64_t next() {
     const int at = static_cast<int>(index_++ % kSize);
-    const uint64_t word = join_words(buffer_[2 * at], buffer_[2 * at + 1]);
+    uint64_t word;  // Low half first, as every supported CPU is little-endian.
+    memcpy(&word, buffer_ + 2 * at, sizeof(word));
     if (at == kSize - 1) refill();
     return word;
   }

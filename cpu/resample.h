@@ -2,12 +2,14 @@
 #pragma once
 
 #include "core/resample.h"
-#include "cpu/distribution.h"
+#include "cpu/context.h"
 #include "cpu/random.h"
+#include "cpu/runs.h"
+#include "cpu/scratch.h"
 
 namespace jaxfix {
 
-// Counts the points of core/resample.h that lie below each class's end. Point j does if
+// Counts the points of core/resample.h that lie before each class. Point j is below an end if
 // j * total + offset < end * draws.
 template <class Index>
 void draw_systematic(const Context& context, const SampleCall& call, int64_t row,
@@ -15,25 +17,14 @@ void draw_systematic(const Context& context, const SampleCall& call, int64_t row
   const int64_t draws = call.draws;
   const uint64_t total = ends[call.classes - 1];
   const uint64_t offset = multiply_high(word64(call.keys.stream(row), Purpose::kDraw, 0), total);
-  const auto points_below = [=](int64_t index) {
-    const Share share(ends[index], draws, total);
+  const auto points_before = [=](int64_t index) {
+    if (index == 0) return int64_t{0};
+    const Share share(ends[index - 1], draws, total);
     return int64_t{share.copies} + (share.rest > offset);
   };
   Index* out = static_cast<Index*>(call.out.data) + row * draws;
-  parallel_for(context, call.classes, kGrain, [=](int64_t begin, int64_t end) {
-    constexpr int kUsual = 8;  // Always writing this many spares a branch that cannot be predicted.
-    const int64_t stop = points_below(end - 1);
-    int64_t at = begin > 0 ? points_below(begin - 1) : 0;
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t next = points_below(index);
-      if (JAXFIX_RARELY(next - at > kUsual || stop - at < kUsual)) {
-        std::fill(out + at, out + next, index);
-      } else {
-        std::fill_n(out + at, kUsual, index);
-      }
-      at = next;
-    }
-  });
+  parallel_for(context, call.classes, kGrain,
+               [=](int64_t begin, int64_t end) { fill_runs(out, begin, end, points_before); });
   call.faults[row] = Fault::kNone;
 }
 

@@ -74,33 +74,17 @@ class Survey {
   Bits<Real> top_;
 };
 
-// Leaves each record with the mass of its logits from the floor up.
+// Gives the records of a block's tiles the mass of their logits from the floor up.
 template <class T>
-__device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
-                               const FloorSearch<T>& search, Wide<T> floor, float temperature,
-                               TileRecord* records) {
-  using Scale = LogitScale<Wide<T>>;
-  const int count = ceil_div(tiles.classes, kTile);
-  const auto is_cut = [&](int tile) { return records[tile].top_rank < Scale::rank(floor); };
-#pragma unroll 1
-  for (int tile = team.warp() * kWarp + lane_id(); tile < count; tile += team.warps() * kWarp) {
-    if (search.has_listed_all() || is_cut(tile)) records[tile].mass = 0;
-  }
-  if (search.has_listed_all()) {
-    team.sync();
-    search.for_each_listed([&](uint32_t index, Wide<T> x) {
-      if (x < floor) return;
-      TileRecord& record = records[index / kTile];
-      const Scale scale(Scale::value(record.top_rank), temperature);
-      atomicAdd(reinterpret_cast<unsigned long long*>(&record.mass), to_mass(scale.relative(x)));
-    });
-    return;
-  }
+__device__ void cut_tiles(const BlockTiles<T>& tiles, Wide<T> floor, float temperature,
+                          TileRecord* records) {
   // Most tiles may be cut whole, so each lane first tests one of the warp's.
 #pragma unroll 1
   for (uint32_t first = warp_id(); first < tiles.count; first += blockDim.x) {
     const uint32_t i = first + lane_id() * block_warps(), own = i < tiles.count ? tiles[i] : 0;
-    uint32_t lanes = __ballot_sync(kAllLanes, i < tiles.count && !is_cut(own));
+    const bool reaches = records[own].top_rank >= LogitScale<Wide<T>>::rank(floor);
+    if (i < tiles.count && !reaches) records[own].mass = 0;
+    uint32_t lanes = __ballot_sync(kAllLanes, i < tiles.count && reaches);
 #pragma unroll 1
     for (; lanes != 0; lanes &= lanes - 1) {
       const uint32_t tile = __shfl_sync(kAllLanes, own, __ffs(lanes) - 1);
@@ -111,6 +95,48 @@ __device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
       if (lane_id() == 0) records[tile].mass = mass;
     }
   }
+}
+
+// The same for all the row's records, after a search.
+template <class T>
+__device__ void filter_records(const Cluster& team, const BlockTiles<T>& tiles,
+                               const FloorSearch<T>& search, Wide<T> floor, float temperature,
+                               TileRecord* records) {
+  using Scale = LogitScale<Wide<T>>;
+  const int count = ceil_div(tiles.classes, kTile);
+  if (search.has_listed_all() || tiles.list) {
+#pragma unroll 1
+    for (int tile = team.warp() * kWarp + lane_id(); tile < count; tile += team.warps() * kWarp) {
+      records[tile].mass = 0;
+    }
+    team.sync();
+  }
+  if (!search.has_listed_all()) return cut_tiles(tiles, floor, temperature, records);
+  search.for_each_listed([&](uint32_t index, Wide<T> x) {
+    if (x < floor) return;
+    TileRecord& record = records[index / kTile];
+    const Scale scale(Scale::value(record.top_rank), temperature);
+    atomicAdd(reinterpret_cast<unsigned long long*>(&record.mass), to_mass(scale.relative(x)));
+  });
+}
+
+// min-p alone needs no search, so the `blocks` of a long row need not work together.
+template <class T>
+__global__ void __launch_bounds__(kMaxThreads)
+    apply_min_p(const __grid_constant__ SampleJob job, uint32_t blocks) {
+  using Scale = LogitScale<Wide<T>>;
+  const SampleCall& call = job.call;
+  const int64_t distribution = blockIdx.x / blocks;
+  const Settings settings(call, distribution);
+  const T* logits = call.weights_of<T>(distribution);
+  TileRecord* records = job.records(distribution);
+  const uint64_t top_rank = Survey<T>(logits, call.classes, records).top_rank();
+  const bool cuts = settings.fault<Scale>(top_rank) == Fault::kNone && !settings.greedy();
+  const Wide<T> floor = cuts ? settings.min_p_floor(Scale::value(top_rank)) : Scale::kAbsent;
+  if (threadIdx.x == 0 && blockIdx.x % blocks == 0) job.filter(distribution).floor = floor;
+  if (!cuts || settings.min_p == 0) return;
+  const auto tiles = BlockTiles<T>::stretch(logits, call.classes, blockIdx.x % blocks, blocks);
+  cut_tiles(tiles, floor, settings.temperature, records);
 }
 
 // The whole cluster calls this. The floor that it returns holds in the `chosen` block, which then
@@ -129,23 +155,19 @@ __device__ __forceinline__ Wide<T> filter_row(const SampleJob& job, int64_t dist
     return Scale::kAbsent;
   }
   const bool has_top_k = settings.has_top_k(call.classes);
-  const bool only_min_p = !has_top_k && !settings.has_top_p();
-  const Wide<T> bound = has_top_k    ? survey.bound_for(settings.top_k)
-                        : only_min_p ? settings.min_p_floor(top)
-                                     : -kLargest<Wide<T>>;
+  const Wide<T> bound = has_top_k ? survey.bound_for(settings.top_k) : -kLargest<Wide<T>>;
 
   __shared__ uint32_t list[kFewTiles];
   const uint32_t reaching =
-      (has_top_k || only_min_p) && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
+      has_top_k && records ? survey.list_reaching(bound, list) : kFewTiles + 1;
   const bool alone = reaching <= kFewTiles;
   if (alone && !chosen) return Scale::kAbsent;
   __syncthreads();
   Cluster team(alone);
   if (team.blocks() > 1) records = job.records(distribution);
-  const uint32_t all = job.layout.tiles, share = (all + team.blocks() - 1) / team.blocks();
-  const uint32_t first = min(all, team.block() * share);
-  const BlockTiles<T> tiles{logits, static_cast<uint32_t>(call.classes), alone ? list : nullptr,
-                            first, alone ? reaching : min(share, all - first)};
+  const auto tiles =
+      alone ? BlockTiles<T>{logits, static_cast<uint32_t>(call.classes), list, 0, reaching}
+            : BlockTiles<T>::stretch(logits, call.classes, team.block(), team.blocks());
   tiles.prefetch_start();
 
   FloorSearch<T> search(team, tiles, settings, top, bound);
@@ -170,7 +192,7 @@ __global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
                        ? kept_trial<T>(job, distribution, settings)
                        : -1;
   if (kept >= 0) {
-    if (leads) call.out.store(distribution, kept), call.faults[distribution] = Fault::kNone;
+    if (leads) job.settle(distribution, kept);
     return;
   }
   TileRecord* records = job.layout.short_row ? nullptr : job.records(distribution);
@@ -198,9 +220,16 @@ template <class T>
 void launch_filters(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
   const int64_t tiles = job.layout.tiles, rows = call.distributions;
+  if (job.has_only_min_p()) {
+    constexpr int kThreads = 256, kMostBlocks = 128;  // Each reads all the row's records.
+    const int64_t most = std::min<int64_t>(ceil_div(tiles * kWarp, kThreads), kMostBlocks);
+    const uint32_t blocks = std::clamp<int64_t>(4 * multiprocessors() / rows, 1, most);
+    return launch(context, apply_min_p<T>, {rows * blocks, kThreads}, job, blocks);
+  }
   // Trials can spare a row its floor, unless that is needed anyway or would serve many keys.
-  const bool weighed =
-      (call.filters & (kHasTopP | kHasTopK)) == kHasTopP && job.is_lone() && !call.logprobs;
+  const bool weighed = (call.filters & (kHasTopP | kHasTopK)) == kHasTopP && !call.logprobs &&
+                       call.sharers * call.draws == 1 && !job.layout.short_row &&
+                       call.classes <= kUnshiftedClasses;
   if (weighed) {
     const TilePass pass(rows, tiles, 4);
     launch(context, weigh_trials<T>, pass.grid(rows), job, pass);

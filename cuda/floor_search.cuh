@@ -21,6 +21,14 @@ struct BlockTiles {
   uint32_t first;
   uint32_t count;
 
+  // One of `blocks` equal stretches.
+  __device__ static BlockTiles stretch(const T* logits, uint32_t classes, uint32_t block,
+                                       uint32_t blocks) {
+    const uint32_t all = (classes + kTile - 1) / kTile, share = (all + blocks - 1) / blocks;
+    const uint32_t first = min(all, block * share);
+    return {logits, classes, nullptr, first, min(share, all - first)};
+  }
+
   __device__ uint32_t operator[](uint32_t i) const { return list ? list[i] : first + i; }
 
   // Calls visit(x, class) on this thread's share of the logits from `low` up, which is finite.

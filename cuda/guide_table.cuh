@@ -46,10 +46,10 @@ static __global__ void __launch_bounds__(kThreads)
   __shared__ int heavy_count;
   const int64_t distribution = blockIdx.x / row_blocks;
   if (job.summary(distribution).fault != Fault::kNone) return;
-  const GuideTable table = job.table(distribution);
+  const EndTable table = job.table(distribution);
   if (threadIdx.x == 0) heavy_count = 0;
   const uint32_t first = blockIdx.x % row_blocks * kGuideClasses + threadIdx.x;
-  GuideTable::Edges own[kGuideClasses / kThreads] = {};
+  EndTable::Edges own[kGuideClasses / kThreads] = {};
 #pragma unroll
   for (int i = 0; i < kGuideClasses / kThreads; ++i) {
     if (first + i * kThreads < job.call.classes) own[i] = table.edges_under(first + i * kThreads);
@@ -67,7 +67,7 @@ static __global__ void __launch_bounds__(kThreads)
   }
   __syncthreads();
   for (int i = 0; i < heavy_count; ++i) {
-    const GuideTable::Edges edges = table.edges_under(heavy[i]);
+    const EndTable::Edges edges = table.edges_under(heavy[i]);
     for (uint32_t edge = edges.begin + threadIdx.x; edge < edges.end; edge += kThreads) {
       table.set_edge(edge, heavy[i]);
     }

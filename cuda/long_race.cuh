@@ -104,9 +104,26 @@ __device__ __forceinline__ void append_entries(Team<>& team, const RaceJob& job,
   }
 }
 
+// Counts the trailing logits of some runs, by stretch.
+template <class T>
+__device__ __noinline__ void count_trailing(const RaceJob& job, int64_t row, uint32_t first_run,
+                                            uint32_t runs) {
+  const Race<ScaleFor<T, true>> race(job.header(row).top_rank);
+  const T* logits = job.call.weights_of<T>(row);
+  uint32_t* counts = job.at<uint32_t>(row, job.layout.trailing);
+  for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) {
+    const uint32_t first = (first_run + i) * kRun;
+    const auto run = Run<T, true>::consecutive(logits, job.call.classes, first);
+    uint32_t count = 0;
+#pragma unroll
+    for (const Wide<T> x : run.value) count += race.trails(x);
+    if (count > 0) atomicAdd(counts + first / job.layout.stretch, count);
+  }
+}
+
 // A block for each `batch` runs. It first picks those with a candidate, so that its warps are full.
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kRaceThreads)
+__global__ void __launch_bounds__(kRaceThreads, 4)
     list_candidates(const __grid_constant__ RaceJob job, uint32_t batches, uint32_t batch) {
   using Scale = ScaleFor<T, kLog>;
   __shared__ uint16_t picked[kMostRunsInBatch];
@@ -119,6 +136,9 @@ __global__ void __launch_bounds__(kRaceThreads)
   const uint32_t first_run = blockIdx.x % batches * batch;
   const uint32_t runs = min<uint32_t>(batch, ceil_div(call.classes, kRun) - first_run);
   const uint16_t* run_octaves = job.at<uint16_t>(row, job.layout.run_octaves) + first_run;
+  const Forecast<Octaves<T, kLog>> forecast{job.at<uint32_t>(row, job.layout.octaves)};
+  if (kLog && JAXFIX_RARELY(forecast.total() < call.draws))
+    count_trailing<T>(job, row, first_run, runs);
   if (threadIdx.x == 0) picked_count = 0;
   for (int i = threadIdx.x; i < 1 << kRaceDigitBits; i += kRaceThreads) cell_counts[i] = 0;
   __syncthreads();
@@ -132,7 +152,6 @@ __global__ void __launch_bounds__(kRaceThreads)
   const Race<Scale> race(top_rank);
   const Stream stream = call.keys.stream(row);
   const T* values = call.weights_of<T>(row);
-  const Forecast<Octaves<T, kLog>> forecast{job.at<uint32_t>(row, job.layout.octaves)};
   Team<> team;
   for (uint32_t done = 0; done < picked_count; done += kRunsAtOnce) {
     const uint32_t offset = threadIdx.x * kQuad, pick = done + offset / kRun;
@@ -164,6 +183,34 @@ __global__ void __launch_bounds__(kRaceThreads)
   }
 }
 
+// With too few winners, the leaves' blocks share what follows: any trailing logits, then -1.
+template <class T, bool kLog>
+__device__ __noinline__ void fill_row(const RaceJob& job, int64_t row, uint32_t leaf) {
+  const RaceCall& call = job.call;
+  const uint64_t top_rank = job.header(row).top_rank;
+  const uint32_t leaves = job.layout.leaves();
+  int64_t drawn = job.listed(row);
+  if constexpr (kLog) {
+    Team<> team;
+    const int64_t length = job.layout.stretch, stretches = ceil_div(call.classes, length);
+    const uint32_t* counts = job.at<uint32_t>(row, job.layout.trailing);
+    const auto before = [&](int stretch) {
+      uint32_t sum = 0;
+      for (int i = threadIdx.x; i < stretch; i += blockDim.x) sum += counts[i];
+      return static_cast<int64_t>(team.sum(sum));
+    };
+    for (int i = leaf; i < stretches; i += leaves) {
+      if (counts[i] == 0) continue;
+      const int64_t end = min((i + 1) * length, call.classes);
+      if (write_trailing<T>(team, call, row, top_rank, i * length, end, drawn + before(i)) >=
+          call.draws)
+        break;
+    }
+    drawn += before(stretches);
+  }
+  close_row(call, row, fault_of<ScaleFor<T, kLog>>(top_rank), drawn, leaf, leaves);
+}
+
 // A block's shared memory, for a leaf of `ranks` expected ranks and up to `room` entries.
 struct LeafLayout : Layout {
   uint32_t buckets, room;
@@ -177,7 +224,7 @@ struct LeafLayout : Layout {
 };
 
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEntryThreads)
+__global__ void __launch_bounds__(kEntryThreads, kResidentThreads / kEntryThreads)
     rank_leaves(const __grid_constant__ RaceJob job, const LeafLayout layout) {
   const int levels = job.layout.levels;
   const int64_t row = blockIdx.x / job.layout.leaves();
@@ -186,8 +233,13 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
   const uint32_t begin = leaf > 0 ? ends[leaf - 1] : 0;
   const uint32_t size = levels > 0 ? ends[leaf] - begin : job.listed(row);
   const uint64_t top_rank = job.header(row).top_rank;
-  Team<> team;
+  if (JAXFIX_RARELY(job.listed(row) < job.call.draws)) {
+    fill_row<T, kLog>(job, row, leaf);
+  } else if (leaf == 0 && threadIdx.x == 0) {
+    job.call.faults[row] = Fault::kNone;
+  }
   if (size > 0 && begin < job.call.draws) {
+    Team<> team;
     const Workspace shared{dynamic_shared<uint8_t>(), 0};
     const Ranking<T, kLog> ranking{job,
                                    row,
@@ -211,7 +263,6 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
       ranking.write_winners(team, copy, shared.at<uint16_t>(0, layout.order), size, begin);
     }
   }
-  if (leaf == 0) finish_row<T, kLog>(team, job.call, row, top_rank, job.listed(row));
 }
 
 template <class T, bool kLog>
@@ -233,9 +284,11 @@ void race_long_rows(const Context& context, const RaceJob& job) {
   partition_candidates(context, job);
 
   // The forecast is linear within an octave, so a leaf can get several times its share.
-  const uint32_t ranks = job.layout.levels > 0 ? 1 << kRaceLeafBits : job.layout.capacity;
-  const LeafLayout leaf(ranks, std::min(job.layout.capacity, 2u << kRaceLeafBits));
-  const int threads = std::min<int64_t>(round_up(ranks / 2, kWarp), kEntryThreads);
+  const uint32_t capacity = job.layout.capacity, share = 1 << kRaceLeafBits;
+  LeafLayout leaf =
+      job.layout.levels > 0 ? LeafLayout(share, 2 * share) : LeafLayout(capacity, capacity);
+  if (leaf.bytes > most_shared_bytes()) leaf = LeafLayout(capacity, 2 * share);
+  const int threads = std::min<int64_t>(round_up(leaf.buckets, kWarp), kEntryThreads);
   launch(context, rank_leaves<T, kLog>, {call.rows * job.layout.leaves(), threads, leaf.bytes}, job,
          leaf);
 }

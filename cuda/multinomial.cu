@@ -1,7 +1,8 @@
 // Draws with replacement. Every route follows core/masses.h, and so gives the same draws.
 //
-// Short rows take short_rows.cuh. Long rows are first summarised by tile. Then one draw takes
-// lone_draw.cuh, many take guide_table.cuh, and for a few a warp reads each one's tile again.
+// Rows that one block can hold take short_rows.cuh. Long rows are first summarised by tile. Then
+// one draw takes lone_draw.cuh, many take guide_table.cuh, and for a few a warp reads each one's
+// tile again.
 #include "cuda/guide_table.cuh"
 #include "cuda/lone_draw.cuh"
 #include "cuda/short_rows.cuh"
@@ -28,10 +29,10 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) < 8 ? kResidentThreads * 3
   });
 }
 
-// A block for each draw or trial. A filtered row's draw is made by the kernel that filters it.
+// A block for each draw or trial. A kernel that searches for a row's floor makes the draw itself.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kSelfScannedTiles)
-    draw_unfiltered(const __grid_constant__ SampleJob job) {
+    draw_lone(const __grid_constant__ SampleJob job) {
   const bool trying = kLog && job.purpose == Purpose::kTrial;
   const int64_t row = trying ? blockIdx.x / kTrials : blockIdx.x;
   const int draw = trying ? blockIdx.x % kTrials : 0;
@@ -40,7 +41,9 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
   const uint64_t word = lone_word(job, row, job.purpose, draw);
   const Settings settings(job.call, row);
   if (JAXFIX_RARELY(trying) && !settings.has_trials(job.call.classes)) return;
-  draw_alone<T, kLog>(job, row, draw, word, held, settings, ScaleFor<T, kLog>::kAbsent);
+  const Wide<T> floor =
+      kLog && JAXFIX_RARELY(job.is_filtered()) ? job.filter(row).floor : ScaleFor<T, kLog>::kAbsent;
+  draw_alone<T, kLog>(job, row, draw, word, held, settings, floor);
 }
 
 constexpr int kScanThreads = 1024;
@@ -52,7 +55,7 @@ __global__ void __launch_bounds__(kScanThreads) scan_tiles(const __grid_constant
   TileRecord* records = job.records(cluster_id());
   const int tiles = static_cast<int>(job.layout.tiles);
   const Settings settings(job.call, cluster_id());
-  if (job.purpose == Purpose::kTrial && !settings.has_trials(job.call.classes)) return;
+  if (Scale::kLog && job.skips(cluster_id(), settings)) return;
   const bool may_shift = job.call.classes > kUnshiftedClasses;
   RowSummary row;
   if (tiles <= kScanHeld * kWarp * team.warps()) {
@@ -88,7 +91,7 @@ __global__ void __launch_bounds__(kThreads)
   const TileRecord* records = job.records(distribution);
   const Settings settings(call, distribution);
   const bool trying = kLog && job.purpose == Purpose::kTrial;
-  if (trying && !settings.has_trials(call.classes)) return;
+  if (kLog && job.skips(distribution, settings)) return;
 
   const int64_t index = int64_t{slice} * block_warps() + warp_id();
   const Lookup lookup(call, distribution, min(index, lookups - 1), call.draws);
@@ -174,12 +177,11 @@ void draw(const Context& context, const SampleJob& job) {
   const auto draw_some = [&](const SampleJob& part) {
     if (!lone) return draw_few<T, kLog>(context, part);
     const int threads = std::max<int>(round_up(job.layout.tiles, kWarp), kTile / 2);
-    launch(context, draw_unfiltered<T, kLog>, {call.distributions * part.call.draws, threads},
-           part);
+    launch(context, draw_lone<T, kLog>, {call.distributions * part.call.draws, threads}, part);
   };
   if (may_have_trials(call.filters)) draw_some(trials_of(job));
   if (call.filters) apply_filters(context, job);
-  if (call.filters && lone) return;
+  if (call.filters && lone && !job.has_only_min_p()) return;
   // A table takes three more launches, which this many lookups in all do not repay.
   const bool few =
       call.distributions * call.sharers * call.draws <= 4096 && !uses_spacings(call.method);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/filters.h"
+#include "cuda/end_table.cuh"
 #include "cuda/workspace.cuh"
 
 namespace jaxfix {
@@ -19,6 +20,10 @@ struct SampleJob {
   JAXFIX_INLINE bool is_lone() const {
     return call.sharers * call.draws == 1 && !layout.short_row && !layout.tabled &&
            layout.tiles <= kSelfScannedTiles;
+  }
+
+  JAXFIX_INLINE bool has_only_min_p() const {
+    return call.filters == kHasMinP && !layout.short_row;
   }
 
   // Trials are drawn before the filters run.
@@ -44,6 +49,19 @@ struct SampleJob {
     for (uint64_t& sum : filter(distribution).sums) sum = 0;
   }
 
+  // Makes a kept trial the row's one draw. A floor of NaN tells the later kernels.
+  __device__ void settle(int64_t distribution, int kept) const {
+    call.out.store(distribution, kept);
+    call.faults[distribution] = Fault::kNone;
+    filter(distribution).floor = kNaN<double>;
+  }
+
+  // Whether this pass has nothing to draw from a distribution.
+  __device__ bool skips(int64_t distribution, const Settings& settings) const {
+    if (!settings.has_trials(call.classes)) return purpose == Purpose::kTrial;
+    return purpose == Purpose::kDraw && isnan(filter(distribution).floor);
+  }
+
   __device__ const int32_t* trials(int64_t row) const {
     return reinterpret_cast<const int32_t*>(call.row_workspace.data) + row * kTrials;
   }
@@ -53,10 +71,10 @@ struct SampleJob {
   }
 
   // The table of what is drawn at random: under the residual method, the residual masses.
-  __device__ GuideTable table(int64_t distribution) const {
+  __device__ EndTable table(int64_t distribution) const {
     const int64_t ends = call.method == Method::kResidual ? layout.residual_ends : layout.ends;
-    return GuideTable(at<uint64_t>(distribution, ends), call.classes,
-                      at<GuideTable::Bucket>(distribution, layout.guide), layout.guide_bits);
+    return EndTable(at<uint64_t>(distribution, ends), call.classes,
+                    at<GuideBucket>(distribution, layout.guide), layout.guide_bits);
   }
 };
 
@@ -73,8 +91,8 @@ __device__ __forceinline__ void store_unless_tried(const SampleJob& job, int64_t
   store_draw<T>(job.call, distribution, row, draw, index, summary, settings);
 }
 
-// filters.cu: writes each distribution's floor, filters a long row's records, and makes a lone
-// draw.
+// filters.cu: writes each distribution's floor and filters a long row's records. Unless the job has
+// only min-p, it also makes a lone draw.
 void apply_filters(const Context& context, const SampleJob& job);
 
 // resample.cu: from the class ends on, for the methods that use spacings.

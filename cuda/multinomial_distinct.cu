@@ -6,47 +6,79 @@ namespace jaxfix {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kTinyRow = 128;
+constexpr int kTinyRow = 64;
 
-// A thread for each class.
+template <class Word>
+struct alignas(16) Four {
+  Word word[4];
+};
+
+// A thread for each class. Shared memory is read four classes at a time, so rows are padded.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kThreads) race_tiny_rows(const __grid_constant__ RaceCall call) {
   using Scale = ScaleFor<T, kLog>;
-  constexpr uint64_t kAbsent = ~uint64_t{0}, kTrailing = kAbsent - 1;
-  __shared__ Bits<Wide<T>> ranks[kThreads];
-  __shared__ uint64_t scores[kThreads];
+  using Rank = Bits<Wide<T>>;
+  // The high words of scores for classes that do not run. Their indices keep them in order.
+  constexpr uint32_t kPadding = ~0u, kAbsent = kPadding - kTinyRow, kTrailing = kAbsent - kTinyRow;
+  __shared__ Four<Rank> all_ranks[kThreads];
+  __shared__ Four<uint32_t> all_highs[kThreads];
+  __shared__ uint32_t lows[kThreads];
   const int classes = static_cast<int>(call.classes), held = kThreads / classes;
-  const int local = threadIdx.x / classes, index = threadIdx.x % classes, first = local * classes;
+  const int local = threadIdx.x / classes, index = threadIdx.x % classes, fours = (classes + 3) / 4;
+  Four<Rank>* ranks = all_ranks + local * fours;
+  Four<uint32_t>* highs = all_highs + local * fours;
   const int64_t row = int64_t{blockIdx.x} * held + local;
   const bool active = local < held && row < call.rows;
   const Wide<T> x = active ? widen(call.weights_of<T>(row)[index]) : 0;
-  ranks[threadIdx.x] = Scale::rank(x);
+  if (active) {
+    ranks[index / 4].word[index % 4] = Scale::rank(x);
+    for (int i = classes % 4; index == 0 && i % 4 != 0; ++i) {
+      ranks[fours - 1].word[i] = 0;
+      highs[fours - 1].word[i] = kPadding;
+    }
+  }
   __syncthreads();
 
   Fault fault = Fault::kNone;
-  uint64_t score = kAbsent;
+  uint32_t high = kAbsent + index;
   if (active) {
-    Bits<Wide<T>> top_rank = 0;
-    for (int i = 0; i < classes; ++i) top_rank = max(top_rank, ranks[first + i]);
+    Rank top_rank = 0;
+#pragma unroll 1
+    for (int i = 0; i < fours; ++i) {
+      for (const Rank rank : Four<Rank>(ranks[i]).word) top_rank = max(top_rank, rank);
+    }
     fault = fault_of<Scale>(top_rank);
     const Race<Scale> race(top_rank);
-    if (fault == Fault::kNone && race.trails(x)) score = kTrailing;
+    if (fault == Fault::kNone && race.trails(x)) high = kTrailing + index;
     if (fault == Fault::kNone && race.runs(x)) {
-      score = score_of(race, call.keys.stream(row), call.weights_of<T>(row), index);
+      const uint64_t score = score_of(race, call.keys.stream(row), call.weights_of<T>(row), index);
+      high = score >> 32;
+      lows[threadIdx.x] = static_cast<uint32_t>(score);
     }
+    highs[index / 4].word[index % 4] = high;
   }
-  scores[threadIdx.x] = score;
   __syncthreads();
 
   if (!active) return;
-  int rank = 0;
-#pragma unroll 8
-  for (int i = 0; i < classes; ++i) {
-    rank += Finisher{scores[first + i], uint32_t(i)} < Finisher{score, uint32_t(index)};
+  int rank = 0, through = 0;
+#pragma unroll 1
+  for (int i = 0; i < fours; ++i) {
+    for (const uint32_t other : Four<uint32_t>(highs[i]).word) {
+      rank += other < high;
+      through += other <= high;
+    }
   }
-  if (rank < call.draws) call.out.store(row * call.draws + rank, score == kAbsent ? -1 : index);
+  if (JAXFIX_RARELY(through - rank > 1)) {
+#pragma unroll 1
+    for (uint32_t i = 0; i < classes; ++i) {
+      if (highs[i / 4].word[i % 4] != high) continue;
+      rank += Finisher{lows[local * classes + i], i} < Finisher{lows[threadIdx.x], uint32_t(index)};
+    }
+  }
+  const bool absent = high >= kAbsent;
+  if (rank < call.draws) call.out.store(row * call.draws + rank, absent ? -1 : index);
   if (rank == call.draws - 1) {
-    call.faults[row] = fault == Fault::kNone && score == kAbsent ? Fault::kTooFewClasses : fault;
+    call.faults[row] = fault == Fault::kNone && absent ? Fault::kTooFewClasses : fault;
   }
 }
 
@@ -85,14 +117,16 @@ __global__ void __launch_bounds__(kMostThreads<T>)
     shared.at<uint4>(0, 0)[i] = {};
   Team<> team;
   const uint64_t top_rank = team.maximum(run.top_rank());
-  if (fault_of<Scale>(top_rank) != Fault::kNone) {
-    return finish_row<T, kLog>(team, call, row, top_rank, 0);
-  }
+  const Fault fault = fault_of<Scale>(top_rank);
+  if (fault != Fault::kNone) return close_row(call, row, fault, 0);
 
   const Race<Scale> race(top_rank);
   const Forecast<Octaves<T, kLog>> forecast{shared.at<uint32_t>(0, layout.octaves)};
-  const Estimates<T, kLog> estimates(race, stream, run, first);
-  estimates.add_to(forecast.octaves);
+  Estimates<T, kLog> estimates;
+  if (first < call.classes) {
+    estimates = {race, stream, run, first};
+    estimates.add_to(forecast.octaves);
+  }
   team.sync();
   const int last_octave = forecast.find_last_octave(team, call.draws);
 
@@ -111,8 +145,10 @@ __global__ void __launch_bounds__(kMostThreads<T>)
     const uint64_t score = score_of(race, stream, values, order[i]);
     ranking.count(entries[i] = forecast.entry(job.format, score, order[i]));
   }
+  const int64_t drawn =
+      kLog ? write_trailing<T>(team, call, row, top_rank, 0, call.classes, candidates) : candidates;
+  close_row(call, row, fault, drawn);
   ranking.write_winners(team, entries, order, candidates, 0);
-  finish_row<T, kLog>(team, call, row, top_rank, candidates);
 }
 
 template <class T, bool kLog>

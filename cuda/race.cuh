@@ -27,6 +27,12 @@ class Estimates {
   static constexpr float kError = 1.0f / 32;
 
  public:
+  // Of no classes.
+  __device__ __forceinline__ Estimates() {
+#pragma unroll
+    for (float& octave : octave_) octave = kInfinity<float>;
+  }
+
   __device__ __forceinline__ Estimates(const Race<Scale>& race, const Stream& stream,
                                        const Run<T, kLog>& run, uint32_t first) {
 #pragma unroll
@@ -117,7 +123,6 @@ struct EntryFormat {
 
   __device__ uint32_t expected_rank(uint64_t entry) const { return entry >> rank_shift; }
   __device__ uint32_t class_of(uint64_t entry) const { return entry & class_mask; }
-  __device__ bool tie(uint64_t a, uint64_t b) const { return (a ^ b) <= class_mask; }
 };
 
 struct RaceJob {
@@ -155,6 +160,9 @@ struct Forecast {
     return static_cast<int>(~team.maximum(~uint32_t(last)));
   }
 
+  // At most the number of classes that run.
+  __device__ uint32_t total() const { return octaves[Range::kCount]; }
+
   __device__ static int octave_of(uint64_t score) {
     return static_cast<int>(score >> kScoreFractionBits) - Range::kFirst;
   }
@@ -169,31 +177,35 @@ struct Forecast {
   }
 };
 
-// After `drawn` winners come any trailing logits, then -1. The whole block calls this.
-template <class T, bool kLog>
-__device__ void finish_row(Team<>& team, const RaceCall& call, int64_t row, uint64_t top_rank,
-                           int64_t drawn) {
-  using Scale = ScaleFor<T, kLog>;
-  Fault fault = fault_of<Scale>(top_rank);
-  if (kLog && fault == Fault::kNone) {
-    const Race<Scale> race(top_rank);
-    const int64_t step = kRun * blockDim.x;
-    for (int64_t first = 0; first < call.classes && drawn < call.draws; first += step) {
-      const T* values = call.weights_of<T>(row) + first;
-      drawn += team.scan(
-          min(step, call.classes - first),
-          [&](uint32_t i) { return uint32_t{race.trails(widen(values[i]))}; },
-          [&](uint32_t i, uint32_t before, uint32_t trails) {
-            const int64_t rank = drawn + before;
-            if (trails && rank < call.draws) call.out.store(row * call.draws + rank, first + i);
-          });
-    }
+// Writes the trailing logits among classes [begin, end) from draw `drawn` on, and returns the draw
+// after them, or any past the last. The whole block calls this.
+template <class T>
+__device__ int64_t write_trailing(Team<>& team, const RaceCall& call, int64_t row,
+                                  uint64_t top_rank, int64_t begin, int64_t end, int64_t drawn) {
+  const Race<ScaleFor<T, true>> race(top_rank);
+  const int64_t step = kRun * blockDim.x;
+  for (int64_t first = begin; first < end && drawn < call.draws; first += step) {
+    const T* values = call.weights_of<T>(row) + first;
+    drawn += team.scan(
+        min(step, end - first), [&](uint32_t i) { return uint32_t{race.trails(widen(values[i]))}; },
+        [&](uint32_t i, uint32_t before, uint32_t trails) {
+          const int64_t rank = drawn + before;
+          if (trails && rank < call.draws) call.out.store(row * call.draws + rank, first + i);
+        });
   }
-  if (fault == Fault::kNone && drawn < call.draws) fault = Fault::kTooFewClasses;
-  for (int64_t i = drawn + threadIdx.x; i < call.draws; i += blockDim.x) {
+  return drawn;
+}
+
+// Marks the draws from `drawn` on as invalid, and writes the fault. `blocks` share the work.
+__device__ inline void close_row(const RaceCall& call, int64_t row, Fault fault, int64_t drawn,
+                                 int64_t block = 0, int64_t blocks = 1) {
+  const int64_t thread = block * blockDim.x + threadIdx.x;
+#pragma unroll 1
+  for (int64_t i = drawn + thread; i < call.draws; i += blocks * blockDim.x) {
     call.out.store(row * call.draws + i, -1);
   }
-  if (threadIdx.x == 0) call.faults[row] = fault;
+  if (thread > 0) return;
+  call.faults[row] = fault == Fault::kNone && drawn < call.draws ? Fault::kTooFewClasses : fault;
 }
 
 }  // namespace jaxfix

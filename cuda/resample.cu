@@ -124,7 +124,7 @@ struct SpacingScan : SpacedRow {
 
   __device__ void store(int64_t i, uint64_t sum, uint64_t all) const {
     if (i == open_draws) return;
-    const GuideTable table = job.table(distribution);
+    const EndTable table = job.table(distribution);
     uint32_t found[1];
     table.find({spaced_point(sum, all, table.total())}, found);
     const uint32_t drawn = found[0];

@@ -157,12 +157,13 @@ __global__ void __launch_bounds__(kMostRowThreads)
   }
 }
 
-// Whether a row that has a workspace is still better left to one block. With a draw for every other
-// tile, reading those again would cost more.
+// Whether a row that has a workspace is still better left to one block. From a draw for every other
+// tile, reading those again costs more. Only a great many draws repay a guide table.
 inline bool suits_one_block(const SampleCall& call) {
-  if (call.filters || uses_spacings(call.method) || call.classes > kMostRowThreads * kRun)
-    return false;
-  return 2 * kTile * call.sharers * call.draws >= call.classes &&
+  const int64_t lookups = call.sharers * call.draws;
+  return !call.filters && !uses_spacings(call.method) && call.classes <= kMostRowThreads * kRun &&
+         2 * kTile * lookups >= call.classes &&
+         (lookups <= 4 * call.classes || call.distributions * lookups <= 1 << 21) &&
          ShortRowPlan(call).shared_bytes() <= most_shared_bytes();
 }
 

@@ -14,9 +14,9 @@ from tests.test_remainder import INTEGERS, all_results, random_pairs
 
 # Classes, draws and whether with replacement, for each route.
 ROUTES = [
-    *[(n, k, True) for n, k in [(5, 2), (33, 3), (1500, 300), (4099, 1), (4608, 5), (4099, 1400)]],
-    (2**19 + 1, 2, True),
-    *[(n, k, False) for n, k in [(13, 13), (1001, 900), (4099, 9), (4099, 4099)]],
+    *[(n, k, True) for n, k in [(5, 2), (33, 3), (1500, 300), (33, 50001), (4099, 1), (4608, 3)]],
+    *[(n, k, True) for n, k in [(4099, 1400), (16387, 1400), (2**19 + 1, 2)]],
+    *[(n, k, False) for n, k in [(13, 13), (1001, 900), (4099, 9), (16387, 9), (16387, 16387)]],
 ]
 
 
@@ -46,6 +46,7 @@ def filtered(dtype):
             lambda x: (
                 jaxfix.sample_logits(key(), x, top_k=top_k, top_p=top_p, return_logprob=True),
                 jaxfix.sample_logits(key(), x, top_p=top_p, min_p=0.01),
+                jaxfix.sample_logits(key(), x, min_p=0.01),
                 jaxfix.sample_logits(key(), x / 64, top_k=50, top_p=0.9),
                 jaxfix.sample_logits(keys(2)[:, None], x, top_p=0.5),
             )
@@ -68,6 +69,8 @@ def of_no_dtype():
     for method in ("systematic", "residual", "multinomial"):
         yield jaxfix.resample(keys(2)[:, None], weights, method=method, check=False)
     yield jaxfix.multinomial(key(), random_rows(0, (2**21 + 1,)), 2, True)
+    yield jaxfix.multinomial(key(), np.ones(2**20 + 1, np.float32), 2**20 + 1, dtype=np.int32)
+    yield jaxfix.sample_logits(key(), random_rows(0, (2**19 + 1,), log=True), top_p=0.9)
     for dtype in (np.int32, np.int64):
         for n, k in [(5, 5), (1000, 1000), (9001, 9001), (999, 7), (10**6, 2049)]:
             yield jaxfix.randperm(keys(3), n, k=k, dtype=dtype)

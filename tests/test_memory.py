@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxfix
+from jaxfix._backend import host
 from tests.helpers import key, keys
 
 MEGABYTE = 10**6
@@ -85,3 +86,13 @@ def test_the_cuda_workspace(name):
     (results,) = re.findall(r"custom_call @jaxfix_.* -> (.*)", text)
     shapes = re.findall(r"tensor<([\dx]+)xui8>", results)
     assert sum(math.prod(map(int, shape.split("x"))) for shape in shapes) <= limit + MEGABYTE
+
+
+def test_no_shape_takes_over_16_bytes_a_class_without_replacement():
+    """With many rows, the spare megabyte covers nothing."""
+    for classes in [*range(4097, 20000, 53), 2**20 + 1, 2**31 - 1]:
+        for count in {1, *(classes * i // 48 for i in range(1, 49))}:
+            assert host.multinomial_distinct_workspace(classes, count) <= 16 * classes, (
+                classes,
+                count,
+            )

@@ -155,6 +155,17 @@ def test_the_most_classes(gpu):
 
 
 @pytest.mark.exhaustive
+def test_drawing_all_of_half_a_billion(gpu):
+    """So many take three levels of partitions. Entries then often tie."""
+    n = 2**29 + 1
+    weights = jax.jit(lambda: 1 + (jnp.arange(n) % 7).astype(np.float16))()
+    order = jaxfix.multinomial(key(), weights, n)
+    assert int(jnp.zeros(n, np.int32).at[order].set(1, wrap_negative_indices=False).sum()) == n
+    first = on_the_cpu(lambda w: jaxfix.multinomial(key(), w, 2**25), np.asarray(weights))
+    assert_array_equal(order[: 2**25], first)
+
+
+@pytest.mark.exhaustive
 def test_a_shuffle_of_a_billion(gpu):
     n = 10**9
     order = jaxfix.randperm(key(), n)

@@ -85,9 +85,10 @@ def test_a_total_past_63_bits_is_shifted(log, draws):
     [
         (300, 2, 2),
         (70, 13, 5),
-        (5, 128, 128),
-        (5, 129, 2),
-        (5, 129, 129),
+        (5, 63, 63),
+        (5, 64, 64),
+        (5, 65, 2),
+        (5, 65, 65),
         (4, 513, 100),
         (4, 4096, 64),
         (3, 4096, 4096),
@@ -120,6 +121,16 @@ def test_drawing_every_class_of_equal_weight(rows, classes, dtype):
     for row in range(rows):
         expected = sampling.without_replacement(Stream(key(), row), np.ones(classes, F32), classes)
         assert_array_equal(drawn[row], expected, f"row {row}")
+
+
+@pytest.mark.parametrize(
+    ("classes", "draws"), [(3001, 3001), (70001, 200), (70001, 40000), (70001, 70001)]
+)
+def test_masked_logits_follow_the_race(classes, draws):
+    rng = np.random.default_rng(classes)
+    logits = rng.choice(np.float32([0, -1e9, -np.inf]), (2, classes), p=[0.001, 0.699, 0.3])
+    logits[1, : classes // 3] = -np.inf
+    assert_equals_reference(logits, draws, False, True)
 
 
 def extreme_rows(dtype, classes, log):
@@ -280,6 +291,20 @@ def test_top_p_trials(classes, dtype):
         )
 
 
+@pytest.mark.parametrize(
+    ("classes", "dtype"), [(4096, F16), (4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)]
+)
+def test_min_p_alone(classes, dtype):
+    logits = logit_shapes(classes, dtype)[: 2 if classes > 10**5 else None]
+    temperature, min_p = np.array([[1], [0.5], [0], [2]]), np.array([[0.05], [0], [0.5], [1]])
+    tokens = np.asarray(jaxfix.sample_logits(key(), logits, temperature=temperature, min_p=min_p))
+    for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
+        stream = Stream(key(), position)
+        assert tokens[i, row] == sampling.sample_logits(
+            stream, logits[row], *temperature[i], 0, 1, *min_p[i]
+        )
+
+
 @pytest.mark.parametrize("classes", [5000, 50257])
 def test_a_constant_top_k_under_jit(classes):
     logits = logit_shapes(classes, F32)
@@ -331,6 +356,7 @@ def test_bad_rows_leave_the_others_alone(classes):
         *(lambda w, n=n: draw(w, n, False, False) for n in (5, max(classes // 5, 1))),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_p=0.9, check=False),
+        lambda w: jaxfix.sample_logits(key(), logs[id(w)], min_p=0.1, check=False),
         *(lambda w, m=m: jaxfix.resample(key(), w, method=m, check=False) for m in METHODS),
     ]
     for call in calls:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxfix
@@ -16,7 +17,7 @@ import jaxfix
 FOLDER = Path(__file__).parent.parent / "tests" / "data" / "exported"
 OLDEST_JAX = "0.10.2"
 
-# Long enough that every CUDA kernel with a workspace needs it.
+# Long enough that every CUDA target with a workspace is given one.
 CLASSES = 5000
 
 # Each takes a key and positive values of shape [rows, CLASSES].
@@ -25,9 +26,11 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
         jaxfix.multinomial(key, x, 3, True),
         jaxfix.multinomial(key, x, 200, True),
         jaxfix.multinomial(key, x, 20),
+        jaxfix.multinomial(key, jnp.tile(x, 4), 4 * CLASSES)[:, -20:],
     ],
     "sample_logits": lambda key, x: [
         jaxfix.sample_logits(key, x),
+        jaxfix.sample_logits(key, x, top_p=0.9),
         *jaxfix.sample_logits(key, x, top_k=900, top_p=0.9, min_p=0.1, return_logprob=True),
     ],
     "resample": lambda key, x: [
