@@ -180,10 +180,16 @@ def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., Array]
         return primitive.bind(flags, operands[1], **params), axes[1]
 
     primitive.def_impl(run)
-    primitive.def_abstract_eval(lambda flags, x, **params: x)
+    primitive.def_effectful_abstract_eval(lambda flags, x, **params: (x, _callback_effects()))
     batching.fancy_primitive_batchers[primitive] = batch
     mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=False), cacheable=False)
     return primitive.bind
+
+
+@functools.cache
+def _callback_effects() -> Any:
+    """Without these, `jit` takes a shortcut from its second call on, which raises other errors."""
+    return jax.make_jaxpr(lambda: jax.debug.callback(lambda: None))().effects
 
 
 def _aligned(operands: Sequence[Array]) -> list[Array]:

@@ -46,9 +46,11 @@ def test_under_jit(name):
 def test_a_bad_call_raises_after_a_good_one(name):
     """The second call of a jitted function takes another path through JAX."""
     call = jax.jit(SAMPLERS[name], static_argnums=2)
-    call(key(), GOOD, True).block_until_ready()
+    # With its operands ready, a small program runs at once, and fails within the call.
+    ready_key, good, bad = jax.block_until_ready(jax.device_put((key(), GOOD, BAD)))
+    call(ready_key, good, True).block_until_ready()
     with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN"):
-        call(key(), BAD, True).block_until_ready()
+        call(ready_key, bad, True).block_until_ready()
 
 
 @each_sampler

@@ -107,7 +107,7 @@ def test_a_total_past_63_bits_is_shifted(log, draws):
     ],
 )
 def test_without_replacement(rows, classes, draws, log):
-    if host.rigged and classes // 16 > 2 * draws + 256:
+    if host.rigged and classes // 12 > 2 * draws + 256:
         pytest.skip("rigged words tie more classes than the GPU has room for")
     assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, False, log)
 
@@ -350,10 +350,11 @@ def test_bad_rows_leave_the_others_alone(classes):
     bad[0, -1], bad[2, 3], bad[3, classes // 2], bad[5] = np.nan, -1e-40, np.inf, 0
     with np.errstate(all="ignore"):
         logs = {id(good): np.log(good), id(bad): np.log(bad)}
+    few = max(classes // 24 * host.rigged, 5)  # Rigged words tie classes, which need room.
     calls = [
         *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 700)),
-        *(lambda w, r=r: draw(logs[id(w)], 5, r, True) for r in (True, False)),
-        *(lambda w, n=n: draw(w, n, False, False) for n in (5, max(classes // 5, 1))),
+        *(lambda w, r=r: draw(logs[id(w)], few, r, True) for r in (True, False)),
+        *(lambda w, n=n: draw(w, n, False, False) for n in (few, classes // 5)),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_p=0.9, check=False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], min_p=0.1, check=False),
