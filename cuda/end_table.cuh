@@ -39,26 +39,38 @@ class EndTable {
     if (edge > 0) guide_[edge - 1].last = index;
   }
 
-  // Searches for several points in step, so that their cache misses overlap.
+  // Searches for several points in step, so that their cache misses overlap. Scattered loads are
+  // what a search costs, so each fetches two ends, and splits the range three ways.
   template <int kCount>
   __device__ __forceinline__ void find(const uint64_t (&points)[kCount],
                                        uint32_t (&found)[kCount]) const {
-    uint32_t last[kCount], widest = 0;
+    uint32_t last[kCount];
+    bool open = false;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const GuideBucket bucket = guide_[points[i] >> shift_];
       found[i] = bucket.first;
       last[i] = bucket.last;
-      widest |= last[i] - found[i];
+      open |= found[i] < last[i];
     }
-    for (; widest > 0; widest /= 2) {
+    while (open) {
+      const auto middle_pair = [&](int i) { return (found[i] + last[i] - 1) / 4; };
+      ulonglong2 pairs[kCount];
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        if (found[i] == last[i]) continue;  // Scattered loads are what a search costs.
-        const uint32_t middle = (found[i] + last[i]) / 2;
-        const uint32_t later = 0 - uint32_t{ends_[middle] <= points[i]};  // Not a branch.
-        found[i] += (middle + 1 - found[i]) & later;
-        last[i] = middle + ((last[i] - middle) & later);
+        pairs[i] = found[i] < last[i]
+                       ? __ldg(reinterpret_cast<const ulonglong2*>(ends_) + middle_pair(i))
+                       : ulonglong2{};
+      }
+      open = false;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (found[i] == last[i]) continue;
+        const uint32_t passed = (pairs[i].x <= points[i]) + (pairs[i].y <= points[i]);
+        const uint32_t at = 2 * middle_pair(i) + passed;
+        if (passed > 0) found[i] = at;
+        if (passed < 2) last[i] = at;
+        open |= found[i] < last[i];
       }
     }
   }
