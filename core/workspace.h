@@ -109,7 +109,7 @@ inline constexpr int kMaxRaceLevels = ceil_div(31 - kRaceLeafBits, kRaceDigitBit
 struct RaceLayout : Layout {
   // Candidates are those within an octave of the last draw's score, so at most twice the draws on
   // average, and the one class in 2^23 whose score has no estimate. More is as likely as guessing
-  // a 128-bit key, and would cost only the order of the last draws.
+  // a 128-bit key. Those past the room would be left out of the race.
   uint32_t capacity;
   int levels = 0;
   int digit_bits = 0;

@@ -67,7 +67,7 @@ class EndTable {
  private:
   static constexpr int kWindow = 8;
 
-  // A bit for each of kWindow ends that is past the point. No end passes 2^63.
+  // A bit for each of kWindow ends that is past the point. None is more than 2^63 from it.
   JAXFIX_INLINE static uint32_t ends_after(uint64_t point, const uint64_t* ends) {
     using Ends = Native<uint64_t>;
     uint32_t later = 0;

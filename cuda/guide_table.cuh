@@ -8,7 +8,7 @@ namespace jaxfix {
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kThreads)
     write_ends(const __grid_constant__ SampleJob job, TilePass pass) {
-  __shared__ uint64_t staged[kPaddedSums];  // So that the stores coalesce.
+  __shared__ uint64_t staged[padded(kThreads * kRun)];  // So that the stores coalesce.
   const SampleCall& call = job.call;
   const int64_t distribution = pass.row();
   const RowSummary row = job.summary(distribution);

@@ -65,7 +65,6 @@ __device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64
 }
 
 // Lanes write 16 consecutive sums each; the padding keeps them on different banks.
-inline constexpr int kPaddedSums = kThreads * (kRun + 1);
-__device__ inline int padded(int i) { return i + i / kRun; }
+JAXFIX_INLINE constexpr int padded(int i) { return i + i / kRun; }
 
 }  // namespace jaxfix

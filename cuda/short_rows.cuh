@@ -68,7 +68,7 @@ struct ShortRowPlan {
     slices = std::min(ceil_div(lookups, threads * stretch), ceil_div(blocks, groups));
   }
 
-  int64_t shared_bytes() const { return threads * (kRun + 1) * sizeof(uint64_t); }
+  int64_t shared_bytes() const { return padded(threads * kRun) * sizeof(uint64_t); }
 };
 
 template <class T, bool kLog>

@@ -32,8 +32,7 @@ def checked(op: str, draws: Any, faults: Array, check: bool | None, *, log: bool
         if check is None or check:
             _raise_on_fault(faults, op=op, log=log)
     elif check:
-        # Each result carries the check, as any of the others may be dead code.
-        return jax.tree.map(functools.partial(_require_valid, faults, op=op, log=log), draws)
+        _require_valid(faults, op=op, log=log)
     return draws
 
 

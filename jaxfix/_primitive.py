@@ -161,35 +161,35 @@ def rows_of_zeros(operands: Sequence[Array], result: Result) -> Array:
     return _broadcast_as(jnp.zeros((), aval.dtype), aval)
 
 
-def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., Array]:
-    """Makes `f(flags, x, **params)`, which returns x once `check(flags, **params)` has run.
+def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., object]:
+    """Makes a primitive of `check(flags, **params)`, which may call back to the host.
 
     Under `vmap`, `check` sees the flags of the whole batch at once, so that a `lax.cond` in it
     stays a branch.
     """
     primitive = Primitive(f"jaxfix_{name}")
+    primitive.multiple_results = True
 
-    def run(flags: Array, x: Array, **params: Any) -> Array:
+    def run(flags: Array, **params: Any) -> list[Array]:
         check(flags, **params)
-        return x
+        return []
 
     def batch(
         axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
-    ) -> tuple[Array, int | None]:
-        (flags,) = _mapped_axes_first(operands[:1], axes[:1])
-        return primitive.bind(flags, operands[1], **params), axes[1]
+    ) -> tuple[list[Array], list[int]]:
+        return primitive.bind(*_mapped_axes_first(operands, axes), **params), []
 
     primitive.def_impl(run)
-    primitive.def_effectful_abstract_eval(lambda flags, x, **params: (x, _callback_effects()))
+    primitive.def_effectful_abstract_eval(lambda flags, **params: ([], _callback_effects()))
     batching.fancy_primitive_batchers[primitive] = batch
-    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=False), cacheable=False)
+    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=True), cacheable=False)
     return primitive.bind
 
 
 @functools.cache
 def _callback_effects() -> Any:
-    """Without these, `jit` takes a shortcut from its second call on, which raises other errors."""
-    return jax.make_jaxpr(lambda: jax.debug.callback(lambda: None))().effects
+    # The operand keeps the callback from being run at once, under `ensure_compile_time_eval`.
+    return jax.make_jaxpr(lambda x: jax.debug.callback(lambda _: None, x))(0).effects
 
 
 def _aligned(operands: Sequence[Array]) -> list[Array]:

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from jaxfix import _faults
+from jaxfix import _faults, _primitive
 from tests.helpers import key, keys
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -84,6 +84,20 @@ def test_using_only_the_log_probability_still_raises():
 
     with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN logit"):
         logprob(BAD).block_until_ready()
+
+
+def test_an_unused_draw_is_checked():
+    """Also where the first check of a process is traced with constants folded."""
+    _primitive._callback_effects.cache_clear()
+
+    @jax.jit
+    def call(x):
+        with jax.ensure_compile_time_eval():
+            jaxfix.categorical(key(), x, check=True)
+        return x
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN logit"):
+        call(BAD).block_until_ready()
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2])

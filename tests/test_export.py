@@ -1,5 +1,6 @@
 """Exported programs round-trip, and those of earlier versions still run."""
 
+import ast
 import re
 
 import jax
@@ -92,3 +93,14 @@ def test_every_target_is_in_a_stored_program():
     """After adding a target, add a program to tools/export_fixtures.py and run it."""
     text = "".join(load(path)[0].mlir_module() for path in STORED)
     assert set(re.findall(r"custom_call @(jaxfix_\w+)", text)) == set(TARGETS)
+
+
+@pytest.mark.skipif(host.rigged, reason="the rigged build has other workspaces")
+def test_no_workspace_has_grown():
+    """A stored program brings the size that its version asked for."""
+    lines = (DATA / "exported" / "workspaces.txt").read_text().splitlines()
+    assert lines
+    for line in lines:
+        name, *words = line.split()
+        *args, stored = map(ast.literal_eval, words)
+        assert getattr(host, name)(*args) <= stored, line

@@ -1,10 +1,12 @@
 """Adds an exported program to tests/data/exported for each op that has none.
 
 Later versions of jaxfix and JAX must load these and give the stored results, so none is ever
-rewritten. Run it with the oldest supported JAX: python tools/export_fixtures.py
+rewritten. Nor is the list of the workspace sizes that programs may have stored.
+Run it with the oldest supported JAX: python tools/export_fixtures.py
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxfix
+from jaxfix._backend import host
 
 FOLDER = Path(__file__).parent.parent / "tests" / "data" / "exported"
 OLDEST_JAX = "0.10.2"
@@ -54,6 +57,28 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
 }
 
 
+def workspace_queries() -> Iterator[tuple[Any, ...]]:
+    """A function of the host module with its arguments, for shapes from every route."""
+    for n in (4097, 50257, 10**6, 2**31 - 1):
+        yield "sample_logits_row_workspace", n, 2
+        yield "multinomial_workspace", n, 1, 0, True
+        for draws in (1, 3000, n // 8, n // 3, n):
+            yield "multinomial_distinct_workspace", n, draws
+            yield "randperm_workspace", n, draws
+        for draws, method in itertools.product((33, n), (0, 3, 4)):
+            yield "multinomial_workspace", n, draws, method, False
+        for method in (3, 4):
+            yield "resample_row_workspace", n, method
+
+
+def write_workspaces(path: Path) -> None:
+    lines = [
+        " ".join(map(str, [name, *args, getattr(host, name)(*args)]))
+        for name, *args in workspace_queries()
+    ]
+    path.write_text("\n".join(lines) + "\n")
+
+
 def write(path: Path, program: Callable[..., Any]) -> None:
     key = np.array([1, 2], np.uint32)
     x = np.float32(1 + np.arange(3 * CLASSES) % 97).reshape(3, CLASSES) / 8
@@ -77,6 +102,8 @@ def main() -> None:
         if not path.exists():
             write(path, program)
             print(f"wrote {path.name}")
+    if not (FOLDER / "workspaces.txt").exists():
+        write_workspaces(FOLDER / "workspaces.txt")
 
 
 if __name__ == "__main__":
