@@ -32,7 +32,9 @@ def checked(op: str, draws: Any, faults: Array, check: bool | None, *, log: bool
         if check is None or check:
             _raise_on_fault(faults, op=op, log=log)
     elif check:
-        _require_valid(faults, op=op, log=log)
+        # The results pass through, so that waiting for one raises even if each op runs by itself.
+        leaves, tree = jax.tree.flatten(draws)
+        return tree.unflatten(_require_valid(faults, *leaves, op=op, log=log))
     return draws
 
 

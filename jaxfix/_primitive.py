@@ -161,26 +161,27 @@ def rows_of_zeros(operands: Sequence[Array], result: Result) -> Array:
     return _broadcast_as(jnp.zeros((), aval.dtype), aval)
 
 
-def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., object]:
-    """Makes a primitive of `check(flags, **params)`, which may call back to the host.
+def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., list[Array]]:
+    """Makes `f(flags, *xs, **params)`, which returns xs once `check(flags, **params)` has run.
 
-    Under `vmap`, `check` sees the flags of the whole batch at once, so that a `lax.cond` in it
-    stays a branch.
+    `check` may call back to the host. Under `vmap` it sees the flags of the whole batch at once, so
+    that a `lax.cond` in it stays a branch.
     """
     primitive = Primitive(f"jaxfix_{name}")
     primitive.multiple_results = True
 
-    def run(flags: Array, **params: Any) -> list[Array]:
+    def run(flags: Array, *xs: Array, **params: Any) -> Sequence[Array]:
         check(flags, **params)
-        return []
+        return xs
 
     def batch(
         axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
-    ) -> tuple[list[Array], list[int]]:
-        return primitive.bind(*_mapped_axes_first(operands, axes), **params), []
+    ) -> tuple[list[Array], Sequence[int | None]]:
+        (flags,) = _mapped_axes_first(operands[:1], axes[:1])
+        return primitive.bind(flags, *operands[1:], **params), axes[1:]
 
     primitive.def_impl(run)
-    primitive.def_effectful_abstract_eval(lambda flags, **params: ([], _callback_effects()))
+    primitive.def_effectful_abstract_eval(lambda flags, *xs, **params: (xs, _callback_effects()))
     batching.fancy_primitive_batchers[primitive] = batch
     mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=True), cacheable=False)
     return primitive.bind

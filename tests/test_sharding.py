@@ -244,8 +244,9 @@ def test_check_needs_only_a_reduction_and_names_the_row(kind):
             jax.block_until_ready(draw(*args))
 
 
-def test_check_under_shard_map():
-    @jax.jit
+@pytest.mark.parametrize("wrap", [jax.jit, lambda function: function], ids=["jit", "eager"])
+def test_check_under_shard_map(wrap):
+    @wrap
     @jax.shard_map(mesh=line(AUTO), in_specs=P("a"), out_specs=P("a"))
     def draw(batch, x):
         return jaxfix.multinomial(batch, x, 2, check=True)
