@@ -34,7 +34,7 @@ def checked(op: str, draws: Any, faults: Array, check: bool | None, *, log: bool
     elif check:
         # The results pass through, so that waiting for one raises even if each op runs by itself.
         leaves, tree = jax.tree.flatten(draws)
-        return tree.unflatten(_require_valid(faults, *leaves, op=op, log=log))
+        return jax.tree.unflatten(tree, _require_valid(faults, *leaves, op=op, log=log))
     return draws
 
 
