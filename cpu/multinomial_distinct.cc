@@ -1,4 +1,5 @@
 // The race of core/race.h, in one pass that keeps the best so far.
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -52,15 +53,8 @@ class Leaders {
     if (finishers_.size() >= 2 * size_) trim();
   }
 
-  void add(const Leaders& others) { add(others.finishers_.data(), others.finishers_.size()); }
-
-  // Calls visit(class) on each leader, the earliest first.
-  template <class Visit>
-  void in_order(const Context& context, Visit visit) {
-    const size_t held = finishers_.size(), count = std::min(held, size_);
-    sort_earliest(context, finishers_.data(), spare_.reserve(held), held, count);
-    for (size_t i = 0; i < count; ++i) visit(finishers_[i].index);
-  }
+  Finisher* data() { return finishers_.data(); }
+  int64_t count() const { return finishers_.size(); }
 
  private:
   void trim() {
@@ -71,13 +65,24 @@ class Leaders {
 
   const size_t size_;
   std::vector<Finisher> finishers_;
-  Scratch<Finisher> spare_;
   float cutoff_ = kInfinity<float>;
 };
 
-template <class Scale, class T>
+// Takes every finisher from several threads at once, where a cutoff would rule few out.
+struct Everyone {
+  Finisher* finishers;
+  std::atomic<int64_t> count{0};
+
+  int64_t size() const { return kTile; }
+  float cutoff() const { return kInfinity<float>; }
+  void add(const Finisher* some, int64_t more) {
+    std::copy_n(some, more, finishers + count.fetch_add(more));
+  }
+};
+
+template <class Scale, class T, class Keeper>
 void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& tile, uint32_t first,
-               Leaders& leaders) {
+               Keeper& leaders) {
   uint32_t highs[kTile], lows[kTile];
   bool has_lows = false;
   float earliest[kTile];
@@ -116,7 +121,9 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
   using Scale = ScaleFor<T, kLog>;
   const int64_t tiles = ceil_div(call.classes, kTile);
   std::vector<uint64_t> tops(tiles);
-  Leaders leaders(call.draws, call.classes);
+  const bool dense = 2 * call.draws > call.classes;
+  Leaders leaders(call.draws, dense ? 0 : call.classes);
+  Scratch<Finisher> field, spare;
   std::mutex mutex;
   for (int64_t row = begin; row < end; ++row) {
     const T* values = call.weights_of<T>(row);
@@ -127,21 +134,34 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
     if (fault == Fault::kNone) {
       const Race<Scale> race(top_rank);
       const Stream stream = call.keys.stream(row);
-      const auto race_tiles = [&](int64_t first, int64_t last, Leaders& into) {
+      const auto race_tiles = [&](int64_t first, int64_t last, auto& keeper) {
         for (int64_t tile = first; tile < last; ++tile) {
-          race_tile(race, stream, Tile(values, call.classes, tile), tile * kTile, into);
+          race_tile(race, stream, Tile(values, call.classes, tile), tile * kTile, keeper);
         }
       };
-      leaders.reset();
-      // One range to a thread, as each starts with no cutoff.
-      parallel_for(context, tiles, ceil_div(tiles, context.threads), [&](int64_t from, int64_t to) {
-        if (to - from == tiles) return race_tiles(from, to, leaders);
-        Leaders own(call.draws, (to - from) * kTile);
-        race_tiles(from, to, own);
-        const std::lock_guard lock(mutex);
-        leaders.add(own);
-      });
-      leaders.in_order(context, emit);
+      const auto emit_earliest = [&](Finisher* finishers, int64_t count) {
+        const int64_t wanted = std::min(count, call.draws);
+        sort_earliest(context, finishers, spare.reserve(count), count, wanted);
+        for (int64_t i = 0; i < wanted; ++i) emit(finishers[i].index);
+      };
+      if (dense) {
+        Everyone all{field.reserve(call.classes)};
+        parallel_for(context, tiles, 1,
+                     [&](int64_t from, int64_t to) { race_tiles(from, to, all); });
+        emit_earliest(all.finishers, all.count);
+      } else {
+        leaders.reset();
+        // One range to a thread, as each starts with no cutoff.
+        parallel_for(context, tiles, ceil_div(tiles, context.threads),
+                     [&](int64_t from, int64_t to) {
+                       if (to - from == tiles) return race_tiles(from, to, leaders);
+                       Leaders own(call.draws, (to - from) * kTile);
+                       race_tiles(from, to, own);
+                       const std::lock_guard lock(mutex);
+                       leaders.add(own.data(), own.count());
+                     });
+        emit_earliest(leaders.data(), leaders.count());
+      }
       for (int64_t i = 0; kLog && i < call.classes && drawn < call.draws; ++i) {
         if (race.trails(widen(values[i]))) emit(i);
       }
