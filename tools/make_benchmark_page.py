@@ -33,6 +33,7 @@ METHOD = """\
 - Where a library has several ways to do a job, each is timed and the fastest counts. Where it has no
   routine, it runs the usual composition of its ops. `benchmarks/jobs/` has the code, and the JSON
   names the form that won. A dash means not measured.
+- The CPU is a shared virtual machine. Its times, and so the leads, move by up to 2x between runs.
 - The peers are timed as they are, although some of their answers are biased or inexact.
 - **Lead** is the fastest peer's time divided by jaxfix's. Below 1x, jaxfix is slower.
 - **Floor** is the time to read each operand once and write each result once, at the speed of a copy
