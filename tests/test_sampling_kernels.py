@@ -55,6 +55,8 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
         (3, 5, 70001),
         (40, 4097, 4001),
         *[(3, n, draws) for n, draws in [(4097, 5), (8193, 9), (16384, 15), (16384, 16)]],
+        (128, 4097, 16388),  # The most draws for one block,
+        (128, 4097, 16389),  # and the fewest that repay a table.
         (3, 16385, 17),  # Too long for one block.
         (60, 20001, 100),  # The most draws without a table,
         (60, 20001, 101),  # and the fewest with one.
@@ -110,6 +112,12 @@ def test_without_replacement(rows, classes, draws, log):
     if host.rigged and classes // 12 > 2 * draws + 256:
         pytest.skip("rigged words tie more classes than the GPU has room for")
     assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, False, log)
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("classes", [8192, 8193])
+def test_the_longest_float64_race_for_one_block(classes, log):
+    assert_equals_reference(random_rows(classes, (3, classes), F64, log), 1000, False, log)
 
 
 @pytest.mark.skipif(host.rigged, reason="rigged words tie too many classes to finish soon")
@@ -276,33 +284,33 @@ def test_filters_on_long_rows(classes, dtype):
     assert_filters_equal_reference(logit_shapes(classes, dtype)[:1], SETTINGS[1:4])
 
 
+def assert_tokens_equal_reference(classes, dtype, **settings):
+    """Each setting is a list, and the call is given no other: that decides a GPU's route."""
+    logits = logit_shapes(classes, dtype)[: 2 if classes > 10**5 else None]
+    columns = {name: np.array(values)[:, None] for name, values in settings.items()}
+    tokens = np.asarray(jaxfix.sample_logits(key(), logits, **columns))
+    for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
+        own = {name: column[i, 0] for name, column in columns.items()}
+        assert tokens[i, row] == sampling.sample_logits(Stream(key(), position), logits[row], **own)
+
+
 @pytest.mark.parametrize(
     ("classes", "dtype"), [(4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)]
 )
 def test_top_p_trials(classes, dtype):
     """With no top-k and no log-probability, a GPU finds the floor only if every trial fails."""
-    logits = logit_shapes(classes, dtype)[: 2 if classes > 10**5 else None]
-    top_p, min_p = np.array([[0.9], [0.3], [1], [0.99]]), np.array([[0], [0], [0.1], [0.02]])
-    tokens = np.asarray(jaxfix.sample_logits(key(), logits, top_p=top_p, min_p=min_p))
-    for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
-        stream = Stream(key(), position)
-        assert tokens[i, row] == sampling.sample_logits(
-            stream, logits[row], 1, 0, *top_p[i], *min_p[i]
-        )
+    assert_tokens_equal_reference(
+        classes, dtype, top_p=[0.9, 0.3, 1, 0.99], min_p=[0, 0, 0.1, 0.02]
+    )
 
 
 @pytest.mark.parametrize(
     ("classes", "dtype"), [(4096, F16), (4097, F32), (9000, F64), (50257, BF16), (2**19 + 1, F32)]
 )
 def test_min_p_alone(classes, dtype):
-    logits = logit_shapes(classes, dtype)[: 2 if classes > 10**5 else None]
-    temperature, min_p = np.array([[1], [0.5], [0], [2]]), np.array([[0.05], [0], [0.5], [1]])
-    tokens = np.asarray(jaxfix.sample_logits(key(), logits, temperature=temperature, min_p=min_p))
-    for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
-        stream = Stream(key(), position)
-        assert tokens[i, row] == sampling.sample_logits(
-            stream, logits[row], *temperature[i], 0, 1, *min_p[i]
-        )
+    assert_tokens_equal_reference(
+        classes, dtype, temperature=[1, 0.5, 0, 2], min_p=[0.05, 0, 0.5, 1]
+    )
 
 
 @pytest.mark.parametrize("classes", [5000, 50257])

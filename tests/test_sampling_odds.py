@@ -102,10 +102,14 @@ def test_real_logits_are_within_the_bound(dtype):
         assert_long_row_within_bound(row.astype(dtype), True)
 
 
+TAILS = 0.499 * 2.0**-41, 0.501 * 2.0**-41, 5e-8, 0.7
+
+
 @pytest.mark.parametrize(
     ("tail", "classes"),
     [
-        *((tail, 2**21) for tail in (0.499 * 2.0**-41, 0.501 * 2.0**-41, 5e-8)),
+        *((tail, 2**21) for tail in TAILS),
+        *(pytest.param(tail, 2**26, marks=pytest.mark.exhaustive) for tail in TAILS),
         (0.9, 2**22 + 2**20),  # The total passes 63 bits, and is shifted.
     ],
 )
