@@ -16,14 +16,14 @@ class Sampler {
       : context_(context), call_(call), lookups_(call.sharers * call.draws), classes_(call) {}
 
   void run(int64_t begin, int64_t end) {
-    const bool simple = lookups_ == 1 && call_.method == Method::kIndependent;
+    const bool once = draws_once(call_);
     FirstWords words(call_.keys, Purpose::kDraw, end, [](int64_t row) { return row; });
     for (int64_t distribution = begin; distribution < end; ++distribution) {
       const Settings settings(call_, distribution);
       floor_ = classes_.floor_of(context_, distribution, settings);
       if (kLog && settings.has_trials(call_.classes)) draw_trials(distribution, settings);
       const RowSummary summary = classes_.read(context_, distribution, settings, floor_);
-      if (simple) {
+      if (once) {
         const uint64_t point = multiply_high(settings.word(words.at(distribution)), summary.total);
         const int64_t index = summary.fault == Fault::kNone ? classes_.find(point) : -1;
         store(distribution, 0, distribution, 0, index, summary, settings);

@@ -8,9 +8,12 @@
 
 namespace jaxfix {
 
+inline bool draws_once(const SampleCall& call) {
+  return call.sharers * call.draws == 1 && call.method == Method::kIndependent;
+}
+
 inline bool draws_once_from_short_rows(const SampleCall& call) {
-  return call.classes <= kTile && call.sharers * call.draws == 1 && !call.filters &&
-         call.method == Method::kIndependent;
+  return draws_once(call) && call.classes <= kTile && !call.filters;
 }
 
 template <class T, bool kLog>

@@ -13,6 +13,12 @@ struct alignas(16) Pack {
   T item[kSize];
 };
 
+// Four words of any size, moved 16 bytes at a time.
+template <class Word>
+struct alignas(16) Four {
+  Word word[4];
+};
+
 __device__ inline bool is_pack_aligned(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
 }

@@ -168,9 +168,9 @@ __global__ void __launch_bounds__(kRaceThreads, 4)
       const Words<uint32_t> highs = stream.block(Purpose::kRaceHigh, first / kQuad, 0);
 #pragma unroll
       for (int i = 0; i < kQuad; ++i) {
-        const bool runs = race.runs(x[i]);
-        const uint64_t score = race.score(lows.word[i], highs.word[i], runs ? x[i] : race.top());
-        kept[i] = runs && forecast.octave_of(score) <= last;
+        const bool racing = race.runs(x[i]);
+        const uint64_t score = race.score(lows.word[i], highs.word[i], racing ? x[i] : race.top());
+        kept[i] = racing && forecast.octave_of(score) <= last;
         entries[i] = forecast.entry(job.format, score, first + i);
       }
     }

@@ -8,11 +8,6 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kTinyRow = 64;
 
-template <class Word>
-struct alignas(16) Four {
-  Word word[4];
-};
-
 // A thread for each class. Shared memory is read four classes at a time, so rows are padded.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kThreads) race_tiny_rows(const __grid_constant__ RaceCall call) {

@@ -142,6 +142,14 @@ struct RaceJob {
   __device__ uint32_t listed(int64_t row) const { return min(header(row).listed, layout.capacity); }
 };
 
+// Replaces each count with the sum of those before. It does not sync afterwards.
+template <class AnyTeam>
+__device__ __forceinline__ void counts_to_starts(AnyTeam& team, uint32_t* counts, uint32_t size) {
+  team.scan(
+      size, [&](uint32_t i) { return counts[i]; },
+      [&](uint32_t i, uint32_t before, uint32_t) { counts[i] = before; });
+}
+
 // A row's histogram of estimates. Once scanned, it has each octave's start, and then the total.
 template <class Range>
 struct Forecast {

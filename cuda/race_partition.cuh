@@ -115,10 +115,7 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
 static __global__ void __launch_bounds__(1024)
     scan_cells(const __grid_constant__ RaceJob job, int level) {
   Cluster team;
-  uint32_t* cursors = Cells(job, cluster_id(), level).cursors;
-  team.scan(
-      job.layout.cells(level), [&](uint32_t i) { return cursors[i]; },
-      [&](uint32_t i, uint32_t before, uint32_t) { cursors[i] = before; });
+  counts_to_starts(team, Cells(job, cluster_id(), level).cursors, job.layout.cells(level));
 }
 
 // The first level's cells are counted already.

@@ -32,9 +32,7 @@ struct Ranking {
                                                 Position* order, uint32_t size,
                                                 uint32_t first) const {
     team.sync();
-    team.scan(
-        buckets, [&](uint32_t i) { return counts[i]; },
-        [&](uint32_t i, uint32_t before, uint32_t) { counts[i] = before; });
+    counts_to_starts(team, counts, buckets);
     team.sync();
     for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) {
       order[atomicAdd(counts + bucket_of(entries[i]), 1)] = i;

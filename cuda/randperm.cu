@@ -114,12 +114,9 @@ __global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnce)
   Index* out = static_cast<Index*>(call.out.data) + first * n;
   const bool in_fours = n % 4 == 0 && is_pack_aligned(out);
   shuffle.run(rows, 0, n, [&](uint32_t row, uint32_t step, const uint32_t (&four)[4]) {
-    struct alignas(16) Four {
-      Index items[4];
-    };
     Index* to = out + row * n + step;
     if (in_fours) {
-      *reinterpret_cast<Four*>(to) = {four[0], four[1], four[2], four[3]};
+      *reinterpret_cast<Four<Index>*>(to) = {four[0], four[1], four[2], four[3]};
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {

@@ -55,8 +55,7 @@ struct ShortRowPlan {
   explicit ShortRowPlan(const SampleCall& call)
       : lane_bits(bit_length((call.classes - 1) / kRun)),
         held(std::max(kThreads >> lane_bits, 1)),
-        threads(held > 1 ? kThreads
-                         : std::max<int>(ceil_div(call.classes, kTile) * kWarp, kThreads)),
+        threads(std::max<int>(ceil_div(call.classes, kTile) * kWarp, kThreads)),
         span(std::min(1 << bit_length(call.classes - 1), kTile)) {
     const int64_t lookups = std::min<int64_t>(held, call.distributions) * call.sharers * call.draws;
     const int64_t groups = ceil_div(call.distributions, held);
