@@ -3,12 +3,12 @@
 import math
 import time
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
 from jax.scipy import special
 
 import jaxfix
@@ -16,6 +16,7 @@ from jaxfix import _backend
 
 _TIMING_SECONDS = 0.1
 _VALUES = 2**20
+_SERIES_TERMS = 10**4
 
 
 def _compare(
@@ -51,6 +52,15 @@ def _listed(values: np.ndarray) -> str:
 
 def _starting_with(first: list[float], rest: np.ndarray) -> np.ndarray:
     return np.concatenate([first, rest[len(first) :]]).astype(np.float32)
+
+
+def _digamma_and_slope(x: float) -> tuple[float, float]:
+    """In 28 digits, by the recurrence up to y + 1/2, and the expansion there in powers of 1 / y."""
+    reciprocals = [1 / (Decimal(x) + k) for k in range(_SERIES_TERMS)]
+    y = Decimal(x) + _SERIES_TERMS - Decimal("0.5")
+    digamma = y.ln() + 1 / (24 * y**2) - sum(reciprocals)
+    slope = 1 / y - 1 / (12 * y**3) + sum(reciprocal**2 for reciprocal in reciprocals)
+    return float(digamma), float(slope)
 
 
 def _show_multinomial(key: jax.Array, generator: np.random.Generator) -> None:
@@ -129,7 +139,7 @@ def _show_digamma(generator: np.random.Generator) -> None:
         special.digamma,
         (x,),
         lambda result: _listed(result[:3]),
-        right=_listed(scipy.special.digamma(x[:3].astype(np.float64))),
+        right=_listed(np.array([_digamma_and_slope(value)[0] for value in x[:3].tolist()])),
     )
     x = _starting_with([-9.5, -20.25], x)
     _compare(
@@ -138,7 +148,7 @@ def _show_digamma(generator: np.random.Generator) -> None:
         jax.vmap(jax.grad(special.digamma)),
         (x,),
         lambda result: _listed(result[:2]),
-        right=_listed(scipy.special.polygamma(1, x[:2].astype(np.float64))),
+        right=_listed(np.array([_digamma_and_slope(value)[1] for value in x[:2].tolist()])),
     )
 
 
