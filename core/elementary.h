@@ -25,12 +25,35 @@ JAXFIX_INLINE Real power_of_two(int exponent) {
                         << kFractionBits<Real>);
 }
 
+// Rounds to nearest. AVX2 has no such instruction, and the sum of two exact halves vectorises.
+JAXFIX_INLINE double to_double(uint64_t x) {
+#ifdef JAXFIX_SIMD
+  const double high = bit_cast<double>(to_bits(0x1p84) | x >> 32) - (0x1p84 + 0x1p52);
+  return high + bit_cast<double>(to_bits(0x1p52) | (x & 0xffffffffu));
+#else
+  return static_cast<double>(x);
+#endif
+}
+
+// For bits that fit in a Real's fraction. AVX2 cannot count leading zeros, but a subtraction does.
+template <class Real>
+JAXFIX_INLINE int fraction_length(Bits<Real> bits) {
+#ifdef JAXFIX_SIMD
+  const Real whole = power_of_two<Real>(kFractionBits<Real>);
+  const Real value = bit_cast<Real>(to_bits(whole) | bits) - whole;
+  return max(static_cast<int>(to_bits(value) >> kFractionBits<Real>) - kExponentBias<Real> + 1, 0);
+#else
+  return bit_length(bits);
+#endif
+}
+
 // floor(log2 |x|), subnormals included. Zero gives one less than the least subnormal.
 template <class Real>
 JAXFIX_INLINE int exponent_of(Real x) {
   const Bits<Real> bits = to_bits(x) & ~kSignBit<Real>;
   const int field = static_cast<int>(bits >> kFractionBits<Real>);
-  return (field > 0 ? field : bit_length(bits) - kFractionBits<Real>)-kExponentBias<Real>;
+  return (field > 0 ? field
+                    : fraction_length<Real>(bits) - kFractionBits<Real>)-kExponentBias<Real>;
 }
 
 // Multiplies by a power of two that may itself be out of range.
@@ -85,7 +108,7 @@ JAXFIX_INLINE double natural_log(double x) {
 // -ln(1 - u) for u = (word + 1/2) / 2^64, as precise at either end as in the middle.
 JAXFIX_INLINE double exponential(uint64_t word) {
   const bool small = word < uint64_t{1} << 62;
-  const double tail = (static_cast<double>(small ? word : ~word) + 0.5) * 0x1p-64;
+  const double tail = (to_double(small ? word : ~word) + 0.5) * 0x1p-64;
   const int exponent = small ? 0 : exponent_of(tail * 1.4142135623730951);
   const double f = small ? -tail : tail * power_of_two<double>(-exponent) - 1;
   return -(exponent * kLn2 + log_near_one(f));

@@ -7,6 +7,7 @@
 #include "cpu/finish_order.h"
 #include "cpu/random.h"
 #include "cpu/scratch.h"
+#include "cpu/short_race.h"
 #include "cpu/tiles.h"
 
 namespace jaxfix {
@@ -98,20 +99,28 @@ void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& til
         std::min<int64_t>(tile.size, begin + std::max<int64_t>(2 * leaders.size(), first + begin));
     int hopeful = 0;
     for (int i = begin; i < end; ++i) hopeful += earliest[i] < cutoff;
-    Finisher found[kTile];
+    uint32_t places[kTile];
     for (int i = begin, count = 0; count < hopeful; ++i) {
-      found[count].index = i;
+      places[count] = i;
       count += earliest[i] < cutoff;
     }
     if (!has_lows && hopeful > tile.size / 16) {
       fill_words(stream, Purpose::kRaceLow, first / 4, 0, tile.size, lows);
       has_lows = true;
     }
+    // Gathered first, so that the scores vectorise.
+    uint32_t own_lows[kTile], own_highs[kTile];
+    Wide<T> values[kTile];
     for (int count = 0; count < hopeful; ++count) {
-      const uint32_t i = found[count].index;
-      const uint32_t low = has_lows ? lows[i] : race_word(stream, Purpose::kRaceLow, first + i);
-      found[count] = {race.score(low, highs[i], widen(tile.values[i])), first + i};
+      const uint32_t i = places[count];
+      own_lows[count] = has_lows ? lows[i] : race_word(stream, Purpose::kRaceLow, first + i);
+      own_highs[count] = highs[i];
+      values[count] = widen(tile.values[i]);
     }
+    uint64_t scores[kTile];
+    for (int i = 0; i < hopeful; ++i) scores[i] = race.score(own_lows[i], own_highs[i], values[i]);
+    Finisher found[kTile];
+    for (int i = 0; i < hopeful; ++i) found[i] = {scores[i], first + places[i]};
     leaders.add(found, hopeful);
   }
 }
@@ -176,9 +185,12 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
 
 void multinomial_distinct(const Context& context, const RaceCall& call) {
   dispatch_weighted(call, [&](auto element, auto log) {
+    using T = decltype(element);
+    constexpr bool kLog = decltype(log)::value;
     parallel_rows(context, call.rows, call.classes + 16 * call.draws,
                   [&](const Context& inner, int64_t begin, int64_t end) {
-                    race_rows<decltype(element), decltype(log)::value>(inner, call, begin, end);
+                    if (has_short_races(call)) return ShortRaces<T, kLog>(call).run(begin, end);
+                    race_rows<T, kLog>(inner, call, begin, end);
                   });
   });
 }

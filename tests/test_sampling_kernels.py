@@ -188,6 +188,25 @@ def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
         assert_array_equal(drawn[row], expected, f"row {row}")
 
 
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("classes", "draws"), [(2, 2), (12, 12), (13, 5), (45, 45), (46, 46), (96, 21), (97, 21)]
+)
+def test_short_races_side_by_side(classes, draws, dtype, log):
+    """A CPU gives each row a SIMD lane. 37 rows leave the last register part empty."""
+    values = random_rows(classes, (37, classes), dtype, log)
+    extremes = extreme_rows(dtype, classes, log)
+    values[14 : 14 + len(extremes)] = extremes
+    values[0] = 1  # Rigged words tie its first classes.
+    values[3, -1], values[9, 0], values[31] = np.nan, np.inf, -np.inf if log else 0
+    drawn = draw(values, draws, False, log)
+    assert_array_equal(drawn[[3, 9, 31]], -1)
+    for row in sorted({*range(37)} - {3, 9, 31}):
+        expected = sampling.without_replacement(Stream(key(), row), values[row], draws, log)
+        assert_array_equal(drawn[row], expected, f"row {row}")
+
+
 @pytest.mark.parametrize(
     ("classes", "count", "draws"),
     [
