@@ -13,7 +13,8 @@ from benchmarks.workload import Job, Workload
 
 # Mostly odd, and just past powers of two, where tiles and vector loads fit worst.
 ROWS = (1, 7, 257, 8191, 1_000_003)
-CLASSES = (3, 33, 1000, 4097, 16385, 50257, 1_000_003, 2**24 + 1)
+# A step shows only between neighbours, so 4096 and 16384, where routes change, have one each side.
+CLASSES = (3, 33, 1000, 4095, 4097, 16383, 16385, 50257, 1_000_003, 2**24 + 1)
 DRAWS = (1, 17, 1000, 100_003)
 VOCABULARIES = (1000, 50257, 1_000_003)
 FILTERS = {
@@ -66,7 +67,7 @@ def points(device: str) -> Iterator[Point]:
             )
     for rows, n in shapes:
         yield Point("randperm", rows, n, n, shuffles.batched_randperm(rows, n))
-    for n, k in itertools.product(CLASSES[3:], (*DRAWS[1:], 1_000_000)):
+    for n, k in itertools.product(CLASSES[4:], (*DRAWS[1:], 1_000_000)):
         if k < n <= most:
             yield Point("partial", 1, n, k, shuffles.partial_randperm(n, k))
 
