@@ -3,6 +3,7 @@
 
 #include "core/race.h"
 #include "cpu/random.h"
+#include "cpu/tiles.h"
 
 namespace jaxfix {
 
@@ -39,8 +40,7 @@ class ShortRaces {
 
   // A bad row races as one of no mass.
   void read(int lane, const T* row) {
-    Bits<Real> top = 0;
-    for (int i = 0; i < classes_; ++i) top = max(top, Scale::rank(widen(row[i])));
+    const Bits<Real> top = Tile(row, classes_, 0).template top_rank<Scale>();
     faults_[lane] = fault_of<Scale>(top);
     const bool valid = faults_[lane] == Fault::kNone;
     tops_[lane] = valid ? top : Scale::rank(1);

@@ -108,8 +108,8 @@ def test_a_total_past_63_bits_is_shifted(log, draws):
         (1, 150000, 150000),
     ],
 )
-def test_without_replacement(rows, classes, draws, log):
-    if host.rigged and classes // 12 > 2 * draws + 256:
+def test_without_replacement(rows, classes, draws, log, device):
+    if host.rigged and device.platform == "gpu" and classes // 12 > 2 * draws + 256:
         pytest.skip("rigged words tie more classes than the GPU has room for")
     assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, False, log)
 
