@@ -56,6 +56,11 @@ class Race {
   Real top_;
 };
 
+// A row's fault once it has raced, given that of its values.
+JAXFIX_INLINE Fault race_fault(Fault of_values, bool has_every_draw) {
+  return of_values == Fault::kNone && !has_every_draw ? Fault::kTooFewClasses : of_values;
+}
+
 struct Finisher {
   uint64_t score;
   uint32_t index;

@@ -43,10 +43,16 @@ struct alignas(8) GuideBucket {
   uint32_t last;
 };
 
+// A tile is cut into runs, each of which one thread takes.
+inline constexpr int kRun = 16;
+
+// What a long row has room to store the ends of. Each has room for those before it too.
+enum class Table { kNone, kRuns, kClasses };
+
 // For one distribution, from which `lookups` draws are made in all.
 struct SampleLayout : Layout {
   bool short_row;
-  bool tabled;  // Otherwise each draw reads its tile again.
+  Table table;
   int guide_bits;
   int64_t tiles;
   int64_t filter = 0, summary = 0, word = 0, records = 0, ends = 0, guide = 0;
@@ -54,8 +60,7 @@ struct SampleLayout : Layout {
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
       : short_row(classes <= kShortRow && !uses_spacings(method)),
-        // Reading a tile again costs about as much as tabling 200 classes.
-        tabled(!short_row && (uses_spacings(method) || lookups > max<int64_t>(classes / 200, 32))),
+        table(short_row ? Table::kNone : table_for(classes, lookups, method)),
         // About four classes to a bucket, and no more buckets than lookups.
         guide_bits(max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
         tiles(ceil_div(classes, kTile)) {
@@ -64,13 +69,21 @@ struct SampleLayout : Layout {
     summary = reserve<uint8_t>(sizeof(RowSummary) + sizeof(uint64_t));
     word = summary + sizeof(RowSummary);  // Of a lone draw.
     records = reserve<TileRecord>(tiles);
-    if (!tabled) return;
+    if (table == Table::kRuns) ends = reserve<uint64_t>(tiles * (kTile / kRun));
+    if (table != Table::kClasses) return;
     ends = reserve<uint64_t>(classes);
     guide = reserve<GuideBucket>(int64_t{1} << guide_bits);
     if (method != Method::kResidual) return;
     copies = reserve<uint32_t>(classes);
     residual_ends = reserve<uint64_t>(classes);
     chunk_sums = reserve<uint64_t>(scan_chunks(classes));
+  }
+
+ private:
+  // Up to one draw for every four tiles, reading those again costs little more than a table.
+  static Table table_for(int64_t classes, int64_t lookups, Method method) {
+    if (uses_spacings(method) || lookups > classes / 3) return Table::kClasses;
+    return lookups > max<int64_t>(classes / (4 * kTile), 256) ? Table::kRuns : Table::kNone;
   }
 };
 
@@ -98,7 +111,6 @@ struct RaceHeader {
 };
 
 inline constexpr int kMaxRaceOctaves = 2176;
-inline constexpr int kRaceRun = 16;  // Classes that a thread takes at once.
 
 // Many candidates are partitioned by their expected ranks, in levels, into leaves of
 // 2^kRaceLeafBits ranks. A rigged build makes small rows take the paths of the largest.
@@ -109,7 +121,8 @@ inline constexpr int kMaxRaceLevels = ceil_div(31 - kRaceLeafBits, kRaceDigitBit
 struct RaceLayout : Layout {
   // Candidates are those within an octave of the last draw's score, so at most twice the draws on
   // average, and the one class in 2^23 whose score has no estimate. More is as likely as guessing
-  // a 128-bit key. Those past the room would be left out of the race.
+  // a 128-bit key. Those past the room would be left out of the race. Rigged words leave one class
+  // in 8 with no estimate.
   uint32_t capacity;
   int levels = 0;
   int digit_bits = 0;
@@ -119,7 +132,7 @@ struct RaceLayout : Layout {
   int64_t run_octaves = 0, list = 0, spare = 0;
 
   RaceLayout(int64_t classes, int64_t draws)
-      : capacity(min(classes, 3 * draws + 256 + (classes >> 21))) {
+      : capacity(min(classes, 3 * draws + 256 + (classes >> (kRigged ? 2 : 21)))) {
     if (classes <= kShortRow) return;
     if (capacity > 4 << kRaceLeafBits) {
       const int bits = bit_length(capacity - 1) - kRaceLeafBits;
@@ -129,11 +142,11 @@ struct RaceLayout : Layout {
     }
     header = reserve<RaceHeader>(1);
     octaves = reserve<uint32_t>(kMaxRaceOctaves + 1);
-    stretch = round_up(ceil_div(classes, scan_chunks(classes)), kRaceRun);
+    stretch = round_up(ceil_div(classes, scan_chunks(classes)), kRun);
     trailing = reserve<uint32_t>(scan_chunks(classes));
     for (int level = 0; level < levels; ++level) cursors[level] = reserve<uint32_t>(cells(level));
     cleared = bytes;
-    run_octaves = reserve<uint16_t>(ceil_div(classes, kRaceRun));
+    run_octaves = reserve<uint16_t>(ceil_div(classes, kRun));
     list = reserve<uint64_t>(capacity);
     // In the end it holds a 32-bit word for each candidate of an oversize leaf.
     spare = levels > 0 ? reserve<uint64_t>(capacity - borrowed) : reserve<uint32_t>(capacity);

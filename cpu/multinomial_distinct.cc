@@ -137,7 +137,7 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
   for (int64_t row = begin; row < end; ++row) {
     const T* values = call.weights_of<T>(row);
     const uint64_t top_rank = find_tops<Scale>(context, values, call.classes, tops.data());
-    Fault fault = fault_of<Scale>(top_rank);
+    const Fault fault = fault_of<Scale>(top_rank);
     int64_t drawn = 0;
     const auto emit = [&](int64_t index) { call.out.store(row * call.draws + drawn++, index); };
     if (fault == Fault::kNone) {
@@ -174,10 +174,9 @@ void race_rows(const Context& context, const RaceCall& call, int64_t begin, int6
       for (int64_t i = 0; kLog && i < call.classes && drawn < call.draws; ++i) {
         if (race.trails(widen(values[i]))) emit(i);
       }
-      if (drawn < call.draws) fault = Fault::kTooFewClasses;
     }
+    call.faults[row] = race_fault(fault, drawn == call.draws);
     while (drawn < call.draws) emit(-1);
-    call.faults[row] = fault;
   }
 }
 

@@ -90,9 +90,7 @@ class ShortRaces {
 
   void store(int lane, int64_t row) const {
     for (int i = 0; i < call_.draws; ++i) call_.out.store(row * call_.draws + i, order_[lane][i]);
-    const bool short_of_classes =
-        faults_[lane] == Fault::kNone && order_[lane][call_.draws - 1] < 0;
-    call_.faults[row] = short_of_classes ? Fault::kTooFewClasses : faults_[lane];
+    call_.faults[row] = race_fault(faults_[lane], order_[lane][call_.draws - 1] >= 0);
   }
 
   const RaceCall& call_;

@@ -112,8 +112,9 @@ __global__ void draw_from_table(const __grid_constant__ SampleJob job, int64_t r
 
 // From the scanned records on.
 template <class T, bool kLog>
-void draw_many(const Context& context, const SampleJob& job, const TilePass& pass) {
+void draw_many(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
+  const TilePass pass = tile_pass<T>(job);
   launch(context, write_ends<T, kLog>, pass.grid(call.distributions), job, pass);
   if (call.method == Method::kResidual) take_whole_copies(context, job);
   const uint32_t row_blocks = ceil_div(call.classes, kGuideClasses);

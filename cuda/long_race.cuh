@@ -1,21 +1,16 @@
 // A race among more classes than one block holds: a kernel for each step.
 #pragma once
 
-#include "cuda/race_partition.cuh"
+#include "cuda/race_candidates.cuh"
 #include "cuda/race_ranking.cuh"
 
 namespace jaxfix {
 
-inline constexpr int kRaceThreads = 256;
-
-// Calls body(i, run i) for this thread's share of a row, which `slices` blocks split.
-template <class T, bool kLog, class Body>
-__device__ __forceinline__ void for_each_run(const RaceCall& call, int slices, Body body) {
-  const T* values = call.weights_of<T>(blockIdx.x / slices);
-  const uint32_t runs = ceil_div(call.classes, kRun), step = slices * kRaceThreads;
-  for (uint32_t i = blockIdx.x % slices * kRaceThreads + threadIdx.x; i < runs; i += step) {
-    body(i, Run<T, kLog>::consecutive(values, call.classes, i * kRun));
-  }
+// Where `slices` blocks split each row.
+template <class T, bool kLog>
+__device__ __forceinline__ RunShare<T, kLog> sliced_share(const RaceCall& call, uint32_t slices) {
+  return {call, blockIdx.x / slices, blockIdx.x % slices * kRaceThreads + threadIdx.x,
+          slices * kRaceThreads};
 }
 
 __device__ inline void raise_top(Team<>& team, RaceHeader& header, uint64_t top_rank) {
@@ -24,13 +19,10 @@ __device__ inline void raise_top(Team<>& team, RaceHeader& header, uint64_t top_
   atomicMax(reinterpret_cast<unsigned long long*>(&header.top_rank), top_rank);
 }
 
-// Logits need their top before they can be estimated; weights do not.
 template <class T>
 __global__ void __launch_bounds__(kRaceThreads)
     find_top_logit(const __grid_constant__ RaceJob job, int slices) {
-  Bits<Wide<T>> top = 0;
-  for_each_run<T, true>(job.call, slices,
-                        [&](uint32_t, const Run<T, true>& run) { top = max(top, run.top_rank()); });
+  const auto top = sliced_share<T, true>(job.call, slices).top_rank();
   Team<> team;
   raise_top(team, job.header(blockIdx.x / slices), top);
 }
@@ -49,16 +41,9 @@ __global__ void __launch_bounds__(kRaceThreads)
   for (int i = threadIdx.x; i <= Range::kCount; i += kRaceThreads) histogram[i] = 0;
   __syncthreads();
 
-  Bits<Wide<T>> top = 0;
-  for_each_run<T, kLog>(job.call, slices, [&](uint32_t i, const Run<T, kLog>& run) {
-    if constexpr (!kLog) {
-      top = max(top, run.top_rank());
-      if (top > Scale::rank(kLargest<Wide<T>>)) return;
-    }
-    const Estimates<T, kLog> estimates(race, stream, run, i * kRun);
-    estimates.add_to(histogram);
-    job.at<uint16_t>(row, job.layout.run_octaves)[i] = estimates.earliest();
-  });
+  uint16_t* run_octaves = job.at<uint16_t>(row, job.layout.run_octaves);
+  const auto top =
+      sliced_share<T, kLog>(job.call, slices).count(race, stream, histogram, run_octaves);
   Team<> team;
   kLog ? team.sync() : raise_top(team, job.header(row), top);
   for (int i = threadIdx.x; i < Range::kCount; i += kRaceThreads) {
@@ -72,115 +57,6 @@ __global__ void __launch_bounds__(kRaceThreads) choose_octave(const __grid_const
   const Forecast<Range> forecast{job.at<uint32_t>(blockIdx.x, job.layout.octaves)};
   const int last = forecast.find_last_octave(team, job.call.draws);
   if (threadIdx.x == 0) job.header(blockIdx.x).last_octave = last;
-}
-
-// A thread scores the four classes that share their blocks of random words.
-inline constexpr int kQuad = 4;
-inline constexpr int kRunsAtOnce = kRaceThreads * kQuad / kRun;
-inline constexpr int kMostRunsInBatch = 2048;
-
-// Appends each thread's `kept` entries to a row's list, and counts them by cell. It syncs.
-__device__ __forceinline__ void append_entries(Team<>& team, const RaceJob& job, int64_t row,
-                                               const uint64_t (&entries)[kQuad],
-                                               const bool (&kept)[kQuad], uint32_t* cell_counts) {
-  __shared__ uint32_t block_start;
-  uint32_t places[kQuad], in_warp = 0;
-#pragma unroll
-  for (int i = 0; i < kQuad; ++i) {
-    const uint32_t lanes = __ballot_sync(kAllLanes, kept[i]);
-    places[i] = in_warp + __popc(lanes & ((1u << lane_id()) - 1));
-    in_warp += __popc(lanes);
-  }
-  const auto sums = team.scan_warps(in_warp);
-  if (threadIdx.x == 0) block_start = atomicAdd(&job.header(row).listed, sums.total);
-  team.sync();
-  const EntryList list(job, row, 0);
-#pragma unroll
-  for (int i = 0; i < kQuad; ++i) {
-    const uint32_t at = block_start + sums.before + places[i];
-    if (!kept[i] || at >= job.layout.capacity) continue;
-    list[at] = entries[i];
-    if (job.layout.levels > 0) atomicAdd(cell_counts + Cells(job, row, 0).of(entries[i]), 1);
-  }
-}
-
-// Counts the trailing logits of some runs, by stretch.
-template <class T>
-__device__ __noinline__ void count_trailing(const RaceJob& job, int64_t row, uint32_t first_run,
-                                            uint32_t runs) {
-  const Race<ScaleFor<T, true>> race(job.header(row).top_rank);
-  const T* logits = job.call.weights_of<T>(row);
-  uint32_t* counts = job.at<uint32_t>(row, job.layout.trailing);
-  for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) {
-    const uint32_t first = (first_run + i) * kRun;
-    const auto run = Run<T, true>::consecutive(logits, job.call.classes, first);
-    uint32_t count = 0;
-#pragma unroll
-    for (const Wide<T> x : run.value) count += race.trails(x);
-    if (count > 0) atomicAdd(counts + first / job.layout.stretch, count);
-  }
-}
-
-// A block for each `batch` runs. It first picks those with a candidate, so that its warps are full.
-template <class T, bool kLog>
-__global__ void __launch_bounds__(kRaceThreads, 4)
-    list_candidates(const __grid_constant__ RaceJob job, uint32_t batches, uint32_t batch) {
-  using Scale = ScaleFor<T, kLog>;
-  __shared__ uint16_t picked[kMostRunsInBatch];
-  __shared__ uint32_t picked_count, cell_counts[1 << kRaceDigitBits];
-  const RaceCall& call = job.call;
-  const int64_t row = blockIdx.x / batches;
-  const uint64_t top_rank = job.header(row).top_rank;
-  const int last = job.header(row).last_octave;
-  if (fault_of<Scale>(top_rank) != Fault::kNone) return;
-  const uint32_t first_run = blockIdx.x % batches * batch;
-  const uint32_t runs = min<uint32_t>(batch, ceil_div(call.classes, kRun) - first_run);
-  const uint16_t* run_octaves = job.at<uint16_t>(row, job.layout.run_octaves) + first_run;
-  const Forecast<Octaves<T, kLog>> forecast{job.at<uint32_t>(row, job.layout.octaves)};
-  if (kLog && JAXFIX_RARELY(forecast.total() < call.draws))
-    count_trailing<T>(job, row, first_run, runs);
-  if (threadIdx.x == 0) picked_count = 0;
-  for (int i = threadIdx.x; i < 1 << kRaceDigitBits; i += kRaceThreads) cell_counts[i] = 0;
-  __syncthreads();
-#pragma unroll 4
-  for (uint32_t i = threadIdx.x; i < runs; i += kRaceThreads) {
-    if (__ldg(run_octaves + i) <= last) picked[atomicAdd(&picked_count, 1)] = i;
-  }
-  __syncthreads();
-  if (picked_count == 0) return;
-
-  const Race<Scale> race(top_rank);
-  const Stream stream = call.keys.stream(row);
-  const T* values = call.weights_of<T>(row);
-  Team<> team;
-  for (uint32_t done = 0; done < picked_count; done += kRunsAtOnce) {
-    const uint32_t offset = threadIdx.x * kQuad, pick = done + offset / kRun;
-    uint64_t entries[kQuad];
-    bool kept[kQuad] = {};
-    if (pick < picked_count) {
-      const uint32_t first = (first_run + picked[pick]) * kRun + offset % kRun;
-      Wide<T> x[kQuad];
-#pragma unroll
-      for (int i = 0; i < kQuad; ++i) {
-        x[i] = first + i < call.classes ? widen(values[first + i]) : Scale::kAbsent;
-      }
-      const Words<uint32_t> lows = stream.block(Purpose::kRaceLow, first / kQuad, 0);
-      const Words<uint32_t> highs = stream.block(Purpose::kRaceHigh, first / kQuad, 0);
-#pragma unroll
-      for (int i = 0; i < kQuad; ++i) {
-        const bool racing = race.runs(x[i]);
-        const uint64_t score = race.score(lows.word[i], highs.word[i], racing ? x[i] : race.top());
-        kept[i] = racing && forecast.octave_of(score) <= last;
-        entries[i] = forecast.entry(job.format, score, first + i);
-      }
-    }
-    append_entries(team, job, row, entries, kept, cell_counts);
-  }
-  if (job.layout.levels == 0) return;
-  team.sync();
-  for (int i = threadIdx.x; i < 1 << kRaceDigitBits; i += kRaceThreads) {
-    if (cell_counts[i] > 0) atomicAdd(Cells(job, row, 0).cursors + i, cell_counts[i]);
-  }
 }
 
 // With too few winners, the leaves' blocks share what follows: any trailing logits, then -1.
@@ -275,12 +151,7 @@ void race_long_rows(const Context& context, const RaceJob& job) {
   if constexpr (kLog) launch(context, find_top_logit<T>, sliced, job, slices);
   launch(context, count_octaves<T, kLog>, sliced, job, slices);
   launch(context, choose_octave<Octaves<T, kLog>>, {call.rows, kRaceThreads}, job);
-
-  const uint32_t batch = std::min<int64_t>(
-      round_up(ceil_div(call.rows * runs, blocks), kRunsAtOnce), kMostRunsInBatch);
-  const uint32_t batches = ceil_div(runs, batch);
-  launch(context, list_candidates<T, kLog>, {call.rows * batches, kRaceThreads}, job, batches,
-         batch);
+  write_candidates<T, kLog>(context, job);
   partition_candidates(context, job);
 
   // The forecast is linear within an octave, so a leaf can get several times its share.

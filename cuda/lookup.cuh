@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/multinomial.cuh"
+#include "cuda/records.cuh"
 #include "cuda/tiles.cuh"
 
 namespace jaxfix {
@@ -62,6 +63,37 @@ __device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64
   auto run = Run<T, kLog>::consecutive(call.weights_of<T>(distribution), call.classes, first);
   if (kLog && job.is_filtered()) run.cut_below(job.filter(distribution).floor);
   return run;
+}
+
+template <class T>
+TilePass tile_pass(const SampleJob& job, int64_t other_blocks = 0) {
+  return {job.call.distributions, job.layout.tiles, sizeof(T) == 2 ? 4 : 2, other_blocks};
+}
+
+// A long row's records, each with its tile's end.
+struct ScannedRow {
+  const TileRecord* records;
+  RowSummary summary;
+};
+
+// Into the start of the block's dynamic shared memory, where `records` may already be. It syncs.
+template <class Scale>
+__device__ __forceinline__ ScannedRow scan_in_block(const TileRecord* records, int tiles,
+                                                    const Settings& settings) {
+  Team<> team;
+  HeldRecords<Scale, kSelfScannedTiles / kThreads> held(team, records, tiles);
+  held.scan(team, settings, false);
+  held.write_ends(dynamic_shared<TileRecord>());
+  team.sync();
+  return {dynamic_shared<TileRecord>(), held.row};
+}
+
+// The whole block calls this.
+template <class Scale>
+__device__ __forceinline__ ScannedRow scanned_row(const SampleJob& job, int64_t distribution,
+                                                  const Settings& settings) {
+  if (!job.is_self_scanned()) return {job.records(distribution), job.summary(distribution)};
+  return scan_in_block<Scale>(job.records(distribution), job.layout.tiles, settings);
 }
 
 // Lanes write 16 consecutive sums each; the padding keeps them on different banks.

@@ -1,11 +1,7 @@
-// Draws with replacement. Every route follows core/masses.h, and so gives the same draws.
-//
-// Rows that one block can hold take short_rows.cuh. Long rows are first summarised by tile. Then
-// one draw takes lone_draw.cuh, many take guide_table.cuh, and for a few a warp reads each one's
-// tile again.
+// Draws with replacement. Every route follows core/masses.h, and sample_routes.cuh chooses one.
 #include "cuda/guide_table.cuh"
 #include "cuda/lone_draw.cuh"
-#include "cuda/short_rows.cuh"
+#include "cuda/sample_routes.cuh"
 
 namespace jaxfix {
 namespace {
@@ -88,7 +84,6 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t slice = slices == 1 ? 0 : blockIdx.x % slices;
   const int64_t distribution = slices == 1 ? blockIdx.x : blockIdx.x / slices;
   const int64_t lookups = call.sharers * call.draws;
-  const TileRecord* records = job.records(distribution);
   const Settings settings(call, distribution);
   const bool trying = kLog && job.purpose == Purpose::kTrial;
   if (kLog && job.skips(distribution, settings)) return;
@@ -97,18 +92,7 @@ __global__ void __launch_bounds__(kThreads)
   const Lookup lookup(call, distribution, min(index, lookups - 1), call.draws);
   const uint64_t word = settings.word(lookup.word(job));
 
-  RowSummary row;
-  if (job.layout.tiles <= kSelfScannedTiles) {
-    Team<> team;
-    HeldRecords<Scale, kSelfScannedTiles / kThreads> held(team, records, job.layout.tiles);
-    held.scan(team, settings, false);
-    held.write_ends(dynamic_shared<TileRecord>());
-    row = held.row;
-    records = dynamic_shared<TileRecord>();
-    team.sync();
-  } else {
-    row = job.summary(distribution);
-  }
+  const auto [records, row] = scanned_row<Scale>(job, distribution, settings);
   if (index >= lookups) return;
   if (trying && index == 0 && lane_id() == 0) job.begin_weighing(distribution, row);
 
@@ -140,16 +124,19 @@ void scan(const Context& context, const SampleJob& job) {
 }
 
 template <class T, bool kLog>
-void draw_few(const Context& context, const SampleJob& job) {
+void draw_by_tiles(const Context& context, const SampleJob& job, bool lone) {
   const int64_t tiles = job.layout.tiles, lookups = job.call.sharers * job.call.draws;
-  const bool self_scanned = tiles <= kSelfScannedTiles;
+  if (lone) {
+    const int threads = std::max<int>(round_up(tiles, kWarp), kTile / 2);
+    return launch(context, draw_lone<T, kLog>, {job.call.distributions * lookups, threads}, job);
+  }
+  const bool self_scanned = job.is_self_scanned();
   if (!self_scanned) scan<T, kLog>(context, job);
   const int64_t scanning_warps = self_scanned ? ceil_div(tiles * kWarps, kSelfScannedTiles) : 1;
   const int warps = std::max(scanning_warps, std::min<int64_t>(lookups, self_scanned ? kWarps : 2));
   const int64_t slices = ceil_div(lookups, warps);
-  const int64_t shared = self_scanned ? tiles * sizeof(TileRecord) : 0;
   launch(context, draw_from_tiles<T, kLog>,
-         {job.call.distributions * slices, warps * kWarp, shared}, job,
+         {job.call.distributions * slices, warps * kWarp, job.self_scan_bytes()}, job,
          static_cast<uint32_t>(slices));
 }
 
@@ -164,30 +151,41 @@ SampleJob trials_of(SampleJob job) {
 }
 
 template <class T, bool kLog>
+void summarize(const Context& context, const SampleJob& job) {
+  const int64_t rows = job.call.distributions;
+  const TilePass pass = tile_pass<T>(job, job.is_lone() ? ceil_div(rows, kThreads) : 0);
+  launch(context, summarize_tiles<T, kLog>, pass.grid(rows), job, pass);
+}
+
+template <class T, bool kLog>
 void draw(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;
-  if (job.layout.short_row || suits_one_block(call)) {
-    if (call.filters) apply_filters(context, job);
-    return draw_short<T, kLog>(context, job);
-  }
+  const Route route = choose_route(job);
   const bool lone = job.is_lone();
-  const TilePass pass(call.distributions, job.layout.tiles, sizeof(T) == 2 ? 4 : 2,
-                      lone ? ceil_div(call.distributions, kThreads) : 0);
-  launch(context, summarize_tiles<T, kLog>, pass.grid(call.distributions), job, pass);
-  const auto draw_some = [&](const SampleJob& part) {
-    if (!lone) return draw_few<T, kLog>(context, part);
-    const int threads = std::max<int>(round_up(job.layout.tiles, kWarp), kTile / 2);
-    launch(context, draw_lone<T, kLog>, {call.distributions * part.call.draws, threads}, part);
-  };
-  if (may_have_trials(call.filters)) draw_some(trials_of(job));
+  const bool needs_records = call.filters
+                                 ? !job.layout.short_row
+                                 : route == Route::kTiles || route == Route::kStoredClasses;
+  if (needs_records) summarize<T, kLog>(context, job);
+  if (needs_records && may_have_trials(call.filters))
+    draw_by_tiles<T, kLog>(context, trials_of(job), lone);
   if (call.filters) apply_filters(context, job);
   if (call.filters && lone && !job.has_only_min_p()) return;
-  // A table takes three more launches, which this many lookups in all do not repay.
-  const bool few =
-      call.distributions * call.sharers * call.draws <= 4096 && !uses_spacings(call.method);
-  if (!job.layout.tabled || few) return draw_some(job);
-  scan<T, kLog>(context, job);
-  draw_many<T, kLog>(context, job, pass);
+
+  switch (route) {
+    case Route::kHeldClasses:
+      return draw_short<T, kLog>(context, job);
+    case Route::kHeldRuns:
+      return draw_by_held_runs<T, kLog>(context, job);
+    case Route::kTiles:
+      return draw_by_tiles<T, kLog>(context, job, lone);
+    case Route::kStoredRuns:
+      write_runs<T, kLog>(context, job);
+      if (!job.is_self_scanned()) scan<T, kLog>(context, job);
+      return draw_by_stored_runs<T, kLog>(context, job);
+    case Route::kStoredClasses:
+      scan<T, kLog>(context, job);
+      return draw_many<T, kLog>(context, job);
+  }
 }
 
 }  // namespace

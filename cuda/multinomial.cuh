@@ -16,10 +16,16 @@ struct SampleJob {
   SampleCall call;
   Purpose purpose = Purpose::kDraw;
 
+  JAXFIX_INLINE bool is_self_scanned() const { return layout.tiles <= kSelfScannedTiles; }
+
+  int64_t self_scan_bytes() const {
+    return is_self_scanned() ? layout.tiles * sizeof(TileRecord) : 0;
+  }
+
   // One draw from each long row: see lone_draw.cuh.
   JAXFIX_INLINE bool is_lone() const {
-    return call.sharers * call.draws == 1 && !layout.short_row && !layout.tabled &&
-           layout.tiles <= kSelfScannedTiles;
+    return call.sharers * call.draws == 1 && !layout.short_row && layout.table == Table::kNone &&
+           is_self_scanned();
   }
 
   JAXFIX_INLINE bool has_only_min_p() const {

@@ -11,8 +11,6 @@
 
 namespace jaxfix {
 
-static_assert(kRaceRun == kRun);
-
 // The exponents that scores can have.
 template <class T, bool kLog>
 struct Octaves {
@@ -101,11 +99,95 @@ class Estimates {
   float octave_[kRun];
 };
 
+// A thread's share of a row: every `step`-th run from `first`.
+template <class T, bool kLog>
+class RunShare {
+  using Scale = ScaleFor<T, kLog>;
+  using Rank = Bits<Wide<T>>;
+
+ public:
+  __device__ RunShare(const RaceCall& call, int64_t row, uint32_t first, uint32_t step)
+      : values_(call.weights_of<T>(row)), classes_(call.classes), first_(first), step_(step) {}
+
+  // In the whole row.
+  __device__ uint32_t runs() const { return ceil_div(classes_, kRun); }
+
+  // Logits need their top before they can be estimated; weights do not.
+  __device__ __forceinline__ Rank top_rank() const {
+    Rank top = 0;
+    for (uint32_t i = first_; i < runs(); i += step_) top = max(top, load(i).top_rank());
+    return top;
+  }
+
+  // Adds the estimates to a histogram, and notes each run's earliest. Returns the top of weights.
+  __device__ __forceinline__ Rank count(const Race<Scale>& race, const Stream& stream,
+                                        uint32_t* histogram, uint16_t* run_octaves) const {
+    Rank top = 0;
+    for (uint32_t i = first_; i < runs(); i += step_) {
+      const Run<T, kLog> run = load(i);
+      if constexpr (!kLog) {
+        top = max(top, run.top_rank());
+        if (top > Scale::rank(kLargest<Wide<T>>)) continue;
+      }
+      const Estimates<T, kLog> estimates(race, stream, run, i * kRun);
+      estimates.add_to(histogram);
+      run_octaves[i] = estimates.earliest();
+    }
+    return top;
+  }
+
+ private:
+  __device__ __forceinline__ Run<T, kLog> load(uint32_t i) const {
+    return Run<T, kLog>::consecutive(values_, classes_, i * kRun);
+  }
+
+  const T* values_;
+  int64_t classes_;
+  uint32_t first_, step_;
+};
+
+// Lists the runs that have a candidate, so that whole warps go back to them, and returns how many.
+// `count` is shared, and starts at 0. It syncs.
+__device__ __forceinline__ uint32_t pick_runs(const uint16_t* run_octaves, uint32_t runs, int last,
+                                              uint16_t* picked, uint32_t& count) {
+  constexpr int kAtOnce = 4;  // Loads in flight.
+  for (uint32_t first = threadIdx.x; first < runs; first += kAtOnce * blockDim.x) {
+    int octaves[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const uint32_t run = first + i * blockDim.x;
+      octaves[i] = run < runs ? run_octaves[run] : last + 1;
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (octaves[i] <= last) picked[atomicAdd(&count, 1)] = first + i * blockDim.x;
+    }
+  }
+  __syncthreads();
+  return count;
+}
+
 template <class Scale, class T>
 __device__ __forceinline__ uint64_t score_of(const Race<Scale>& race, const Stream& stream,
                                              const T* values, uint32_t index) {
   return race.score(race_word(stream, Purpose::kRaceLow, index),
                     race_word(stream, Purpose::kRaceHigh, index), widen(values[index]));
+}
+
+inline constexpr int kQuad = 4;
+
+// Of the classes from `first`, a multiple of kQuad, that have a bit in `mask`.
+template <class Scale, class T>
+__device__ __forceinline__ void score_quad(const Race<Scale>& race, const Stream& stream,
+                                           const T* values, uint32_t first, uint32_t mask,
+                                           uint64_t (&scores)[kQuad]) {
+  Wide<T> x[kQuad];
+#pragma unroll
+  for (int i = 0; i < kQuad; ++i) x[i] = mask >> i & 1 ? widen(values[first + i]) : race.top();
+  const Words<uint32_t> lows = stream.block(Purpose::kRaceLow, first / kQuad, 0);
+  const Words<uint32_t> highs = stream.block(Purpose::kRaceHigh, first / kQuad, 0);
+#pragma unroll
+  for (int i = 0; i < kQuad; ++i) scores[i] = race.score(lows.word[i], highs.word[i], x[i]);
 }
 
 // A candidate in one word: its expected rank, with as much of a fraction as fits, and then its
@@ -171,6 +253,8 @@ struct Forecast {
   // At most the number of classes that run.
   __device__ uint32_t total() const { return octaves[Range::kCount]; }
 
+  __device__ bool has_any_after(int octave) const { return octaves[octave + 1] < total(); }
+
   __device__ static int octave_of(uint64_t score) {
     return static_cast<int>(score >> kScoreFractionBits) - Range::kFirst;
   }
@@ -213,7 +297,7 @@ __device__ inline void close_row(const RaceCall& call, int64_t row, Fault fault,
     call.out.store(row * call.draws + i, -1);
   }
   if (thread > 0) return;
-  call.faults[row] = fault == Fault::kNone && drawn < call.draws ? Fault::kTooFewClasses : fault;
+  call.faults[row] = race_fault(fault, drawn >= call.draws);
 }
 
 }  // namespace jaxfix

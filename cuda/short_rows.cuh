@@ -156,16 +156,6 @@ __global__ void __launch_bounds__(kMostRowThreads)
   }
 }
 
-// Whether a row that has a workspace is still better left to one block. From a draw for every other
-// tile, reading those again costs more. Only a great many draws repay a guide table.
-inline bool suits_one_block(const SampleCall& call) {
-  const int64_t lookups = call.sharers * call.draws;
-  return !call.filters && !uses_spacings(call.method) && call.classes <= kMostRowThreads * kRun &&
-         2 * kTile * lookups >= call.classes &&
-         (lookups <= 4 * call.classes || call.distributions * lookups <= 1 << 21) &&
-         ShortRowPlan(call).shared_bytes() <= most_shared_bytes();
-}
-
 template <class T, bool kLog>
 void draw_short(const Context& context, const SampleJob& job) {
   const SampleCall& call = job.call;

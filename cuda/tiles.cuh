@@ -1,13 +1,13 @@
 // A warp holds a tile of weights or logits in registers, 16 classes to a lane.
 #pragma once
 
-#include "core/masses.h"
+#include "core/workspace.h"
 #include "cuda/elementwise.cuh"
 #include "cuda/team.cuh"
 
 namespace jaxfix {
 
-inline constexpr int kRun = kTile / kWarp;
+static_assert(kRun * kWarp == kTile);
 
 // One lane's classes. Those past the row's end are absent.
 template <class T, bool kLog>
@@ -53,14 +53,17 @@ struct Run {
     for (Real& x : value) x = above_floor<Scale>(x, floor);
   }
 
+  __device__ __forceinline__ uint64_t mass(const Scale& scale) const {
+    uint64_t sum = 0;
+#pragma unroll
+    for (const Real x : value) sum += to_mass(scale.relative(x));
+    return sum;
+  }
+
   // The whole warp calls this.
   __device__ __forceinline__ TileRecord summarize(const Slope<Real>& slope) const {
     const Bits<Real> top = group_max(top_rank());
-    const Scale scale(Scale::value(top), slope);
-    uint64_t mass = 0;
-#pragma unroll
-    for (const Real x : value) mass += to_mass(scale.relative(x));
-    return {warp_sum<kMassBits + 5>(mass), top};
+    return {warp_sum<kMassBits + 5>(mass(Scale(Scale::value(top), slope))), top};
   }
 
   // The tile's running sums at this lane's consecutive classes. `width` lanes hold the tile.

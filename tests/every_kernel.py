@@ -15,8 +15,10 @@ from tests.test_remainder import INTEGERS, all_results, random_pairs
 # Classes, draws and whether with replacement, for each route.
 ROUTES = [
     *[(n, k, True) for n, k in [(5, 2), (33, 3), (1500, 300), (33, 50001), (4099, 1), (4608, 3)]],
-    *[(n, k, True) for n, k in [(4099, 1400), (16387, 1400), (2**19 + 1, 2)]],
+    *[(n, k, True) for n, k in [(4099, 1400), (4099, 256), (16387, 1400), (16387, 150000)]],
+    *[(2**19 + 1, k, True) for k in (2, 3000)],
     *[(n, k, False) for n, k in [(13, 13), (1001, 900), (4099, 9), (16387, 9), (16387, 16387)]],
+    (40001, 9, False),
 ]
 
 
@@ -70,6 +72,8 @@ def of_no_dtype():
         yield jaxfix.resample(keys(2)[:, None], weights, method=method, check=False)
     yield jaxfix.multinomial(key(), random_rows(0, (2**21 + 1,)), 2, True)
     yield jaxfix.multinomial(key(), np.ones(2**20 + 1, np.float32), 2**20 + 1, dtype=np.int32)
+    for draws in (9000, 40001):  # A block lists candidates in several turns.
+        yield jaxfix.multinomial(keys(120), np.ones(40001, np.float32), draws)
     yield jaxfix.sample_logits(key(), random_rows(0, (2**19 + 1,), log=True), top_p=0.9)
     for dtype in (np.int32, np.int64):
         for n, k in [(5, 5), (1000, 1000), (9001, 9001), (999, 7), (10**6, 2049)]:

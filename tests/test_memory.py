@@ -45,6 +45,8 @@ JOBS = {
     "one draw, short rows": few_draws(draws(1), array(2**21, 16)),
     "16 draws": few_draws(draws(16), array(32768, 1024)),
     "256 draws, one row": few_draws(draws(256), array(1, 2**24)),
+    "256 draws, many rows": few_draws(draws(256), array(2047, 16385)),
+    "1000 draws": per_class(draws(1000), array(2047, 16385), 0.6),
     "logits": few_draws(jaxfix.categorical, array(256, 131072)),
     "bfloat16 logits": few_draws(jaxfix.categorical, array(256, 131072, dtype=jnp.bfloat16)),
     "filters": few_draws(decode, array(256, 131072)),
@@ -96,3 +98,11 @@ def test_no_shape_takes_over_16_bytes_a_class_without_replacement():
                 classes,
                 count,
             )
+
+
+def test_fewer_draws_never_need_more_room():
+    """A shard runs in a workspace that was sized for the whole."""
+    for classes in (4097, 16385, 2**19 + 1, 10**7):
+        counts = np.unique(np.geomspace(1, 10 * classes, 300).astype(int)).tolist()
+        sizes = [host.multinomial_workspace(classes, count, 0, False) for count in counts]
+        assert sizes == sorted(sizes), classes

@@ -149,7 +149,9 @@ def test_the_most_classes(gpu):
     classes = 2**31 - 1
     weights = jax.jit(lambda: jnp.pad(jnp.ones(3, np.float16), (classes - 3, 0)))()
     last = np.arange(classes - 3, classes)
-    assert_array_equal(np.unique(np.asarray(jaxfix.multinomial(key(), weights, 99, True))), last)
+    for draws in (99, 2**21):
+        drawn = jaxfix.multinomial(key(), weights, draws, True)
+        assert_array_equal(np.unique(np.asarray(drawn)), last)
     assert_array_equal(np.sort(np.asarray(jaxfix.multinomial(key(), weights, 3))), last)
     assert int(jaxfix.sample_logits(key(), weights, top_k=3)) in last
 

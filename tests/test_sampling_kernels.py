@@ -1,4 +1,7 @@
-"""Sampling kernels equal the reference, on both sides of every tile and launch boundary."""
+"""Sampling kernels equal the reference, on both sides of every tile and launch boundary.
+
+A GPU's route depends on its size. The comments give the routes of an H100.
+"""
 
 import jax
 import numpy as np
@@ -48,18 +51,32 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
     [
         *[(300, n, 1) for n in (1, 2, 8, 9, 16, 17)],
         *[(9, n, 3) for n in (33, 256, 257, 512, 513, 1024, 1025, 2049, 4096, 4097)],
+        *[(9, 512, draws) for draws in (16, 17)],  # A CPU makes a table,
+        *[(9, 513, draws) for draws in (3, 4)],  # sooner for a row of several tiles.
         (1100, 5, 2),  # Positions come from an iota.
         (1, 7, 70001),
         (3, 3000, 2000),
         (600, 1000, 301),  # A thread makes several draws.
         (3, 5, 70001),
         (40, 4097, 4001),
-        *[(3, n, draws) for n, draws in [(4097, 5), (8193, 9), (16384, 15), (16384, 16)]],
-        (128, 4097, 16388),  # The most draws for one block,
-        (128, 4097, 16389),  # and the fewest that repay a table.
-        (3, 16385, 17),  # Too long for one block.
-        (60, 20001, 100),  # The most draws without a table,
-        (60, 20001, 101),  # and the fewest with one.
+        *[(3, n, draws) for n, draws in [(4097, 5), (8193, 9), (16384, 15), (16385, 17)]],
+        (132, 16384, 2047),  # A block holds the ends of runs,
+        (132, 16384, 2048),  # of classes,
+        (132, 16385, 2048),  # and of runs again.
+        (128, 4097, 8194),  # The most draws for a block that holds classes.
+        (128, 4097, 8195),
+        *[(rows, 4097, 40) for rows in (396, 397)],  # A block that holds runs shrinks,
+        *[(40, n, 200) for n in (32768, 32769)],  # and grows.
+        (64, 429568, 256),  # The most classes for it.
+        (64, 429569, 256),
+        (20, 200001, 256),  # The most draws with no room for a table,
+        (20, 200001, 257),  # the fewest with room for runs,
+        (1, 2**20, 2**20 // 3),  # the most with that,
+        (1, 2**20, 2**20 // 3 + 1),  # and the fewest with room for classes.
+        (7, 20001, 100000),  # These repay it.
+        (2, 2**19, 3000),  # The most classes whose records each block scans.
+        (2, 2**19 + 1, 3000),
+        (600, 20001, 2000),
         (3, 16384, 1),
         (3, 16385, 1),
         (70, 50257, 40),
@@ -75,7 +92,7 @@ def test_with_replacement(rows, classes, draws, log):
 
 
 @pytest.mark.parametrize("log", [False, True])
-@pytest.mark.parametrize("draws", [7, 2**17])
+@pytest.mark.parametrize("draws", [7, 2**17, 2**21 + 2**18])
 def test_a_total_past_63_bits_is_shifted(log, draws):
     values = np.random.default_rng(0).uniform(1.9, 2, (1, 2**22 + 2**20 + 5)).astype(F32)
     assert_equals_reference(values, draws, True, log)
@@ -97,36 +114,45 @@ def test_a_total_past_63_bits_is_shifted(log, draws):
         (3, 4097, 3),
         (3, 4097, 4097),
         (70, 5000, 40),
-        (3, 16384, 1280),  # The most candidates for one block, with few rows,
-        (3, 16384, 1281),
-        (70, 16384, 16384),  # and with many.
-        (3, 16385, 3),
+        (3, 16384, 1178),  # The most work for one block, with few rows,
+        (3, 16384, 1179),
+        (140, 16384, 16384),  # With many rows, these fit in a block,
+        (140, 20000, 20000),  # and these do not.
+        (3, 16385, 700),  # A thread takes several runs,
+        (140, 8193, 256),  # as it does for a few draws from many rows,
+        (140, 8193, 257),
+        (400, 9001, 250),
+        (132, 65536, 2700),  # up to so many classes.
+        (132, 65537, 2700),
+        (3, 40001, 3),
         (9, 50257, 2645),  # The most candidates for one leaf,
         (3, 50257, 2646),
         (2, 50257, 6000),
+        (2, 50257, 30000),
+        (20, 300001, 100000),  # A block lists candidates in several turns.
         (1, 300001, 256),
         (1, 150000, 150000),
     ],
 )
-def test_without_replacement(rows, classes, draws, log, device):
-    if host.rigged and device.platform == "gpu" and classes // 12 > 2 * draws + 256:
-        pytest.skip("rigged words tie more classes than the GPU has room for")
+def test_without_replacement(rows, classes, draws, log):
     assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, False, log)
 
 
 @pytest.mark.parametrize("log", [False, True])
 @pytest.mark.parametrize("classes", [8192, 8193])
-def test_the_longest_float64_race_for_one_block(classes, log):
+def test_the_longest_float64_race_with_a_thread_for_each_run(classes, log):
     assert_equals_reference(random_rows(classes, (3, classes), F64, log), 1000, False, log)
 
 
 @pytest.mark.skipif(host.rigged, reason="rigged words tie too many classes to finish soon")
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
-@pytest.mark.parametrize(("rows", "classes"), [(3, 40001), (1, 2**20), (1, 2**20 + 1)])
+@pytest.mark.parametrize(
+    ("rows", "classes"), [(3, 40001), (1, 2**20), (1, 2**20 + 1), (120, 40001)]
+)
 def test_drawing_every_class_of_equal_weight(rows, classes, dtype):
     """A GPU keeps candidates in the result meanwhile, and equal weights overfill leaves."""
     drawn = jaxfix.multinomial(key(), np.ones((rows, classes), F32), classes, dtype=dtype)
-    for row in range(rows):
+    for row in some_rows(rows):
         expected = sampling.without_replacement(Stream(key(), row), np.ones(classes, F32), classes)
         assert_array_equal(drawn[row], expected, f"row {row}")
 
@@ -166,11 +192,15 @@ def extreme_rows(dtype, classes, log):
         (1999, 9, True),
         (5001, 1, True),
         (5001, 9, True),
+        (5001, 256, True),
         (17001, 9, True),
         (17408, 1999, True),
+        (17001, 120000, True),
         (40, 30, False),
         (1999, 300, False),
         (5001, 2000, False),
+        (17001, 700, False),
+        (40001, 1600, False),
         (17001, 9001, False),
     ],
 )
@@ -217,6 +247,7 @@ def test_short_races_side_by_side(classes, draws, dtype, log):
         (20000, 20, 2),
         (20000, 600, 1),
         (20000, 2100, 1),
+        (5000, 120, 5),
     ],
 )
 def test_many_keys_share_a_distribution(classes, count, draws):
@@ -241,6 +272,7 @@ def test_many_keys_share_a_distribution(classes, count, draws):
         (4097, 50, F16, False),
         (5000, 12345, F64, True),
         (70001, 70001, F32, True),
+        (20001, 300000, F32, False),
     ],
 )
 def test_resample(classes, draws, dtype, log, method):
@@ -342,12 +374,37 @@ def test_a_constant_top_k_under_jit(classes):
         assert tokens[row] == sampling.sample_logits(Stream(key(), row), own, 1, 50, 0.9)
 
 
-@pytest.mark.parametrize("count", [20, 300, 4100])
-def test_many_keys_share_a_filtered_row(count):
-    logits, batch = logit_shapes(5000, F32)[0], keys(count)
-    tokens = np.asarray(jaxfix.sample_logits(batch, logits, top_p=0.3))
-    expected = [sampling.sample_logits(Stream(own), logits, top_p=0.3) for own in batch[-20:]]
-    assert_array_equal(tokens[-20:], expected)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"top_p": 0.3},
+        {"top_k": 50, "temperature": 0.7},
+        {"min_p": 0.05},
+        {"temperature": 0.0},
+        {"temperature": 3.0},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("rows", "classes", "count"),
+    [
+        (1, 5000, 20),
+        (1, 5000, 300),
+        (1, 5000, 4100),
+        (10, 5000, 250),
+        (1, 5000, 600000),
+        (1, 2**19 + 1, 3000),
+    ],
+)
+def test_many_keys_share_a_filtered_row(rows, classes, count, settings):
+    """A key's token does not depend on the others, so any route must agree with the lone draw."""
+    logits, batch = logit_shapes(classes, F32)[:rows], keys(count)
+    sample = jax.jit(lambda k, x: jaxfix.sample_logits(k, x, **settings, return_logprob=True))
+    tokens, logprobs = map(np.asarray, sample(batch[:, None], logits))
+    for i in np.linspace(0, count - 1, 20).astype(int):
+        assert_array_equal((tokens[i], logprobs[i]), sample(batch[i], logits))
+    for row, own in enumerate(logits):
+        assert tokens[-1, row] == sampling.sample_logits(Stream(batch[-1], row), own, **settings)
 
 
 def assert_filters_equal_reference(logits, settings):
@@ -370,18 +427,17 @@ def assert_filters_equal_reference(logits, settings):
             assert logprobs[i, row] == expected, (settings[i], row)
 
 
-@pytest.mark.parametrize("classes", [8, 50, 3000, 9000, 20000])
+@pytest.mark.parametrize("classes", [8, 50, 3000, 9000, 20000, 40000])
 def test_bad_rows_leave_the_others_alone(classes):
     good = random_rows(4, (6, classes))
     bad = good.copy()
     bad[0, -1], bad[2, 3], bad[3, classes // 2], bad[5] = np.nan, -1e-40, np.inf, 0
     with np.errstate(all="ignore"):
         logs = {id(good): np.log(good), id(bad): np.log(bad)}
-    few = max(classes // 24 * host.rigged, 5)  # Rigged words tie classes, which need room.
     calls = [
-        *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 700)),
-        *(lambda w, r=r: draw(logs[id(w)], few, r, True) for r in (True, False)),
-        *(lambda w, n=n: draw(w, n, False, False) for n in (few, classes // 5)),
+        *(lambda w, n=n: draw(w, n, True, False) for n in (1, 3, 250, 700, 10**5)),
+        *(lambda w, r=r: draw(logs[id(w)], 5, r, True) for r in (True, False)),
+        *(lambda w, n=n: draw(w, n, False, False) for n in (5, classes // 5)),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_k=9, top_p=0.9, check=False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], top_p=0.9, check=False),
         lambda w: jaxfix.sample_logits(key(), logs[id(w)], min_p=0.1, check=False),
@@ -394,7 +450,7 @@ def test_bad_rows_leave_the_others_alone(classes):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("classes", [3, 200, 5000, 17000])
+@pytest.mark.parametrize("classes", [3, 200, 5000, 17000, 50000])
 def test_random_bit_patterns_give_a_class_or_minus_one(dtype, classes):
     rng = np.random.default_rng(5)
     values = np.frombuffer(rng.bytes(40 * classes * dtype.itemsize), dtype).reshape(40, classes)

@@ -67,6 +67,8 @@ def workspace_queries() -> Iterator[tuple[Any, ...]]:
             yield "randperm_workspace", n, draws
         for draws, method in itertools.product((33, n), (0, 3, 4)):
             yield "multinomial_workspace", n, draws, method, False
+        for draws in (256, 257, n // 2048, n // 2048 + 1, n // 3, n // 3 + 1):
+            yield "multinomial_workspace", n, draws, 0, False
         for method in (3, 4):
             yield "resample_row_workspace", n, method
 
