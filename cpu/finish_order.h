@@ -2,7 +2,9 @@
 // the time, and buckets fill smoothly.
 #pragma once
 
+#include <array>
 #include <numeric>
+#include <vector>
 
 #include "core/race.h"
 #include "cpu/context.h"
@@ -18,10 +20,69 @@ inline void insertion_sort(Finisher* finishers, int64_t size) {
   }
 }
 
+// Equal ranges of scores, about two for each of `size` finishers while that keeps them in cache.
+class Buckets {
+ public:
+  static constexpr int kMostBits = 11;
+  using Counts = std::array<uint32_t, (1 << kMostBits) + 1>;
+
+  Buckets(uint64_t least, uint64_t most, int64_t size)
+      : least_(least),
+        shift_(max(bit_length(most - least) - min(bit_length(size) + 1, kMostBits), 0)),
+        count_(((most - least) >> shift_) + 1) {}
+
+  int64_t count() const { return count_; }
+
+  // Moves the finishers to `out` by bucket, and writes each bucket's start and then the size.
+  void distribute(const Context& context, const Finisher* finishers, int64_t size, Finisher* out,
+                  Counts& starts) const {
+    const int64_t parts = min(context.threads, size / kGrain);
+    if (parts <= 1) {
+      tally(finishers, 0, size, starts);
+      std::partial_sum(starts.data(), starts.data() + count_ + 1, starts.data());
+      return scatter(finishers, 0, size, out, starts);
+    }
+    std::vector<Counts> ends(parts);
+    const auto for_each_part = [&](auto body) {
+      parallel_for(context, parts, 1, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          body(size * i / parts, size * (i + 1) / parts, ends[i]);
+      });
+    };
+    for_each_part([&](int64_t from, int64_t to, Counts& own) { tally(finishers, from, to, own); });
+    uint32_t sum = 0;
+    for (int64_t bucket = 0; bucket <= count_; ++bucket) {
+      starts[bucket] = sum;
+      for (Counts& own : ends) own[bucket] = sum += own[bucket];
+    }
+    for_each_part(
+        [&](int64_t from, int64_t to, Counts& own) { scatter(finishers, from, to, out, own); });
+  }
+
+ private:
+  uint64_t of(const Finisher& finisher) const { return (finisher.score - least_) >> shift_; }
+
+  void tally(const Finisher* finishers, int64_t from, int64_t to, Counts& counts) const {
+    const Buckets own = *this;  // The stores cannot alias a copy.
+    std::fill_n(counts.data(), count_ + 1, 0);
+    for (int64_t i = from; i < to; ++i) ++counts[own.of(finishers[i])];
+  }
+
+  void scatter(const Finisher* finishers, int64_t from, int64_t to, Finisher* out,
+               Counts& ends) const {
+    const Buckets own = *this;
+    for (int64_t i = from; i < to; ++i) out[--ends[own.of(finishers[i])]] = finishers[i];
+  }
+
+  uint64_t least_;
+  int shift_;
+  int64_t count_;
+};
+
 // Puts the `wanted` earliest first, in order. `spare` has room for all.
 inline void sort_earliest(const Context& context, Finisher* finishers, Finisher* spare,
                           int64_t size, int64_t wanted) {
-  constexpr int kFew = 16, kMostBits = 11;
+  constexpr int kFew = 16;
   if (size <= kFew) return insertion_sort(finishers, size);
   uint64_t least = ~uint64_t{0}, most = 0;
   for (int64_t i = 0; i < size; ++i) {
@@ -29,20 +90,12 @@ inline void sort_earliest(const Context& context, Finisher* finishers, Finisher*
     most = max(most, finishers[i].score);
   }
   if (least == most) return std::sort(finishers, finishers + size);
-  const int bits = min(bit_length(size) + 1, kMostBits);
-  const int shift = max(bit_length(most - least) - bits, 0);
-  const auto bucket_of = [=](const Finisher& finisher) {
-    return (finisher.score - least) >> shift;
-  };
+  const Buckets buckets(least, most, size);
+  Buckets::Counts starts;
+  buckets.distribute(context, finishers, size, spare, starts);
 
-  const int64_t buckets = ((most - least) >> shift) + 1;
-  uint32_t starts[(1 << kMostBits) + 1];
-  std::fill_n(starts, buckets + 1, 0);
-  for (int64_t i = 0; i < size; ++i) ++starts[bucket_of(finishers[i])];
-  std::partial_sum(starts, starts + buckets + 1, starts);
-  for (int64_t i = 0; i < size; ++i) spare[--starts[bucket_of(finishers[i])]] = finishers[i];
-
-  const int64_t needed = std::lower_bound(starts, starts + buckets, wanted) - starts;
+  const int64_t needed =
+      std::lower_bound(starts.begin(), starts.begin() + buckets.count(), wanted) - starts.begin();
   const int64_t grain = size > kGrain ? 1 : needed;
   parallel_for(context, needed, grain, [&](int64_t begin, int64_t end) {
     std::copy(spare + starts[begin], spare + starts[end], finishers + starts[begin]);
