@@ -27,9 +27,20 @@ class EndTable {
       return index > 0 ? (ends[index - 1] + (uint64_t{1} << shift) - 1) >> shift : 0;
     };
     uint32_t* guide = guide_.reserve((int64_t{1} << bits) + 1);
-    guide[buckets_before(classes_)] = classes_ - 1;
-    parallel_for(context, classes_, kGrain,
-                 [=](int64_t begin, int64_t end) { fill_runs(guide, begin, end, buckets_before); });
+    const int64_t buckets = buckets_before(classes_), last = classes_ - 1;
+    guide[buckets] = last;
+    if (16 * buckets > classes_) {
+      return parallel_for(context, classes_, kGrain, [=](int64_t begin, int64_t end) {
+        fill_runs(guide, begin, end, buckets_before);
+      });
+    }
+    // With so few buckets, a search for each costs less than a visit to every class.
+    parallel_for(context, buckets, kGrain / 16, [=](int64_t begin, int64_t end) {
+      for (uint64_t bucket = begin; bucket < uint64_t(end); ++bucket) {
+        guide[bucket] = partition_point(int64_t{0}, last,
+                                        [=](int64_t i) { return ends[i] <= bucket << shift; });
+      }
+    });
   }
 
   // Calls found(i, the class under next_point(i)) for i in [first, last). A search is three steps,
