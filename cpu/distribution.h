@@ -73,14 +73,28 @@ class Distribution {
   }
 
   int64_t find_in_tiles(uint64_t point) const {
-    const int64_t tile = partition_point(int64_t{0}, tiles_ - 1,
-                                         [&](int64_t t) { return records_[t].mass <= point; });
-    uint64_t sums[kTile];
-    const int size = running_sums(tile, sums);
-    const double factor = RowScale<Scale>(row_, temperature_).factor(records_[tile].top_rank);
-    const uint64_t offset = point - start_of(tile);
-    return tile * kTile +
-           partition_point(0, size - 1, [&](int i) { return ends_by(sums[i], factor, offset); });
+    const int64_t index = partition_point(int64_t{0}, tiles_ - 1,
+                                          [&](int64_t t) { return records_[t].mass <= point; });
+    const Tile tile(values_, call_.classes, index);
+    const Real floor = floor_;
+    const Scale scale(Scale::value(records_[index].top_rank), temperature_);
+    const double factor = RowScale<Scale>(row_, temperature_).factor(records_[index].top_rank);
+    const uint64_t offset = point - start_of(index);
+    // A stretch's total vectorises and running sums do not, so only the point's stretch gets those.
+    constexpr int kStretch = 32;
+    uint64_t masses[kStretch], before = 0;
+    for (int first = 0;; first += kStretch) {
+      const int size = min(kStretch, tile.size - first);
+      uint64_t end = before;
+      for (int i = 0; i < size; ++i)
+        end += masses[i] = mass_of(scale, tile.values[first + i], floor);
+      if (first + size == tile.size || !ends_by(end, factor, offset)) {
+        int passed = 0;
+        for (int i = 0; i < size - 1; ++i) passed += ends_by(before += masses[i], factor, offset);
+        return index * kTile + first + passed;
+      }
+      before = end;
+    }
   }
 
   // A lone tile is on the row's scale already, so its sums are the class ends.

@@ -64,7 +64,7 @@ class Sampler {
     const bool dense = call_.method == Method::kSystematic && 2 * call_.draws >= call_.classes;
     if (valid && (dense || uses_spacings(call_.method))) return draw_in_order(distribution);
     // A table pays from about here. Without one, only a row of one tile keeps its sums.
-    const bool tabled = valid && lookups_ > (call_.classes <= kTile ? 16 : 1 + call_.classes / 200);
+    const bool tabled = valid && lookups_ > (call_.classes <= kTile ? 16 : 1 + call_.classes / 128);
     if (tabled) {
       classes_.write_ends(context_, table_.reserve(call_.classes));
       table_.write_guide(context_, lookups_);

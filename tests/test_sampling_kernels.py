@@ -52,7 +52,7 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
         *[(300, n, 1) for n in (1, 2, 8, 9, 16, 17)],
         *[(9, n, 3) for n in (33, 256, 257, 512, 513, 1024, 1025, 2049, 4096, 4097)],
         *[(9, 512, draws) for draws in (16, 17)],  # A CPU makes a table,
-        *[(9, 513, draws) for draws in (3, 4)],  # sooner for a row of several tiles.
+        *[(9, 513, draws) for draws in (5, 6)],  # sooner for a row of several tiles.
         (1100, 5, 2),  # Positions come from an iota.
         (1, 7, 70001),
         (3, 3000, 2000),
@@ -89,6 +89,17 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
 )
 def test_with_replacement(rows, classes, draws, log):
     assert_equals_reference(random_rows(classes, (rows, classes), log=log), draws, True, log)
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("classes", [513, 544, 545, 1024])
+def test_draws_at_the_edges_of_a_tiles_stretches(classes, log):
+    """Without a table, a CPU searches a tile 32 classes at a time."""
+    row = np.full(classes, -np.inf if log else 0, F32)
+    row[[31, 32, 479, 480, 511, 512, classes - 1]] = 1
+    ends = sampling.class_ends(row, log)
+    expected = [sampling.with_replacement(Stream(key(), i), ends, 2) for i in range(64)]
+    assert_array_equal(draw(np.tile(row, (64, 1)), 2, True, log), expected)
 
 
 @pytest.mark.parametrize("log", [False, True])
