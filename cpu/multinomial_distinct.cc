@@ -1,5 +1,6 @@
 // The race of core/race.h, in one pass that keeps the best so far.
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -186,10 +187,17 @@ void multinomial_distinct(const Context& context, const RaceCall& call) {
   dispatch_weighted(call, [&](auto element, auto log) {
     using T = decltype(element);
     constexpr bool kLog = decltype(log)::value;
-    parallel_rows(context, call.rows, call.classes + 16 * call.draws,
+    const int64_t row_cost = call.classes + 16 * call.draws, shorts = short_race_rows(call);
+    if (shorts > 0) {
+      parallel_for(context, shorts, round_up(ceil_div(kGrain, row_cost), kWordLanes),
+                   [&](int64_t begin, int64_t end) {
+                     std::make_unique<ShortRaces<T, kLog>>(call)->run(begin, end);
+                   });
+    }
+    if (shorts == call.rows) return;
+    parallel_rows(context, call.rows - shorts, row_cost,
                   [&](const Context& inner, int64_t begin, int64_t end) {
-                    if (has_short_races(call)) return ShortRaces<T, kLog>(call).run(begin, end);
-                    race_rows<T, kLog>(inner, call, begin, end);
+                    race_rows<T, kLog>(inner, call, shorts + begin, shorts + end);
                   });
   });
 }

@@ -1,4 +1,4 @@
-// Races of a few classes. Such a row cannot fill a SIMD register, so the lanes run across rows.
+// Races of short rows. One is too short to repay a cutoff and a sort, so the lanes run across rows.
 #pragma once
 
 #include "core/race.h"
@@ -8,13 +8,17 @@
 namespace jaxfix {
 
 // Every class gets an exact score here, and every draw a pass, which pays up to about these sizes.
-inline constexpr int kShortRace = 12 * std::min(kWordLanes, 8);
+inline constexpr int kShortRaceClasses = 48 * kWordLanes, kShortRaceDraws = 8 * kWordLanes;
 
-inline bool has_short_races(const RaceCall& call) {
-  return call.classes <= kShortRace && call.classes * call.draws <= 2048 &&
-         2 * call.rows >= kWordLanes;
+// How many rows, from the first, race side by side. A last register that would be less than half
+// full costs more than its rows do one by one.
+inline int64_t short_race_rows(const RaceCall& call) {
+  if (call.classes > kShortRaceClasses || call.draws > kShortRaceDraws) return 0;
+  const int64_t last = call.rows % kWordLanes;
+  return 2 * last < kWordLanes ? call.rows - last : call.rows;
 }
 
+// Holds up to 200 kB, so it belongs on the heap.
 template <class T, bool kLog>
 class ShortRaces {
   using Scale = ScaleFor<T, kLog>;
@@ -40,7 +44,8 @@ class ShortRaces {
 
   // A bad row races as one of no mass.
   void read(int lane, const T* row) {
-    const Bits<Real> top = Tile(row, classes_, 0).template top_rank<Scale>();
+    uint64_t tile_tops[ceil_div(kShortRaceClasses, kTile)];
+    const Bits<Real> top = find_tops<Scale>(Context{}, row, classes_, tile_tops);
     faults_[lane] = fault_of<Scale>(top);
     const bool valid = faults_[lane] == Fault::kNone;
     tops_[lane] = valid ? top : Scale::rank(1);
@@ -71,19 +76,26 @@ class ShortRaces {
 
   // Takes each lane's earliest finisher out of the race, draw by draw.
   void finish() {
+    using Scores = Native<Score>;
+    constexpr int kWidth = kLaneCount<Scores>, kRegisters = kWordLanes / kWidth;
     for (int draw = 0; draw < call_.draws; ++draw) {
-      Score least[kWordLanes], winners[kWordLanes];
-      std::fill_n(least, kWordLanes, kAbsent);
-      std::fill_n(winners, kWordLanes, -1);
+      Scores least[kRegisters], winners[kRegisters];
+      std::fill_n(least, kRegisters, splat<Scores>(kAbsent));
+      std::fill_n(winners, kRegisters, splat<Scores>(-1));
       for (int i = 0; i < classes_; ++i) {
-        for (int lane = 0; lane < kWordLanes; ++lane) {
-          winners[lane] = scores_[i][lane] < least[lane] ? i : winners[lane];
-          least[lane] = min(scores_[i][lane], least[lane]);
+        JAXFIX_UNROLL
+        for (int part = 0; part < kRegisters; ++part) {
+          Scores scores;
+          memcpy(&scores, scores_[i] + part * kWidth, sizeof(scores));
+          winners[part] = scores < least[part] ? splat<Scores>(i) : winners[part];
+          least[part] = min(scores, least[part]);
         }
       }
+      Score winner_of[kWordLanes];
+      memcpy(winner_of, winners, sizeof(winner_of));
       for (int lane = 0; lane < kWordLanes; ++lane) {
-        order_[lane][draw] = static_cast<int>(winners[lane]);
-        if (winners[lane] >= 0) scores_[winners[lane]][lane] = kAbsent;
+        order_[lane][draw] = static_cast<int>(winner_of[lane]);
+        if (winner_of[lane] >= 0) scores_[winner_of[lane]][lane] = kAbsent;
       }
     }
   }
@@ -97,9 +109,9 @@ class ShortRaces {
   const int classes_;
   Fault faults_[kWordLanes];
   Bits<Real> tops_[kWordLanes];
-  Real values_[kShortRace][kWordLanes];
-  Score scores_[kShortRace][kWordLanes];
-  int order_[kWordLanes][kShortRace];
+  Real values_[kShortRaceClasses][kWordLanes];
+  alignas(64) Score scores_[kShortRaceClasses][kWordLanes];
+  int order_[kWordLanes][kShortRaceDraws];
 };
 
 }  // namespace jaxfix

@@ -232,18 +232,28 @@ def test_every_dtype_at_its_extremes(classes, draws, replace, dtype, log):
 @pytest.mark.parametrize("log", [False, True])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize(
-    ("classes", "draws"), [(2, 2), (12, 12), (13, 5), (45, 45), (46, 46), (96, 21), (97, 21)]
+    ("rows", "classes", "draws"),
+    [
+        (45, 2, 2),  # The last register is part empty.
+        (45, 13, 5),
+        (35, 12, 12),  # The last rows race one by one.
+        *[
+            (35, 48 * lanes + more_classes, 8 * lanes + more_draws)
+            for lanes in (1, 8, 16)
+            for more_classes, more_draws in [(0, 0), (1, 0), (0, 1)]
+        ],
+    ],
 )
-def test_short_races_side_by_side(classes, draws, dtype, log):
-    """A CPU gives each row a SIMD lane. 37 rows leave the last register part empty."""
-    values = random_rows(classes, (37, classes), dtype, log)
+def test_short_races_side_by_side(rows, classes, draws, dtype, log):
+    """A CPU gives each row a SIMD lane, up to 48 classes and 8 draws for each lane it has."""
+    values = random_rows(classes, (rows, classes), dtype, log)
     extremes = extreme_rows(dtype, classes, log)
     values[14 : 14 + len(extremes)] = extremes
     values[0] = 1  # Rigged words tie its first classes.
     values[3, -1], values[9, 0], values[31] = np.nan, np.inf, -np.inf if log else 0
     drawn = draw(values, draws, False, log)
     assert_array_equal(drawn[[3, 9, 31]], -1)
-    for row in sorted({*range(37)} - {3, 9, 31}):
+    for row in sorted({*range(rows)} - {3, 9, 31}):
         expected = sampling.without_replacement(Stream(key(), row), values[row], draws, log)
         assert_array_equal(drawn[row], expected, f"row {row}")
 
