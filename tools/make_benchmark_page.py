@@ -28,6 +28,9 @@ METHOD = """\
 
 - Calls are warm and repeat on the same input, so an input that fits in the cache is read from it,
   by every library. jaxfix and JAX are jitted. jaxfix's time includes making its seeds.
+- The key repeats too, and a CPU can learn the branches of a call that is under about 0.3 ms. Such a
+  draw without replacement takes up to twice as long with fresh keys, so the sweep can flag a larger
+  one that is in line.
 - On a GPU, kernel time leaves out dispatch, which dominates a small call. The `lax.scan` tables give
   the wall time of a step, which is what a decoding or filtering loop pays.
 - Where a library has several ways to do a job, each is timed and the fastest counts. Where it has no
