@@ -8,6 +8,11 @@
 namespace jaxfix {
 namespace {
 
+// A table pays from about here. Without one, only a row of one tile keeps its sums.
+int64_t most_lookups_without_table(int64_t classes) {
+  return classes <= kTile ? std::clamp<int64_t>(2048 / classes, 16, 128) : 1 + classes / 128;
+}
+
 // Draws from a range of distributions in turn, reusing its memory.
 template <class T, bool kLog>
 class Sampler {
@@ -63,8 +68,7 @@ class Sampler {
     const bool valid = summary.fault == Fault::kNone;
     const bool dense = call_.method == Method::kSystematic && 2 * call_.draws >= call_.classes;
     if (valid && (dense || uses_spacings(call_.method))) return draw_in_order(distribution);
-    // A table pays from about here. Without one, only a row of one tile keeps its sums.
-    const bool tabled = valid && lookups_ > (call_.classes <= kTile ? 16 : 1 + call_.classes / 128);
+    const bool tabled = valid && lookups_ > most_lookups_without_table(call_.classes);
     if (tabled) {
       classes_.write_ends(context_, table_.reserve(call_.classes));
       table_.write_guide(context_, lookups_);

@@ -52,6 +52,7 @@ def assert_equals_reference(values, draws, replace, log, seed=0):
         *[(300, n, 1) for n in (1, 2, 8, 9, 16, 17)],
         *[(9, n, 3) for n in (33, 256, 257, 512, 513, 1024, 1025, 2049, 4096, 4097)],
         *[(9, 512, draws) for draws in (16, 17)],  # A CPU makes a table,
+        *[(9, 16, draws) for draws in (128, 129)],  # later for a few classes,
         *[(9, 513, draws) for draws in (5, 6)],  # sooner for a row of several tiles.
         (1100, 5, 2),  # Positions come from an iota.
         (1, 7, 70001),
