@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "core/platform.h"
+
 namespace jaxfix {
 
 // The default Context has one thread: the caller's.
@@ -53,7 +55,7 @@ void parallel_rows(const Context& context, int64_t rows, int64_t row_cost, Body&
     return body(context, int64_t{0}, rows);
   // Threads that other rows keep busy are slower to answer.
   const int64_t most = std::min(context.threads, row_cost / ((rows > 1 ? 16 : 4) * kGrain));
-  const int64_t threads = std::min(most, (2 * context.threads + rows - 1) / rows);
+  const int64_t threads = std::min(most, ceil_div(2 * context.threads, rows));
   const Context inner = threads > 1 ? Context{threads, context.schedule} : Context{};
   parallel_for(context, rows, std::max<int64_t>(1, kGrain / row_cost),
                [&](int64_t begin, int64_t end) { body(inner, begin, end); });
