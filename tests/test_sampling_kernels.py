@@ -396,6 +396,14 @@ def test_a_constant_top_k_under_jit(classes):
         assert tokens[row] == sampling.sample_logits(Stream(key(), row), own, 1, 50, 0.9)
 
 
+@pytest.mark.parametrize("count", [20, 300, 4100])
+def test_many_keys_under_top_p_equal_the_reference(count):
+    logits, batch = logit_shapes(5000, F32)[0], keys(count)
+    tokens = np.asarray(jaxfix.sample_logits(batch, logits, top_p=0.3))
+    expected = [sampling.sample_logits(Stream(own), logits, top_p=0.3) for own in batch[-20:]]
+    assert_array_equal(tokens[-20:], expected)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
