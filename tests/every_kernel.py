@@ -10,7 +10,7 @@ import numpy as np
 
 import jaxfix
 from tests.helpers import FLOATS, key, keys, random_rows
-from tests.test_remainder import INTEGERS, all_results, random_pairs
+from tests.remainder.test_remainder import INTEGERS, all_results, random_pairs
 
 # Classes, draws and whether with replacement, for each route.
 ROUTES = [

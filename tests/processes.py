@@ -1,4 +1,4 @@
-"""Programs that need a JAX of their own. tests/test_processes.py starts them."""
+"""Programs that need a JAX of their own. tests/transformations/test_processes.py starts them."""
 
 import sys
 

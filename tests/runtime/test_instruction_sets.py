@@ -14,7 +14,7 @@ def run_python(instruction_set, *arguments):
     environment = {**os.environ, "JAXFIX_CPU_ISA": instruction_set, "JAX_PLATFORMS": "cpu"}
     return subprocess.run(
         [sys.executable, *arguments],
-        cwd=Path(__file__).parents[1],
+        cwd=Path(__file__).parents[2],
         env=environment,
         capture_output=True,
         text=True,

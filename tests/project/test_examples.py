@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.examples
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL_SIZE = {
     "generate_text.py": ["--tokens", "4"],
     "particle_filter.py": ["--particles", "10000"],

@@ -1,4 +1,4 @@
-"""The values that `python -m jaxfix` prints as right. tests/test_packaging.py runs the program."""
+"""The values that `python -m jaxfix` prints as right. The packaging tests run the program."""
 
 import mpmath
 import numpy as np

@@ -13,7 +13,7 @@ def run_together(*commands, **environment):
     processes = [
         subprocess.Popen(
             [sys.executable, "-m", "tests.processes", *command],
-            cwd=Path(__file__).parent.parent,
+            cwd=Path(__file__).parents[2],
             env=inherited | environment,
         )
         for command in commands

@@ -9,7 +9,7 @@ import jaxfix
 from jaxfix._backend import host
 from tools import make_api_page
 
-README = Path(__file__).parents[1] / "README.md"
+README = Path(__file__).parents[2] / "README.md"
 
 
 def test_the_api_page_is_current():

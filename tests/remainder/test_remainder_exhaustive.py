@@ -9,7 +9,7 @@ import pytest
 
 from tests.conftest import PLATFORMS
 from tests.helpers import FLOATS, assert_same_bits
-from tests.test_remainder import INTEGERS, all_results, random_pairs
+from tests.remainder.test_remainder import INTEGERS, all_results, random_pairs
 
 pytestmark = pytest.mark.exhaustive
 

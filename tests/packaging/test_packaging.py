@@ -14,7 +14,7 @@ from tests.helpers import DATA
 
 pytestmark = pytest.mark.packaging
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def run(*command, cwd=ROOT, **variables):

@@ -254,7 +254,7 @@ def test_gpu_equals_cpu_on_millions_of_inputs(gpu, order, dtype):
 
 
 def test_committed_coefficients_are_the_generated_ones(monkeypatch):
-    monkeypatch.setattr(sys, "path", [str(Path(__file__).parents[1] / "tools"), *sys.path])
+    monkeypatch.setattr(sys, "path", [str(Path(__file__).parents[2] / "tools"), *sys.path])
     import generate_special
 
     headers = generate_special.headers()

@@ -1,0 +1,1 @@
+"""The manual, the demo, the examples and the benchmarks."""

@@ -1,0 +1,1 @@
+"""What holds of every kernel: frozen draws, instruction sets, memory and threads."""

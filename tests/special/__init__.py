@@ -1,0 +1,1 @@
+"""Digamma, trigamma and polygamma."""

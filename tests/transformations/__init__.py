@@ -1,0 +1,1 @@
+"""Every public function under JAX's transformations, on meshes and exported."""
