@@ -1,4 +1,4 @@
-// Checks XLA buffers and reads them into the structs of core/calls.h.
+// Checks XLA buffers and reads them into the structs of core/ops/.
 //
 // Every buffer of a call has the same number of batch axes, and then one core axis. An operand is
 // broadcast along a batch axis whose size differs from the result's: it holds one row there, or on
@@ -10,7 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "core/calls.h"
+#include "core/base/buffers.h"
+#include "core/base/dtypes.h"
+#include "core/random/keys.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace jaxfix {

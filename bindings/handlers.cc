@@ -7,15 +7,28 @@
 #include <new>
 
 #include "bindings/buffers.h"
+#include "core/ops/multinomial.h"
+#include "core/ops/multinomial_distinct.h"
+#include "core/ops/polygamma.h"
+#include "core/ops/randperm.h"
+#include "core/ops/remainder.h"
+#include "core/ops/resample.h"
+#include "core/ops/sample_logits.h"
 
 #ifdef JAXFIX_CUDA
-#include "cuda/context.h"
+#include "cuda/platform/context.h"
 #else
-#include "cpu/context.h"
+#include "cpu/platform/context.h"
 #endif
 
 namespace jaxfix {
 namespace {
+
+#ifdef JAXFIX_CUDA
+using namespace cuda;
+#else
+using namespace cpu;
+#endif
 
 template <void (*kFunction)(const Context&, const UnaryCall&)>
 void unary_target(const Context& context, Buffer x, Result out) {
@@ -114,7 +127,7 @@ void resample_target(const Context& context, Buffer keys, Buffer positions, Buff
                      int64_t method) {
   SampleCall call = read_sample(keys, positions, weights, *out, *faults, *workspace, log);
   require(method >= static_cast<int>(Method::kSystematic) &&
-              method <= static_cast<int>(Method::kSorted),
+              method <= static_cast<int>(Method::kMultinomial),
           "a resampling method");
   require(call.draws <= INT32_MAX, "at most 2^31 - 1 draws");
   call.method = static_cast<Method>(method);
@@ -148,9 +161,9 @@ void multinomial_distinct_target(const Context& context, Buffer keys, Buffer pos
   const Shape rows = batch_shape(*out);
   auto call = read_weighted<RaceCall>(rows, keys, positions, weights, *out, *faults, log);
   require(call.draws <= call.classes, "no more draws than classes");
-  call.rows = row_count(rows);
+  call.distributions = row_count(rows);
   call.workspace = read_workspace(rows, *workspace);
-  if (call.rows > 0) multinomial_distinct(context, call);
+  if (call.distributions > 0) multinomial_distinct(context, call);
 }
 
 UniformCall read_uniform(const Buffer& keys, const Buffer& positions, const Buffer& out,
@@ -195,7 +208,7 @@ using Executor = ffi::PlatformStream<cudaStream_t>;
 
 template <auto kTarget, class... Arguments>
 ffi::Error execute(cudaStream_t stream, Arguments... arguments) {
-  return report_errors([&] { kTarget(Context{stream}, arguments...); });
+  return report_errors([&] { kTarget(Context{stream, current_device()}, arguments...); });
 }
 #else
 using Executor = ffi::ThreadPool;

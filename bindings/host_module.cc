@@ -2,7 +2,10 @@
 // the CUDA workspace sizes, which lowering needs even in a build without CUDA.
 #include <nanobind/nanobind.h>
 
-#include "core/workspace.h"
+#include "core/ops/multinomial_distinct.h"
+#include "core/ops/randperm.h"
+#include "core/ops/resample.h"
+#include "core/ops/sample_logits.h"
 
 namespace nb = nanobind;
 
@@ -31,6 +34,27 @@ NB_MODULE(_host, module) {
   using namespace jaxfix;
   module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
   module.attr("rigged") = kRigged;
+  nb::enum_<Fault>(module, "Fault")
+      .value("NONE", Fault::kNone)
+      .value("NAN", Fault::kNaN)
+      .value("NEGATIVE", Fault::kNegative)
+      .value("INFINITE", Fault::kInfinite)
+      .value("NO_MASS", Fault::kNoMass)
+      .value("TOO_FEW_CLASSES", Fault::kTooFewClasses)
+      .value("TEMPERATURE", Fault::kTemperature)
+      .value("TOP_P", Fault::kTopP)
+      .value("MIN_P", Fault::kMinP);
+  nb::enum_<Method>(module, "Method")
+      .value("INDEPENDENT", Method::kIndependent)
+      .value("SYSTEMATIC", Method::kSystematic)
+      .value("STRATIFIED", Method::kStratified)
+      .value("RESIDUAL", Method::kResidual)
+      .value("MULTINOMIAL", Method::kMultinomial);
+  nb::enum_<Filter>(module, "Filter")
+      .value("TOP_K", kHasTopK)
+      .value("TOP_P", kHasTopP)
+      .value("MIN_P", kHasMinP)
+      .value("ALWAYS_TOP_K", kAlwaysTopK);
   module.def("instruction_sets", instruction_sets);
   module.def("multinomial_workspace",
              [](int64_t classes, int64_t lookups, int method, bool filtered) {

@@ -270,7 +270,7 @@ def headers() -> dict[str, str]:
                 [*constants(), *float32_fits(), *float64_fits()],
             ),
             "generated_log_table.h": header(
-                "The table of the double-double logarithm.", ["core/platform.h"], log_table()
+                "The table of the double-double logarithm.", ["core/base/platform.h"], log_table()
             ),
             "generated_series.h": header(
                 "Series for digamma's last resort, three doubles to a coefficient.",
@@ -278,7 +278,7 @@ def headers() -> dict[str, str]:
                 precise_series(),
             ),
             "generated_orders.h": header(
-                "Constants for each order of polygamma.", ["core/platform.h"], order_constants()
+                "Constants for each order of polygamma.", ["core/base/platform.h"], order_constants()
             ),
         }
 

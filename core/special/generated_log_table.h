@@ -2,7 +2,7 @@
 // Written by tools/generate_special.py; do not edit.
 #pragma once
 
-#include "core/platform.h"
+#include "core/base/platform.h"
 
 // clang-format off
 namespace jaxfix::special {

@@ -1,7 +1,7 @@
 // The two forms in which the generated headers hold coefficients.
 #pragma once
 
-#include "core/lanes.h"
+#include "core/base/lanes.h"
 
 // A GPU spends two instructions on each 64-bit literal, and at most one on constant memory.
 #ifdef __CUDACC__

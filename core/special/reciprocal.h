@@ -2,7 +2,7 @@
 // elements. Both are for 2^-1022 <= |x| < 2^1021; a larger finite x gives some tiny number.
 #pragma once
 
-#include "core/dtypes.h"
+#include "core/base/dtypes.h"
 
 namespace jaxfix::special {
 

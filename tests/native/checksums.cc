@@ -4,10 +4,16 @@
 #include <cstdio>
 #include <vector>
 
-#include "core/calls.h"
-#include "cpu/context.h"
+#include "core/ops/multinomial.h"
+#include "core/ops/multinomial_distinct.h"
+#include "core/ops/polygamma.h"
+#include "core/ops/randperm.h"
+#include "core/ops/remainder.h"
+#include "core/ops/resample.h"
+#include "core/ops/sample_logits.h"
+#include "cpu/platform/context.h"
 
-namespace jaxfix {
+namespace jaxfix::cpu {
 namespace {
 
 constexpr int64_t kCount = 20011;
@@ -74,14 +80,14 @@ void report_sampling(DType dtype, bool log) {
   const Operand weights{values.data(), {}};
   const Indices indices{out.data(), false};
   const int variant = 2 * static_cast<int>(dtype) + log;
-  multinomial_distinct({}, {dtype, log, 1, kCount, 999, weights, kKeys, indices, &fault, {}});
+  multinomial_distinct({}, {{dtype, log, 1, kCount, weights}, {999, kKeys, indices, &fault}, {}});
   report("multinomial_distinct", variant, out);
 
   SampleCall call{};
   call.dtype = dtype, call.log = log, call.classes = kCount, call.draws = 999;
   call.distributions = call.sharers = 1;
   call.weights = weights, call.keys = kKeys, call.out = indices, call.faults = &fault;
-  for (int method = 0; method <= static_cast<int>(Method::kSorted); ++method) {
+  for (int method = 0; method <= static_cast<int>(Method::kMultinomial); ++method) {
     call.method = static_cast<Method>(method);
     multinomial({}, call);
     report("multinomial", 10 * variant + method, out);
@@ -117,9 +123,9 @@ void report_all() {
 }
 
 }  // namespace
-}  // namespace jaxfix
+}  // namespace jaxfix::cpu
 
 int main() {
-  const jaxfix::KeepSubnormals keep;
-  jaxfix::report_all();
+  const jaxfix::cpu::KeepSubnormals keep;
+  jaxfix::cpu::report_all();
 }

@@ -85,7 +85,7 @@ def test_the_portable_kernels_give_the_golden_checksums(compiler, emulator, tmp_
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = pool.map(
-            compile_one, [*ROOT.glob("cpu/*.cc"), ROOT / "tests/native/checksums.cc"]
+            compile_one, [*ROOT.glob("cpu/*/*.cc"), ROOT / "tests/native/checksums.cc"]
         )
         run(compiler, "-static", "-pthread", *objects, "-o", tmp_path / "checksums")
     assert run(*emulator, tmp_path / "checksums") == (DATA / "checksums.txt").read_text()

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/base/row_map.h"
+#include "core/random/philox.h"
+
+namespace jaxfix {
+
+struct Keys {
+  Operand words;      // uint32[..., word_count]
+  Operand positions;  // uint32[..., position_words], low word first; missing words are 0
+  int word_count;
+  int position_words;
+
+  JAXFIX_INLINE const uint32_t* words_of(int64_t row) const {
+    return words.as<uint32_t>() + words.rows(row) * word_count;
+  }
+
+  JAXFIX_INLINE uint64_t position_of(int64_t row) const {
+    const uint32_t* position = positions.as<uint32_t>() + positions.rows(row) * position_words;
+    return join_words(position_words > 0 ? position[0] : 0, position_words > 1 ? position[1] : 0);
+  }
+
+  JAXFIX_INLINE Stream stream(int64_t row) const {
+    const uint32_t* key = words_of(row);
+    const uint64_t position = position_of(row);
+    return Stream::seeded([key](int i) { return key[i]; }, word_count,
+                          static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32));
+  }
+};
+
+}  // namespace jaxfix

@@ -1,0 +1,100 @@
+// Draws with replacement, which multinomial, resample and sample_logits all make.
+#pragma once
+
+#include "core/sampling/filters.h"
+#include "core/sampling/resample.h"
+
+namespace jaxfix {
+
+// Result rows that read the same weights and settings share one distribution.
+struct SampleCall : FilteredRows, Draws {
+  Method method = Method::kIndependent;
+  int64_t sharers;
+  RowMap distribution_rows;
+  RowMap sharer_rows;
+  Workspace workspace;  // By distribution.
+
+  // By result row.
+  float* logprobs = nullptr;
+  Workspace row_workspace;
+
+  JAXFIX_INLINE int64_t row(int64_t distribution, int64_t sharer) const {
+    return distribution_rows(distribution) + sharer_rows(sharer);
+  }
+
+  // The draws from each distribution.
+  JAXFIX_INLINE int64_t lookups() const { return sharers * draws; }
+};
+
+// Writes one draw, and the row's fault with its first. `index` is -1 in a row with a fault.
+template <class T>
+JAXFIX_INLINE void store_draw(const SampleCall& call, int64_t distribution, int64_t row,
+                              int64_t draw, int64_t index, const RowSummary& summary,
+                              const Settings& settings) {
+  call.out.store(row * call.draws + draw, index);
+  if (draw > 0) return;
+  call.faults[row] = summary.fault;
+  if (JAXFIX_RARELY(call.logprobs != nullptr)) {
+    call.logprobs[row] = index < 0 ? kNaN<float>
+                                   : log_probability(widen(call.weights_of<T>(distribution)[index]),
+                                                     summary, settings.temperature);
+  }
+}
+
+// What the filters leave for the kernels that draw.
+struct FilterState {
+  double floor;
+  uint64_t trial_words[kTrials];
+  uint64_t sums[kTrials + 1];  // Of top-p's masses above each trial's logit, and of all.
+};
+
+// The classes that a bucket of points can draw. One load fetches both.
+struct alignas(8) GuideBucket {
+  uint32_t first;
+  uint32_t last;
+};
+
+// What a long row has room to store the ends of. Each has room for those before it too.
+enum class Table { kNone, kRuns, kClasses };
+
+// For one distribution, from which `lookups` draws are made in all.
+struct SampleLayout : Layout {
+  bool short_row;
+  Table table;
+  int guide_bits;
+  int64_t tiles;
+  int64_t filter = 0, summary = 0, word = 0, records = 0, ends = 0, guide = 0;
+  int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
+
+  SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
+      : short_row(classes <= kShortRow && !uses_spacings(method)),
+        table(short_row ? Table::kNone : table_for(classes, lookups, method)),
+        // About four classes to a bucket, and no more buckets than lookups.
+        guide_bits(max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
+        tiles(ceil_div(classes, kTile)) {
+    if (filtered) filter = short_row ? reserve<double>(1) : reserve<FilterState>(1);
+    if (short_row) return;
+    summary = reserve<uint8_t>(sizeof(RowSummary) + sizeof(uint64_t));
+    word = summary + sizeof(RowSummary);  // Of a lone draw.
+    records = reserve<TileRecord>(tiles);
+    if (table == Table::kRuns) ends = reserve<uint64_t>(tiles * (kTile / kRun));
+    if (table != Table::kClasses) return;
+    ends = reserve<uint64_t>(classes);
+    guide = reserve<GuideBucket>(int64_t{1} << guide_bits);
+    if (method != Method::kResidual) return;
+    copies = reserve<uint32_t>(classes);
+    residual_ends = reserve<uint64_t>(classes);
+    chunk_sums = reserve<uint64_t>(scan_chunks(classes));
+  }
+
+ private:
+  // Up to one draw for every four tiles, reading those again costs little more than a table.
+  static Table table_for(int64_t classes, int64_t lookups, Method method) {
+    if (uses_spacings(method) || lookups > classes / 3) return Table::kClasses;
+    return lookups > max<int64_t>(classes / (4 * kTile), 256) ? Table::kRuns : Table::kNone;
+  }
+};
+
+static_assert(kShortRow <= kMostClassesWithoutTrials);
+
+}  // namespace jaxfix

@@ -1,0 +1,159 @@
+// sample_logits' settings. Each filter comes down to a floor: the least logit that it keeps.
+//
+// top-k and top-p keep a class if the measure of the strictly larger ones is under a budget: their
+// count and k, or their mass and p of the total. Both are integers, so any search finds one floor.
+#pragma once
+
+#include "core/sampling/masses.h"
+
+namespace jaxfix {
+
+// top-p alone takes several passes over a long row to find its floor, and one to test a given
+// logit. So such a row first makes this many trial draws from all its classes, and returns the
+// first that the filters keep. Only if they keep none is the draw made from the filtered row.
+inline constexpr int kTrials = 4;
+inline constexpr int kMostClassesWithoutTrials = 4096;
+
+// Bits for the filters that a call was given. A row's own settings may still turn them off.
+// kAlwaysTopK promises that none turns top-k off.
+enum Filter : int { kHasTopK = 1, kHasTopP = 2, kHasMinP = 4, kAlwaysTopK = 8 };
+
+JAXFIX_INLINE constexpr bool may_have_trials(int filters) {
+  return (filters & (kHasTopP | kAlwaysTopK)) == kHasTopP;
+}
+
+// Distributions with a value of each setting. Without a temperature, they have no settings.
+struct FilteredRows : WeightRows {
+  Operand temperature;
+  Operand top_k;
+  Operand top_p;
+  Operand min_p;
+  int filters = 0;
+};
+
+struct Settings {
+  float temperature = 1;
+  int32_t top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+
+  JAXFIX_INLINE Settings(const FilteredRows& call, int64_t distribution) {
+    if (call.temperature.data == nullptr) return;
+    temperature = call.temperature.as<float>()[call.temperature.rows(distribution)];
+    if (call.filters & kHasTopK) top_k = call.top_k.as<int32_t>()[call.top_k.rows(distribution)];
+    if (call.filters & kHasTopP) top_p = call.top_p.as<float>()[call.top_p.rows(distribution)];
+    if (call.filters & kHasMinP) min_p = call.min_p.as<float>()[call.min_p.rows(distribution)];
+  }
+
+  template <class Scale>
+  JAXFIX_INLINE Fault fault(uint64_t top_rank) const {
+    if (!(temperature >= 0)) return Fault::kTemperature;
+    if (!(top_p >= 0 && top_p <= 1)) return Fault::kTopP;
+    if (!(min_p >= 0 && min_p <= 1)) return Fault::kMinP;
+    return fault_of<Scale>(top_rank);
+  }
+
+  JAXFIX_INLINE bool greedy() const { return temperature == 0; }
+  JAXFIX_INLINE bool has_top_k(int64_t classes) const { return top_k > 0 && top_k < classes; }
+  JAXFIX_INLINE bool has_top_p() const { return top_p < 1; }
+
+  JAXFIX_INLINE bool has_trials(int64_t classes) const {
+    return has_top_p() && !has_top_k(classes) && !greedy() && classes > kMostClassesWithoutTrials;
+  }
+
+  // Only ties with the top have mass at temperature 0, and the lowest word draws the first.
+  JAXFIX_INLINE uint64_t word(uint64_t random) const { return greedy() ? 0 : random; }
+
+  // At least 1, so that the top survives.
+  JAXFIX_INLINE uint64_t top_p_budget(uint64_t total) const {
+    const double share = -floor(-(top_p * static_cast<double>(total)));
+    return max(static_cast<uint64_t>(share), uint64_t{1});
+  }
+
+  template <class Real>
+  JAXFIX_INLINE Real min_p_floor(Real top) const {
+    if (min_p == 0 || temperature == kInfinity<float>) return -kLargest<Real>;
+    const double depth = temperature * natural_log(min_p);
+    const Real nearest = static_cast<Real>(max(top + depth, -double{kLargest<Real>}));
+    if (static_cast<double>(nearest) - top >= depth) return nearest;
+    return LogitScale<Real>::value(LogitScale<Real>::rank(nearest) + 1);
+  }
+
+  // Near the lowest logit that top-p could keep. It only guides a search.
+  template <class Real>
+  JAXFIX_INLINE Real top_p_reach(Real top, int64_t classes) const {
+    const int octaves = bit_length(classes) - exponent_of(1 - top_p);
+    return max(top - static_cast<Real>(octaves * 0.7f * temperature), -kLargest<Real>);
+  }
+};
+
+template <class Real>
+JAXFIX_COLD float log_probability(Real logit, RowSummary row, float temperature) {
+  if (temperature == 0) return 0;
+  const double top = LogitScale<Real>::value(row.top_rank);
+  const double sum = static_cast<double>(row.total) * power_of_two<double>(row.shift - kMassBits);
+  return static_cast<float>((0.5 * logit - 0.5 * top) / temperature * 2 - natural_log(sum));
+}
+
+// The first trial whose logit reaches the floor, or else `direct`.
+template <class T>
+JAXFIX_INLINE int64_t first_kept(const T* logits, const int32_t* trials, Wide<T> floor,
+                                 int64_t direct) {
+  for (int i = kTrials - 1; i >= 0; --i)
+    direct = widen(logits[trials[i]]) >= floor ? trials[i] : direct;
+  return direct;
+}
+
+// top-p's masses are all on the row's scale.
+template <class Real>
+class NucleusMass {
+ public:
+  // For a row of at most kUnshiftedClasses.
+  JAXFIX_INLINE NucleusMass(Real top, float temperature) : scale_(top, temperature), gain_(1) {}
+
+  // `total_of(masses)` sums them over the row. Only a row long enough to overflow needs it.
+  template <class TotalOf>
+  JAXFIX_INLINE NucleusMass(Real top, float temperature, int64_t classes, TotalOf total_of)
+      : NucleusMass(top, temperature) {
+    if (JAXFIX_RARELY(classes > kUnshiftedClasses)) {
+      gain_ = 0x1p-10f;
+      gain_ = power_of_two<float>(min(52 - bit_length(total_of(*this) + classes), 10));
+    }
+  }
+
+  JAXFIX_INLINE uint64_t operator()(Real x) const { return to_mass(scale_.relative(x) * gain_); }
+  JAXFIX_INLINE double as_double(Real x) const { return rint(scale_.relative(x) * gain_); }
+
+ private:
+  LogitScale<Real> scale_;
+  float gain_;
+};
+
+// Equal bins from `high` down to `low`; anything lower joins the last. Monotone, and for low < high
+// the two never share a bin, so that a search which narrows to one bin always advances.
+template <class Real>
+class Bins {
+ public:
+  JAXFIX_INLINE Bins(Real low, Real high, int count) : last_(kRounder + (count - 1)) {
+    constexpr Real kBig = sizeof(Real) == 4 ? 0x1p60 : 0x1p500;
+    const Real span = high - low;
+    prescale_ = span > kBig ? 1 / kBig : span > 0 && span < 1 / kBig ? kBig : 1;
+    high_ = high * prescale_;
+    per_unit_ = span > 0 ? (count - 1) / fma(low, -prescale_, high_) : 1;
+  }
+
+  // For x <= high.
+  JAXFIX_INLINE int operator()(Real x) const {
+    const Real rounded = min(fma(fma(x, -prescale_, high_), per_unit_, kRounder), last_);
+    return static_cast<int>(to_bits(rounded) & 0xffff);
+  }
+
+ private:
+  static constexpr Real kRounder = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
+  Real last_;
+  Real prescale_;
+  Real high_;
+  Real per_unit_;
+};
+
+}  // namespace jaxfix

@@ -1,0 +1,117 @@
+// Races of short rows. One is too short to repay a cutoff and a sort, so the lanes run across rows.
+#pragma once
+
+#include "core/ops/multinomial_distinct.h"
+#include "cpu/platform/random.h"
+#include "cpu/rows/tiles.h"
+
+namespace jaxfix::cpu {
+
+// Every class gets an exact score here, and every draw a pass, which pays up to about these sizes.
+inline constexpr int kShortRaceClasses = 48 * kWordLanes, kShortRaceDraws = 8 * kWordLanes;
+
+// How many rows, from the first, race side by side. A last register that would be less than half
+// full costs more than its rows do one by one.
+inline int64_t short_race_rows(const RaceCall& call) {
+  if (call.classes > kShortRaceClasses || call.draws > kShortRaceDraws) return 0;
+  const int64_t last = call.distributions % kWordLanes;
+  return 2 * last < kWordLanes ? call.distributions - last : call.distributions;
+}
+
+// Holds up to 200 kB, so it belongs on the heap.
+template <class T, bool kLog>
+class ShortRaces {
+  using Scale = ScaleFor<T, kLog>;
+  using Real = Wide<T>;
+
+ public:
+  explicit ShortRaces(const RaceCall& call)
+      : call_(call), classes_(static_cast<int>(call.classes)) {}
+
+  void run(int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += kWordLanes) {
+      const auto row_at = [=](int lane) { return std::min(first + lane, end - 1); };
+      for (int lane = 0; lane < kWordLanes; ++lane) read(lane, call_.weights_of<T>(row_at(lane)));
+      score(streams_of(call_.keys, row_at));
+      finish();
+      for (int lane = 0; lane < kWordLanes && first + lane < end; ++lane) store(lane, first + lane);
+    }
+  }
+
+ private:
+  using Score = int64_t;  // With the top bit flipped, as AVX2 compares only signed numbers.
+  static constexpr Score kAbsent = INT64_MAX, kTrailing = kAbsent - 1;  // After any runner.
+
+  // A bad row races as one of no mass.
+  void read(int lane, const T* row) {
+    uint64_t tile_tops[ceil_div(kShortRaceClasses, kTile)];
+    const Bits<Real> top = find_tops<Scale>(Context{}, row, classes_, tile_tops);
+    faults_[lane] = fault_of<Scale>(top);
+    const bool valid = faults_[lane] == Fault::kNone;
+    tops_[lane] = valid ? top : Scale::rank(1);
+    for (int i = 0; i < classes_; ++i) values_[i][lane] = valid ? widen(row[i]) : Scale::kAbsent;
+  }
+
+  void score(const StreamOf<WordLanes>& streams) {
+    for (int first = 0; first < classes_; first += 4) {
+      uint32_t highs[4][kWordLanes], lows[4][kWordLanes];
+      const WordLanes index = splat<WordLanes>(first / 4);
+      const Words<WordLanes> high = streams.block(Purpose::kRaceHigh, index, WordLanes{});
+      const Words<WordLanes> low = streams.block(Purpose::kRaceLow, index, WordLanes{});
+      memcpy(highs, &high, sizeof(highs));
+      memcpy(lows, &low, sizeof(lows));
+      for (int i = first; i < min(first + 4, classes_); ++i) {
+        for (int lane = 0; lane < kWordLanes; ++lane) {
+          const Race<Scale> race(tops_[lane]);
+          const Real x = values_[i][lane];
+          const uint64_t score =
+              race.score(lows[i % 4][lane], highs[i % 4][lane], race.runs(x) ? x : race.top());
+          scores_[i][lane] = race.runs(x)     ? Score(score ^ kSignBit<double>)
+                             : race.trails(x) ? kTrailing
+                                              : kAbsent;
+        }
+      }
+    }
+  }
+
+  // Takes each lane's earliest finisher out of the race, draw by draw.
+  void finish() {
+    using Scores = Native<Score>;
+    constexpr int kWidth = kLaneCount<Scores>, kRegisters = kWordLanes / kWidth;
+    for (int draw = 0; draw < call_.draws; ++draw) {
+      Scores least[kRegisters], winners[kRegisters];
+      std::fill_n(least, kRegisters, splat<Scores>(kAbsent));
+      std::fill_n(winners, kRegisters, splat<Scores>(-1));
+      for (int i = 0; i < classes_; ++i) {
+        JAXFIX_UNROLL
+        for (int part = 0; part < kRegisters; ++part) {
+          Scores scores;
+          memcpy(&scores, scores_[i] + part * kWidth, sizeof(scores));
+          winners[part] = scores < least[part] ? splat<Scores>(i) : winners[part];
+          least[part] = min(scores, least[part]);
+        }
+      }
+      Score winner_of[kWordLanes];
+      memcpy(winner_of, winners, sizeof(winner_of));
+      for (int lane = 0; lane < kWordLanes; ++lane) {
+        order_[lane][draw] = static_cast<int>(winner_of[lane]);
+        if (winner_of[lane] >= 0) scores_[winner_of[lane]][lane] = kAbsent;
+      }
+    }
+  }
+
+  void store(int lane, int64_t row) const {
+    for (int i = 0; i < call_.draws; ++i) call_.out.store(row * call_.draws + i, order_[lane][i]);
+    call_.faults[row] = race_fault(faults_[lane], order_[lane][call_.draws - 1] >= 0);
+  }
+
+  const RaceCall& call_;
+  const int classes_;
+  Fault faults_[kWordLanes];
+  Bits<Real> tops_[kWordLanes];
+  Real values_[kShortRaceClasses][kWordLanes];
+  alignas(64) Score scores_[kShortRaceClasses][kWordLanes];
+  int order_[kWordLanes][kShortRaceDraws];
+};
+
+}  // namespace jaxfix::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/base/platform.h"
+
+namespace jaxfix::cpu {
+
+// Sets out[start_of(i)] up to out[start_of(i + 1)] to i, for i in [begin, end). Runs are mostly
+// short, and always writing a few spares a branch that cannot be predicted.
+template <class Index, class StartOf>
+JAXFIX_INLINE void fill_runs(Index* out, int64_t begin, int64_t end, StartOf start_of) {
+  constexpr int kUsual = 8;
+  const int64_t stop = start_of(end);
+  int64_t at = start_of(begin);
+  for (int64_t index = begin; index < end; ++index) {
+    const int64_t next = start_of(index + 1);
+    if (JAXFIX_RARELY(next - at > kUsual || stop - at < kUsual)) {
+      std::fill(out + at, out + next, index);
+    } else {
+      std::fill_n(out + at, kUsual, index);
+    }
+    at = next;
+  }
+}
+
+}  // namespace jaxfix::cpu

@@ -1,0 +1,77 @@
+// A team's histogram, asked one question: in which bin does a budget run out?
+#pragma once
+
+#include "cuda/collectives/team.cuh"
+
+namespace jaxfix::cuda {
+
+class Histogram {
+ public:
+  static constexpr int kBinsPerWarp = 2 * kWarp;
+
+  __device__ static int size() { return block_warps() * kBinsPerWarp; }
+
+  // `bins` is shared memory, free once the team has next synced after `find`. It syncs the block.
+  __device__ explicit Histogram(uint64_t* bins) : bins_(bins) {
+    reinterpret_cast<uint4*>(bins_)[threadIdx.x] = {};
+    __syncthreads();
+  }
+
+  // Shared memory has no 64-bit add. Most amounts and sums leave the high word alone.
+  __device__ __forceinline__ void add(int bin, uint64_t amount) const {
+    uint32_t* words = reinterpret_cast<uint32_t*>(bins_ + bin);
+    const uint32_t high = (atomicAdd(words, static_cast<uint32_t>(amount)) + amount) >> 32;
+    if (high != 0) atomicAdd(words + 1, high);
+  }
+
+  // The first bin at which the sum reaches the budget, or size() if none does. A `budget` of 0 is
+  // first set to budget_of(the sum of all). The bins before are taken from it.
+  template <class BudgetOf>
+  __device__ __forceinline__ int find(Cluster& team, uint64_t& budget, BudgetOf budget_of) const {
+    __shared__ int found_bin;
+    __shared__ uint64_t found_budget;
+    __syncthreads();
+    // First among the groups of bins, one to a warp, and then within one group.
+    const uint64_t* pair = bins_ + 2 * threadIdx.x;
+    const uint64_t* group_sums = team.exchange(warp_sum(pair[0] + pair[1]));
+    if (warp_id() == 0) {
+      uint64_t sum = 0;
+#pragma unroll 1
+      for (int block = 0; block < team.blocks() && lane_id() < block_warps(); ++block) {
+        sum += group_sums[block * block_warps() + lane_id()];
+      }
+      uint64_t left = budget > 0 ? budget : budget_of(warp_sum(sum));
+      int bin = size();
+      const int group = spend(sum, left);
+      if (group < kWarp) {
+        uint64_t even = 0, odd = 0;
+#pragma unroll 4
+        for (int block = 0; block < team.blocks(); ++block) {
+          pair = team.in_block(bins_, block) + group * kBinsPerWarp + 2 * lane_id();
+          even += pair[0], odd += pair[1];
+        }
+        const int lane = spend(even + odd, left);
+        even = __shfl_sync(kAllLanes, even, lane);
+        bin = group * kBinsPerWarp + 2 * lane + (even < left);
+        if (even < left) left -= even;
+      }
+      if (lane_id() == 0) found_bin = bin, found_budget = left;
+    }
+    __syncthreads();
+    budget = found_budget;
+    return found_bin;
+  }
+
+ private:
+  // The first lane at which the lanes' amounts reach `left`, or 32. Takes those before from it.
+  __device__ static int spend(uint64_t amount, uint64_t& left) {
+    const uint64_t through = group_scan(amount);
+    const int lane = __popc(__ballot_sync(kAllLanes, through < left));
+    left -= __shfl_sync(kAllLanes, through - amount, lane % kWarp);
+    return lane;
+  }
+
+  uint64_t* bins_;
+};
+
+}  // namespace jaxfix::cuda

@@ -1,0 +1,220 @@
+// Sums, maxima and scans over a warp, and over a team: a block, or on Hopper a cluster of blocks.
+#pragma once
+
+#include "core/base/lanes.h"
+#include "cuda/platform/launch.cuh"
+
+namespace jaxfix::cuda {
+
+inline constexpr unsigned kAllLanes = 0xffffffff;
+
+__device__ inline int lane_id() { return threadIdx.x % kWarp; }
+__device__ inline int warp_id() { return threadIdx.x / kWarp; }
+__device__ inline int block_warps() { return blockDim.x / kWarp; }
+
+// A group is `width` neighbouring lanes, a power of two. All 32 lanes must call these.
+template <class T>
+__device__ __forceinline__ T group_max(T x, int width = kWarp) {
+#if __CUDA_ARCH__ >= 800
+  if (width == kWarp) {
+    if constexpr (sizeof(T) == 4) {
+      return __reduce_max_sync(kAllLanes, x);
+    } else {
+      const uint32_t high = __reduce_max_sync(kAllLanes, uint32_t(x >> 32));
+      return T{high} << 32 | __reduce_max_sync(kAllLanes, x >> 32 == high ? uint32_t(x) : 0);
+    }
+  }
+#endif
+  for (int step = 1; step < width; step *= 2) x = max(x, __shfl_xor_sync(kAllLanes, x, step));
+  return x;
+}
+
+// Inclusive.
+template <class T>
+__device__ __forceinline__ T group_scan(T x, int width = kWarp) {
+#pragma unroll
+  for (int step = 1; step < kWarp; step *= 2) {
+    if (step >= width) break;
+    const T earlier = __shfl_up_sync(kAllLanes, x, step, width);
+    if ((lane_id() & (width - 1)) >= step) x += earlier;
+  }
+  return x;
+}
+
+// For values below 2^kBits in each lane. With 32, the sum too must be.
+template <int kBits = 64>
+__device__ __forceinline__ uint64_t warp_sum(uint64_t x) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kBits == 32) return __reduce_add_sync(kAllLanes, uint32_t(x));
+  constexpr int kPart = 27;  // 32 of these fit in a word.
+  uint64_t sum = 0;
+#pragma unroll
+  for (int low = 0; low < kBits; low += kPart) {
+    sum += uint64_t{__reduce_add_sync(kAllLanes, uint32_t(x >> low) & ((1u << kPart) - 1))} << low;
+  }
+  return sum;
+#else
+  return __shfl_sync(kAllLanes, group_scan(x), kWarp - 1);
+#endif
+}
+
+// Clusters need Hopper, and code compiled for it. Without them a team is one block, with the same
+// results.
+template <class... Parameters>
+int max_team_blocks(void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  const bool clusters = attributes.ptxVersion >= 90 && device_attribute(cudaDevAttrClusterLaunch);
+  return clusters ? kMaxClusterBlocks : 1;
+}
+
+#if __CUDA_ARCH__ >= 900
+__device__ inline int cluster_blocks() { return __clusterSizeInBlocks(); }
+__device__ inline int block_in_cluster() { return __clusterRelativeBlockRank(); }
+__device__ inline int64_t cluster_id() { return __clusterIdx().x; }
+#else
+__device__ inline int cluster_blocks() { return 1; }
+__device__ inline int block_in_cluster() { return 0; }
+__device__ inline int64_t cluster_id() { return blockIdx.x; }
+#endif
+
+// Every thread of the team must construct it, and then make the same calls in the same order.
+template <int kMaxBlocks = 1>
+class Team {
+ public:
+  // `alone` makes a team of this block, whatever cluster it is in.
+  __device__ explicit Team(bool alone = false) : alone_(alone || kMaxBlocks == 1) {
+    __shared__ uint64_t slots[2 * kSlots];
+    slots_ = slots;
+    if (blocks() > 1) sync();  // A block's memory may be written only once it has started.
+  }
+
+  __device__ int blocks() const { return alone_ ? 1 : cluster_blocks(); }
+  __device__ int block() const { return alone_ ? 0 : block_in_cluster(); }
+  __device__ int warps() const { return blocks() * block_warps(); }
+  __device__ int warp() const { return block() * block_warps() + warp_id(); }
+
+  // Where another block of the team keeps this shared variable.
+  template <class T>
+  __device__ T* in_block(T* shared, [[maybe_unused]] int other) const {
+#if __CUDA_ARCH__ >= 900
+    if (blocks() > 1) return static_cast<T*>(__cluster_map_shared_rank(shared, other));
+#endif
+    return shared;
+  }
+
+  __device__ void sync() const {
+    if (blocks() == 1) return __syncthreads();
+#if __CUDA_ARCH__ >= 900
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+#endif
+  }
+
+  // Takes one value from each warp and shows all of them, until the exchange after next. It syncs.
+  __device__ const uint64_t* exchange(uint64_t of_warp) {
+    uint64_t* slots = slots_ + (parity_ ^= kSlots);
+    if (lane_id() < blocks()) in_block(slots, lane_id())[warp()] = of_warp;
+    sync();
+    return slots;
+  }
+
+  template <class Word>
+  __device__ Word maximum(Word x) {
+    const uint64_t* all = exchange(group_max(x));
+    Word top = 0;
+    for_each_slot(warps(), [&](int i) { top = max(top, static_cast<Word>(all[i])); });
+    return group_max(top);
+  }
+
+  __device__ uint64_t sum(uint64_t x) {
+    return sum_of_first<uint64_t>(exchange(warp_sum(x)), warps());
+  }
+
+  template <class Value>
+  struct Scanned {
+    Value before;
+    Value total;
+  };
+
+  // Over one value from each warp.
+  template <class Value>
+  __device__ __forceinline__ Scanned<Value> scan_warps(Value of_warp) {
+    const uint64_t* all = exchange(of_warp);
+    return {sum_of_first<Value>(all, warp()), sum_of_first<Value>(all, warps())};
+  }
+
+  // Over one value from each thread.
+  template <class Value>
+  __device__ __forceinline__ Scanned<Value> scan(Value value) {
+    const Value through = group_scan(value);
+    const Scanned<Value> sums = scan_warps(__shfl_sync(kAllLanes, through, kWarp - 1));
+    return {sums.before + through - value, sums.total};
+  }
+
+  // Calls store(i, the sum of load(0) to load(i - 1), load(i)) for i < count, and returns the sum
+  // of all. `store` may overwrite what `load(i)` read. It does not sync afterwards.
+  template <class Load, class Store>
+  __device__ __forceinline__ auto scan(uint32_t count, Load load, Store store) {
+    using Value = decltype(load(0));
+    const uint32_t threads = warps() * kWarp, thread = warp() * kWarp + lane_id();
+    constexpr int kHeld = 4;
+    if (count <= kHeld * threads) {
+      // Each thread holds a few neighbouring items, and all are scanned at once.
+      const uint32_t held = count <= threads ? 1 : count <= 2 * threads ? 2 : kHeld;
+      const uint32_t first = thread * held, end = min(count, first + held);
+      Value values[kHeld], own = 0;
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) own += values[i] = first + i < end ? load(first + i) : 0;
+      Scanned<Value> sums = scan(own);
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (first + i < end) store(first + i, sums.before, values[i]);
+        sums.before += values[i];
+      }
+      return sums.total;
+    }
+    const uint32_t length = ((count + kWarp - 1) / kWarp + warps() - 1) / warps() * kWarp;
+    const uint32_t begin = warp() * length, end = min(count, begin + length);
+    Value own = 0;
+#pragma unroll 4
+    for (uint32_t i = begin + lane_id(); i < end; i += kWarp) own += load(i);
+    auto [before, total] = scan_warps<Value>(warp_sum<8 * sizeof(Value)>(own));
+#pragma unroll 1
+    for (uint32_t first = begin; first < end; first += kWarp) {
+      const uint32_t i = first + lane_id();
+      const Value value = i < end ? load(i) : 0;
+      const Value through = before + group_scan(value);
+      if (i < end) store(i, through - value, value);
+      before = __shfl_sync(kAllLanes, through, kWarp - 1);
+    }
+    return total;
+  }
+
+ private:
+  static constexpr int kSlots = kMaxBlocks * kWarp;
+
+  template <class Visit>
+  __device__ static void for_each_slot(int count, Visit visit) {
+    if (lane_id() < count) visit(lane_id());
+    if constexpr (kMaxBlocks > 1) {
+#pragma unroll 1
+      for (int i = lane_id() + kWarp; i < count; i += kWarp) visit(i);
+    }
+  }
+
+  template <class Value>
+  __device__ static Value sum_of_first(const uint64_t* all, int count) {
+    Value sum = 0;
+    for_each_slot(count, [&](int i) { sum += all[i]; });
+    return warp_sum<8 * sizeof(Value)>(sum);
+  }
+
+  bool alone_;
+  uint64_t* slots_;
+  int parity_ = 0;
+};
+
+using Cluster = Team<kMaxClusterBlocks>;
+
+}  // namespace jaxfix::cuda

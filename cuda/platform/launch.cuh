@@ -1,0 +1,110 @@
+// Checked kernel launches. Nothing here allocates or waits, so all of it can be captured in a
+// CUDA graph.
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "core/base/platform.h"
+#include "cuda/platform/context.h"
+#include "cuda/platform/grid.h"
+
+namespace jaxfix::cuda {
+
+inline int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0, value = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
+inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
+
+// What a block may ask for, beside a few variables.
+inline int most_shared_bytes() {
+  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - 4096;
+}
+
+// The most threads that a multiprocessor holds, or for other chips the least that any does.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+inline constexpr int kResidentThreads = 2048;
+#else
+inline constexpr int kResidentThreads = 1024;
+#endif
+
+// Every launch of a kernel asks for the same limit, so that threads cannot lower each other's.
+template <class... Parameters>
+void allow_most_shared_bytes(void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
+                                 static_cast<int>(attributes.sharedSizeBytes)));
+}
+
+// Does nothing for a stage that the plan left out.
+template <class... Parameters, class... Arguments>
+void launch(const Context& context, void (*kernel)(Parameters...), const Grid& grid,
+            const Arguments&... arguments) {
+  if (!grid) return;
+  if (grid.blocks > INT32_MAX) throw std::invalid_argument("too many rows for one call on a GPU");
+  constexpr int64_t kSharedBytesWithoutAsking = 32 << 10;
+  if (grid.shared_bytes > kSharedBytesWithoutAsking) allow_most_shared_bytes(kernel);
+  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchConfig_t config = {};
+  config.gridDim = static_cast<unsigned>(grid.blocks);
+  config.blockDim = grid.threads;
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = context.stream;
+  config.attrs = attributes;
+  if (grid.cluster_blocks > 1) {
+    cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
+  }
+  if (grid.starts_early) {
+    cudaLaunchAttribute& early = attributes[config.numAttrs++];
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+  }
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+// Lets the next launch, if it `starts_early`, start once every block of this one has got here.
+__device__ inline void release_next_launch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Returns once the launch ahead has ended, and all that it wrote can be read.
+__device__ inline void await_earlier_launch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+inline __device__ __noinline__ int64_t quotient(uint64_t a, uint64_t b) { return a / b; }
+
+// Calls body(row, i) with this thread's item, of `rows` rows of `length`, under an item_grid.
+template <class Body>
+__device__ __forceinline__ void for_each_item(int64_t rows, int64_t length, Body body) {
+  const int64_t item = grid_thread(), row = rows == 1 ? 0 : quotient(item, length);
+  if (item < rows * length) body(row, item - row * length);
+}
+
+// Starts fetching the line at `address`, for a load that comes later.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ uint4 shared_words[];
+  return reinterpret_cast<T*>(shared_words);
+}
+
+}  // namespace jaxfix::cuda

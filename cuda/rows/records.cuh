@@ -1,0 +1,93 @@
+// Brings a row's tile records to the row's scale, and scans them.
+#pragma once
+
+#include "core/sampling/filters.h"
+#include "cuda/collectives/team.cuh"
+
+namespace jaxfix::cuda {
+
+// Finds the row's top, fault and shift. `for_each(visit)` visits this thread's share of the
+// records.
+template <class Scale, class AnyTeam, class ForEach>
+__device__ __forceinline__ RowSummary survey_records(AnyTeam& team, const Settings& settings,
+                                                     bool may_shift, ForEach for_each) {
+  Bits<typename Scale::Real> top = 0;
+  for_each([&](const TileRecord& tile) { top = max<decltype(top)>(top, tile.top_rank); });
+  RowSummary row{team.maximum(top)};
+  row.fault = settings.fault<Scale>(row.top_rank);
+  if (may_shift && row.fault == Fault::kNone) {
+    const RowScale<Scale> unshifted(row, settings.temperature);
+    uint64_t coarse = 0;
+    for_each([&](const TileRecord& tile) { coarse += coarse_mass(unshifted.mass(tile)); });
+    row.shift = shift_for(team.sum(coarse));
+  }
+  return row;
+}
+
+// A scan in registers, with kHeld records to a thread, 32 apart so that accesses coalesce.
+template <class Scale, int kHeld>
+struct HeldRecords {
+  int first;
+  int count;
+  TileRecord tiles[kHeld];  // In the end, with their masses on the row's scale.
+  uint64_t ends[kHeld];
+  RowSummary row;
+
+  template <class AnyTeam>
+  __device__ __forceinline__ HeldRecords(const AnyTeam& team, const TileRecord* records, int count)
+      : first(team.warp() * kHeld * kWarp + lane_id()), count(count) {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      const int tile = first + i * kWarp;
+      tiles[i] = tile < count ? records[tile] : TileRecord{0, Scale::rank(Scale::kAbsent)};
+    }
+  }
+
+  template <class AnyTeam>
+  __device__ __forceinline__ void scan(AnyTeam& team, const Settings& settings, bool may_shift) {
+    row = survey_records<Scale>(team, settings, may_shift, [&](auto visit) {
+#pragma unroll
+      for (const TileRecord& tile : tiles) visit(tile);
+    });
+    const RowScale<Scale> scale(row, settings.temperature);
+    uint64_t of_warp = 0;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      ends[i] = 0;
+      if (kHeld > 1 && first - lane_id() + i * kWarp >= count) continue;
+      const uint64_t through = group_scan(tiles[i].mass = scale.mass(tiles[i]));
+      ends[i] = of_warp + through;
+      of_warp += __shfl_sync(kAllLanes, through, kWarp - 1);
+    }
+    const auto sums = team.scan_warps(of_warp);
+#pragma unroll
+    for (uint64_t& end : ends) end += sums.before;
+    row.total = sums.total;
+  }
+
+  // Each record's mass becomes its end.
+  __device__ __forceinline__ void write_ends(TileRecord* records) const {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (first + i * kWarp < count) records[first + i * kWarp] = {ends[i], tiles[i].top_rank};
+    }
+  }
+};
+
+// The same in place, for a row of any length.
+template <class Scale>
+__device__ RowSummary scan_many_records(Cluster& team, const Settings& settings, bool may_shift,
+                                        TileRecord* records, int count) {
+  RowSummary row = survey_records<Scale>(team, settings, may_shift, [&](auto visit) {
+#pragma unroll 4
+    for (int t = team.warp() * kWarp + lane_id(); t < count; t += team.warps() * kWarp)
+      visit(records[t]);
+  });
+  const RowScale<Scale> scale(row, settings.temperature);
+  row.total = team.scan(
+      count, [&](int t) { return scale.mass(records[t]); },
+      [&](int t, uint64_t before, uint64_t mass) { records[t].mass = before + mass; });
+  return row;
+}
+
+}  // namespace jaxfix::cuda
