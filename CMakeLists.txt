@@ -33,6 +33,7 @@ endif()
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cc)
 list(FILTER cpu_sources EXCLUDE REGEX "cpu/platform/[^/]*$")  # These serve every instruction set.
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/ops/*.cc)
 
 # Contraction would make results depend on the compiler and the instruction set.
 add_library(core INTERFACE)
@@ -49,8 +50,9 @@ function(add_module name)
   install(TARGETS ${name} LIBRARY DESTINATION jaxfix)
 endfunction()
 
+# An object library, as a linker would drop from an archive the files that only register targets.
 function(add_handlers name)
-  add_library(${name} OBJECT bindings/handlers.cc ${ARGN})
+  add_library(${name} OBJECT ${binding_sources} bindings/overrides.cc ${ARGN})
   target_link_libraries(${name} PRIVATE core)
   target_include_directories(${name} SYSTEM PRIVATE "${jaxlib_folder}/include")
   target_compile_options(${name} PRIVATE -O2)

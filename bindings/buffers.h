@@ -19,15 +19,21 @@ namespace jaxfix {
 
 namespace ffi = xla::ffi;
 
-using Buffer = ffi::AnyBuffer;
-using Result = ffi::Result<ffi::AnyBuffer>;
+// A target's parameters. XLA checks the dtype of those that name one.
+using AnyInput = ffi::AnyBuffer;
+using AnyOutput = ffi::Result<ffi::AnyBuffer>;
+template <ffi::DataType kDType>
+using Input = ffi::Buffer<kDType>;
+template <ffi::DataType kDType>
+using Output = ffi::ResultBuffer<kDType>;
+
 using Shape = std::vector<int64_t>;
 
 inline void require(bool holds, const char* expectation) {
   if (!holds) throw std::invalid_argument(std::string("expected ") + expectation);
 }
 
-inline DType dtype_of(const Buffer& buffer) {
+inline DType dtype_of(const ffi::AnyBuffer& buffer) {
   using X = ffi::DataType;
   constexpr std::pair<X, DType> kDTypes[] = {
       {X::F32, DType::kF32}, {X::F64, DType::kF64}, {X::BF16, DType::kBF16}, {X::F16, DType::kF16},
@@ -40,12 +46,14 @@ inline DType dtype_of(const Buffer& buffer) {
   throw std::invalid_argument("expected an integer or real floating-point buffer");
 }
 
-inline int64_t core_size(const Buffer& buffer) {
+template <class Buffer>
+int64_t core_size(const Buffer& buffer) {
   require(buffer.dimensions().size() > 0, "a core axis");
   return buffer.dimensions().back();
 }
 
-inline Shape batch_shape(const Buffer& buffer) {
+template <class Buffer>
+Shape batch_shape(const Buffer& buffer) {
   require(buffer.dimensions().size() > 0, "a core axis");
   return Shape(buffer.dimensions().begin(), buffer.dimensions().end() - 1);
 }
@@ -78,38 +86,46 @@ inline RowMap map_rows(const Shape& from, const Shape& to) {
   return map;
 }
 
-inline Operand read_operand(const Shape& rows, const Buffer& buffer, DType dtype, int64_t size) {
-  require(dtype_of(buffer) == dtype, "another operand dtype");
+// An operand with `size` elements to a row, placed under `rows`.
+template <class Buffer>
+Operand read_operand(const Shape& rows, const Buffer& buffer, int64_t size = 1) {
   require(core_size(buffer) == size, "another size of core axis");
   return {buffer.untyped_data(), map_rows(rows, batch_shape(buffer))};
 }
 
-inline void* read_result(const Shape& rows, const Buffer& buffer, DType dtype, int64_t size) {
-  require(batch_shape(buffer) == rows, "results with equal batch axes");
-  read_operand(rows, buffer, dtype, size);
-  return buffer.untyped_data();
+template <class Buffer>
+void* read_result(const Shape& rows, ffi::Result<Buffer> result, int64_t size = 1) {
+  require(batch_shape(*result) == rows, "results with equal batch axes");
+  require(core_size(*result) == size, "another size of core axis");
+  return result->untyped_data();
 }
 
-inline Indices read_indices(const Buffer& buffer) {
-  const DType dtype = dtype_of(buffer);
+// The one dtype that all the buffers have.
+template <class... Buffers>
+DType common_dtype(const ffi::AnyBuffer& first, const Buffers&... others) {
+  require(((others.element_type() == first.element_type()) && ...), "another operand dtype");
+  return dtype_of(first);
+}
+
+inline Indices read_indices(AnyOutput result) {
+  const DType dtype = dtype_of(*result);
   require(dtype == DType::kS32 || dtype == DType::kS64, "int32 or int64 indices");
-  return {buffer.untyped_data(), dtype == DType::kS64};
+  return {result->untyped_data(), dtype == DType::kS64};
 }
 
-inline Keys read_keys(const Shape& rows, const Buffer& words, const Buffer& positions) {
+inline Keys read_keys(const Shape& rows, Input<ffi::U32> words, Input<ffi::U32> positions) {
   const int64_t word_count = core_size(words), position_words = core_size(positions);
   require(word_count > 0 && word_count < 256, "keys of 1 to 255 words");
   require(position_words <= 2, "positions of at most 2 words");
-  return {read_operand(rows, words, DType::kU32, word_count),
-          read_operand(rows, positions, DType::kU32, position_words), static_cast<int>(word_count),
-          static_cast<int>(position_words)};
+  return {read_operand(rows, words, word_count), read_operand(rows, positions, position_words),
+          static_cast<int>(word_count), static_cast<int>(position_words)};
 }
 
 // The back end checks the size, as it alone knows what it needs.
-inline Workspace read_workspace(const Shape& rows, const Buffer& buffer) {
-  const int64_t bytes = core_size(buffer);
+inline Workspace read_workspace(const Shape& rows, Output<ffi::U8> result) {
+  const int64_t bytes = core_size(*result);
   require(bytes % 16 == 0, "a workspace of whole 16-byte words");
-  return {static_cast<uint8_t*>(read_result(rows, buffer, DType::kU8, bytes)), bytes};
+  return {static_cast<uint8_t*>(read_result(rows, result, bytes)), bytes};
 }
 
 }  // namespace jaxfix

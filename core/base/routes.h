@@ -14,6 +14,8 @@ namespace jaxfix {
 struct Overrides {
   std::set<std::string, std::less<>> forced;     // Taken wherever possible.
   std::set<std::string, std::less<>> forbidden;  // Taken only where no other is possible.
+  // Told of each option of each choice, from any thread.
+  void (*observer)(const char* name, bool taken) = nullptr;
 };
 
 template <class Route>
@@ -38,6 +40,11 @@ Option<Route> choose(const Overrides& overrides, std::initializer_list<Option<Ro
   const Option<Route> best =
       std::min(options, [&](auto& a, auto& b) { return order(a) < order(b); });
   if (!best.possible) throw std::invalid_argument("no route fits this device");
+  if (overrides.observer) {
+    for (const auto& option : options) {
+      overrides.observer(option.name, option.name == best.name);
+    }
+  }
   return best;
 }
 
