@@ -103,6 +103,7 @@ if(JAXFIX_CUDA AND CMAKE_CUDA_COMPILER)
   target_link_libraries(cuda_kernels PRIVATE core)
   add_kernel_module(_cuda cuda_handlers)
   target_link_libraries(_cuda PRIVATE cuda_kernels)
+  add_subdirectory(tests/native/every_kernel EXCLUDE_FROM_ALL)
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " cuda_architectures)
 endif()
 

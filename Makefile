@@ -19,13 +19,18 @@ ifeq ($(CUDACXX)$(shell command -v nvcc)$(wildcard /usr/local/cuda/bin/nvcc),)
   export JAXFIX_FETCH_NVCC ?= $(NEEDS_NVCC)
 endif
 
-.PHONY: demo install test bench lint wheel clean
+.PHONY: demo install test every-kernel bench lint wheel clean
 
 demo: install
 	$(BIN)/python -m jaxfix
 
 test: install
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+every-kernel: install
+	JAXFIX_CUDA=ON $(BIN)/pip install --quiet --config-settings=build-dir=build/$(notdir $(VENV)) \
+	  --config-settings=build.targets="all;every_kernel" --editable .
+	build/$(notdir $(VENV))/every_kernel $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,117 @@
+// The cases of the remainder family and of the special functions.
+#include <cmath>
+
+#include "core/ops/polygamma.h"
+#include "core/ops/remainder.h"
+#include "tests/native/every_kernel/calls.h"
+#include "tests/native/every_kernel/checker.h"
+
+namespace jaxfix::testing {
+namespace {
+
+// Ordinary numbers, with random bits and whole numbers in about one place of `rarity` each.
+Array numbers(DType dtype, int64_t count, int rarity, uint64_t seed) {
+  const auto fill = [=](auto element, void* out) {
+    using T = decltype(element);
+    Random random(seed);
+    for (T* item = static_cast<T*>(out); item < static_cast<T*>(out) + count; ++item) {
+      const int64_t kind = random.below(rarity);
+      const uint64_t bits = random.bits();
+      const double x = 8 * random.normal();
+      if (kind == 0) {
+        memcpy(item, &bits, sizeof(T));
+      } else if constexpr (kIsFloat<T>) {
+        *item = narrow<T>(kind == 1 ? std::rint(x) : x);
+      } else {
+        *item = static_cast<T>(static_cast<int64_t>(x));
+      }
+    }
+  };
+  return {dtype, count,
+          [=](void* out) { dispatch_real(dtype, [&](auto element) { fill(element, out); }); }};
+}
+
+struct Broadcast {
+  int64_t count, divisors, repeats;
+  int skew;
+};
+
+constexpr Broadcast kBroadcasts[] = {{4099, 4099, 1, 0}, {4099, 1, 1, 0}, {683, 683, 1, 1},
+                                     {683, 1, 1, 1},     {2049, 3, 1, 0}, {2048, 32, 1, 0},
+                                     {2048, 64, 32, 0}};
+
+void check_division(Checker& checker, const char* name, Division division, DType dtype) {
+  for (const Broadcast& shape : kBroadcasts) {
+    const Array x = numbers(dtype, shape.count, 3, 1);
+    const Array y = numbers(dtype, shape.divisors, 3, shape.count + static_cast<int>(division));
+    const Case which{text("remainder ", name, " ", name_of(dtype), " count=", shape.count,
+                          " divisors=", shape.divisors, " skew=", shape.skew),
+                     shape.count,
+                     {"remainder.by_scalar", "remainder.by_array"}};
+    checker.check(which, cpu::remainder, cuda::remainder, [&](Memory& memory) {
+      const auto result = [&](const char* result_name, bool wanted) {
+        return wanted ? memory.result(result_name, dtype, shape.count, 1, shape.skew) : nullptr;
+      };
+      return RemainderCall{
+          division,
+          dtype,
+          shape.count,
+          {memory.operand(x, shape.skew), row_map(shape.count, shape.count)},
+          {memory.operand(y, shape.skew), row_map(shape.count, shape.divisors, 1, shape.repeats)},
+          result("quotient", wants_quotient(division)),
+          result("remainder", wants_remainder(division))};
+    });
+  }
+}
+
+void check_unary(Checker& checker, DType dtype, int64_t count, int skew) {
+  const Array x = numbers(dtype, count, count > 10000 ? 1000 : 5, count);
+  const auto case_of = [&](const char* op) {
+    return Case{text(op, " ", name_of(dtype), " count=", count, " skew=", skew),
+                count,
+                {"special.elements", "special.packs", "special.table", "special.shared_table"}};
+  };
+  const auto make_call = [&](Memory& memory) {
+    return UnaryCall{dtype, count, memory.operand(x, skew),
+                     memory.result("values", dtype, count, 1, skew)};
+  };
+  checker.check(case_of("digamma"), cpu::digamma, cuda::digamma, make_call);
+  checker.check(case_of("trigamma"), cpu::trigamma, cuda::trigamma, make_call);
+}
+
+void check_polygamma(Checker& checker, DType dtype) {
+  constexpr int64_t kCount = 1001;
+  const Array x = numbers(dtype, kCount, 5, 2);
+  const Array orders(DType::kS32, std::vector<int32_t>{0, 1, 2, 3, 7, 29, 100, 101, -1, 4, 12});
+  checker.check({text("polygamma ", name_of(dtype)), kCount, {}}, cpu::polygamma, cuda::polygamma,
+                [&](Memory& memory) {
+                  return PolygammaCall{dtype,
+                                       kCount,
+                                       {memory.operand(orders), row_map(kCount, orders.count())},
+                                       by_row(memory, x, kCount),
+                                       memory.result("values", dtype, kCount, 1)};
+                });
+}
+
+void check_divisions(Checker& checker, DType dtype) {
+  check_division(checker, "mod", Division::kRemainder, dtype);
+  check_division(checker, "fmod", Division::kFmod, dtype);
+  check_division(checker, "floor_divide", Division::kFloorDivide, dtype);
+  check_division(checker, "divmod", Division::kDivmod, dtype);
+}
+
+}  // namespace
+
+void check_elementwise(Checker& checker) {
+  for (const DType dtype : kIntegers) check_divisions(checker, dtype);
+  for (const DType dtype : kFloats) {
+    check_divisions(checker, dtype);
+    check_division(checker, "trunc_divide", Division::kTruncDivide, dtype);
+    for (const int64_t count : {1, 9, 999, (1 << 18) + 3}) check_unary(checker, dtype, count, 0);
+    check_unary(checker, dtype, 999, 1);
+    if (size_of(dtype) == 2) check_unary(checker, dtype, (1 << 22) + 3, 0);
+    check_polygamma(checker, dtype);
+  }
+}
+
+}  // namespace jaxfix::testing

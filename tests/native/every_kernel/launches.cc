@@ -1,0 +1,138 @@
+#include "tests/native/every_kernel/launches.h"
+
+#include <cuda_runtime_api.h>
+#include <cxxabi.h>
+
+#include <map>
+#include <regex>
+
+namespace jaxfix::testing {
+namespace {
+
+struct Rehearsal {
+  const cuda::Device& device;
+  bool has_gpu;
+  std::vector<Launch> launches;
+};
+
+Rehearsal* rehearsal = nullptr;
+
+// By name, as every file that includes a static kernel gets a copy.
+std::set<std::string> launched;
+
+// Kernels are registered before main starts.
+std::map<const void*, std::string>& kernel_names() {
+  static std::map<const void*, std::string> names;
+  return names;
+}
+
+// Without namespaces and parameters.
+std::string short_name(const char* mangled) {
+  char* text = abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr);
+  const std::string name = text ? text : mangled;
+  std::free(text);
+  static const std::regex noise(R"(^void |\w+::|\(anonymous namespace\)::)");
+  const std::string plain = std::regex_replace(name, noise, "");
+  int depth = 0;
+  for (size_t i = 0; i < plain.size(); ++i) {
+    depth += (plain[i] == '<') - (plain[i] == '>');
+    if (depth == 0 && plain[i] == '(') return plain.substr(0, i);
+  }
+  return plain;
+}
+
+}  // namespace
+
+std::vector<Launch> rehearse(const cuda::Device& device, bool has_gpu,
+                             const std::function<void()>& call) {
+  struct Scope : Rehearsal {
+    ~Scope() { rehearsal = nullptr; }
+  } scope{{device, has_gpu, {}}};
+  rehearsal = &scope;
+  call();
+  return scope.launches;
+}
+
+std::vector<std::string> kernels_never_launched() {
+  std::set<std::string> missed;
+  for (const auto& [kernel, name] : kernel_names()) {
+    if (!launched.count(name)) missed.insert(name);
+  }
+  missed.erase("probe");  // It exists only to be asked about.
+  return {missed.begin(), missed.end()};
+}
+
+// The CMakeLists.txt here names each of these to the linker.
+extern "C" {
+
+void __real___cudaRegisterFunction(void**, const char*, char*, const char*, int, void*, void*,
+                                   void*, void*, int*);
+decltype(cudaLaunchKernelExC) __real_cudaLaunchKernelExC;
+decltype(cudaFuncGetAttributes) __real_cudaFuncGetAttributes;
+decltype(cudaFuncSetAttribute) __real_cudaFuncSetAttribute;
+decltype(cudaGetDevice) __real_cudaGetDevice;
+decltype(cudaDeviceGetAttribute) __real_cudaDeviceGetAttribute;
+
+void __wrap___cudaRegisterFunction(void** module, const char* kernel, char* code, const char* name,
+                                   int limit, void* a, void* b, void* c, void* d, int* warp) {
+  kernel_names()[kernel] = short_name(name);
+  __real___cudaRegisterFunction(module, kernel, code, name, limit, a, b, c, d, warp);
+}
+
+cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
+                                       void** arguments) {
+  if (!rehearsal) return __real_cudaLaunchKernelExC(config, kernel, arguments);
+  cuda::Grid grid{config->gridDim.x, static_cast<int>(config->blockDim.x),
+                  static_cast<int64_t>(config->dynamicSmemBytes)};
+  for (unsigned i = 0; i < config->numAttrs; ++i) {
+    const cudaLaunchAttribute& attribute = config->attrs[i];
+    if (attribute.id == cudaLaunchAttributeClusterDimension) {
+      grid.cluster_blocks = attribute.val.clusterDim.x;
+    }
+    grid.starts_early |= attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization;
+  }
+  cudaFuncAttributes code = {};
+  const cudaError_t status =
+      rehearsal->has_gpu ? __real_cudaFuncGetAttributes(&code, kernel) : cudaSuccess;
+  grid.shared_bytes += code.sharedSizeBytes;
+  rehearsal->launches.push_back({kernel_names().at(kernel), grid});
+  launched.insert(rehearsal->launches.back().kernel);
+  return status;
+}
+
+cudaError_t __wrap_cudaFuncGetAttributes(cudaFuncAttributes* code, const void* kernel) {
+  if (!rehearsal) return __real_cudaFuncGetAttributes(code, kernel);
+  *code = {};
+  code->ptxVersion = 90;
+  return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute name, int value) {
+  return rehearsal ? cudaSuccess : __real_cudaFuncSetAttribute(kernel, name, value);
+}
+
+cudaError_t __wrap_cudaGetDevice(int* ordinal) {
+  return rehearsal ? cudaSuccess : __real_cudaGetDevice(ordinal);
+}
+
+cudaError_t __wrap_cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int ordinal) {
+  if (!rehearsal) return __real_cudaDeviceGetAttribute(value, name, ordinal);
+  const cuda::Device& device = rehearsal->device;
+  switch (name) {
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      *value = device.block_shared_bytes;
+      return cudaSuccess;
+    case cudaDevAttrMultiProcessorCount:
+      *value = device.multiprocessors;
+      return cudaSuccess;
+    case cudaDevAttrClusterLaunch:
+      *value = device.cluster_blocks > 1;
+      return cudaSuccess;
+    default:
+      return cudaErrorInvalidValue;
+  }
+}
+
+}  // extern "C"
+
+}  // namespace jaxfix::testing

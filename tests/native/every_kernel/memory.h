@@ -1,0 +1,54 @@
+// The buffers of one call. Each is an allocation of its own, of exactly its size, so that a
+// sanitizer sees any access past its end.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/base/buffers.h"
+#include "tests/native/every_kernel/arrays.h"
+
+namespace jaxfix::testing {
+
+struct Difference {
+  int64_t row;  // The first that differs.
+  std::string text;
+};
+
+class Memory {
+ public:
+  enum class Place { kHost, kGpu, kNowhere };
+
+  explicit Memory(Place place) : place_(place) {}
+
+  // `skew` puts so many elements before a buffer, to misalign it.
+  const void* operand(const Array& array, int skew = 0);
+  void* result(const char* name, DType dtype, int64_t rows, int64_t length, int skew = 0);
+  Workspace workspace(int64_t rows, int64_t row_bytes);
+
+  // Overwrites the results and workspaces on the GPU, with other bytes each time.
+  void fill_with_junk();
+
+  // Compares results on the GPU with those of the same call on the host. All NaNs count as equal.
+  std::optional<Difference> difference_from(const Memory& host) const;
+
+ private:
+  struct Result {
+    const char* name;
+    DType dtype;
+    int64_t rows, length;
+    uint8_t* data;
+
+    int64_t bytes() const { return rows * length * size_of(dtype); }
+  };
+
+  uint8_t* allocate(int64_t bytes);
+
+  Place place_;
+  std::vector<std::shared_ptr<void>> owned_;
+  std::vector<Result> results_;
+  std::vector<std::pair<uint8_t*, int64_t>> workspaces_;
+};
+
+}  // namespace jaxfix::testing

@@ -1,0 +1,23 @@
+// Rows of logits and of weights, good and bad.
+#pragma once
+
+#include "tests/native/every_kernel/arrays.h"
+
+namespace jaxfix::testing {
+
+// One row of each kind, from which batches are copied.
+class RowKinds {
+ public:
+  static int count();
+  static const char* name(int64_t kind);
+
+  RowKinds(DType dtype, int64_t classes, bool log);
+
+  // Takes the kinds in turn, from `first`. It must not outlive this object.
+  Array batch(int64_t rows, int64_t first) const;
+
+ private:
+  std::vector<Array> rows_;
+};
+
+}  // namespace jaxfix::testing
