@@ -41,13 +41,6 @@ JAXFIX_INLINE void store_draw(const SampleCall& call, int64_t distribution, int6
   }
 }
 
-// What the filters leave for the kernels that draw.
-struct FilterState {
-  double floor;
-  uint64_t trial_words[kTrials];
-  uint64_t sums[kTrials + 1];  // Of top-p's masses above each trial's logit, and of all.
-};
-
 // The classes that a bucket of points can draw. One load fetches both.
 struct alignas(8) GuideBucket {
   uint32_t first;
@@ -63,7 +56,7 @@ struct SampleLayout : Layout {
   Table table;
   int guide_bits;
   int64_t tiles;
-  int64_t filter = 0, summary = 0, word = 0, records = 0, ends = 0, guide = 0;
+  int64_t floor = 0, summary = 0, records = 0, ends = 0, guide = 0;
   int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
@@ -72,10 +65,10 @@ struct SampleLayout : Layout {
         // About four classes to a bucket, and no more buckets than lookups.
         guide_bits(max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
         tiles(ceil_div(classes, kTile)) {
-    if (filtered) filter = short_row ? reserve<double>(1) : reserve<FilterState>(1);
+    // A long row's floor is followed by room that is not used, but is part of the stored size.
+    if (filtered) floor = reserve<double>(short_row ? 1 : 10);
     if (short_row) return;
-    summary = reserve<uint8_t>(sizeof(RowSummary) + sizeof(uint64_t));
-    word = summary + sizeof(RowSummary);  // Of a lone draw.
+    summary = reserve<RowSummary>(1);
     records = reserve<TileRecord>(tiles);
     if (table == Table::kRuns) ends = reserve<uint64_t>(tiles * (kTile / kRun));
     if (table != Table::kClasses) return;

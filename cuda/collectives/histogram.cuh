@@ -5,6 +5,13 @@
 
 namespace jaxfix::cuda {
 
+// Atomic. Shared memory has no 64-bit add, and most amounts and sums leave the high word alone.
+__device__ __forceinline__ void add_to(uint64_t& sum, uint64_t amount) {
+  uint32_t* words = reinterpret_cast<uint32_t*>(&sum);
+  const uint32_t high = (atomicAdd(words, static_cast<uint32_t>(amount)) + amount) >> 32;
+  if (high != 0) atomicAdd(words + 1, high);
+}
+
 class Histogram {
  public:
   static constexpr int kBinsPerWarp = 2 * kWarp;
@@ -17,17 +24,36 @@ class Histogram {
     __syncthreads();
   }
 
-  // Shared memory has no 64-bit add. Most amounts and sums leave the high word alone.
   __device__ __forceinline__ void add(int bin, uint64_t amount) const {
-    uint32_t* words = reinterpret_cast<uint32_t*>(bins_ + bin);
-    const uint32_t high = (atomicAdd(words, static_cast<uint32_t>(amount)) + amount) >> 32;
-    if (high != 0) atomicAdd(words + 1, high);
+    add_to(bins_[bin], amount);
+  }
+
+  // For counts, whose sums stay below 2^32.
+  __device__ __forceinline__ void add_count(int bin, uint32_t count) const {
+    atomicAdd(reinterpret_cast<uint32_t*>(bins_ + bin), count);
+  }
+
+  // As `add`, called by the whole warp; an amount of 0 adds nothing. Adds to one bin go one after
+  // another, so a bin that many lanes share, as in a tied or sorted row, is summed first.
+  template <int kBits>
+  __device__ __forceinline__ void add_by_warp(int bin, uint64_t amount) const {
+    constexpr int kCrowd = 5;
+#pragma unroll 1
+    for (uint32_t waiting; (waiting = __ballot_sync(kAllLanes, amount > 0)) != 0;) {
+      const int leader = __ffs(waiting) - 1;
+      const bool joins = __shfl_sync(kAllLanes, bin, leader) == bin && amount > 0;
+      if (__popc(__ballot_sync(kAllLanes, joins)) < kCrowd) break;
+      const uint64_t sum = warp_sum<kBits>(joins ? amount : 0);
+      if (lane_id() == leader) add(bin, sum);
+      if (joins) amount = 0;
+    }
+    if (amount > 0) add(bin, amount);
   }
 
   // The first bin at which the sum reaches the budget, or size() if none does. A `budget` of 0 is
   // first set to budget_of(the sum of all). The bins before are taken from it.
-  template <class BudgetOf>
-  __device__ __forceinline__ int find(Cluster& team, uint64_t& budget, BudgetOf budget_of) const {
+  template <class AnyTeam, class BudgetOf>
+  __device__ __forceinline__ int find(AnyTeam& team, uint64_t& budget, BudgetOf budget_of) const {
     __shared__ int found_bin;
     __shared__ uint64_t found_budget;
     __syncthreads();
@@ -60,6 +86,11 @@ class Histogram {
     __syncthreads();
     budget = found_budget;
     return found_bin;
+  }
+
+  template <class AnyTeam>
+  __device__ __forceinline__ int find(AnyTeam& team, uint64_t budget) const {
+    return find(team, budget, [](uint64_t) { return 1; });
   }
 
  private:

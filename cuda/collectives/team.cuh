@@ -1,62 +1,12 @@
-// Sums, maxima and scans over a warp, and over a team: a block, or on Hopper a cluster of blocks.
+// Sums, maxima and scans over a team: a block, or on Hopper a cluster of blocks.
+//
+// CUB's block collectives fix the block's size at compile time and stop at its edge. Plans choose
+// both the size and the cluster at run time.
 #pragma once
 
-#include "core/base/lanes.h"
-#include "cuda/platform/launch.cuh"
+#include "cuda/collectives/warp.cuh"
 
 namespace jaxfix::cuda {
-
-inline constexpr unsigned kAllLanes = 0xffffffff;
-
-__device__ inline int lane_id() { return threadIdx.x % kWarp; }
-__device__ inline int warp_id() { return threadIdx.x / kWarp; }
-__device__ inline int block_warps() { return blockDim.x / kWarp; }
-
-// A group is `width` neighbouring lanes, a power of two. All 32 lanes must call these.
-template <class T>
-__device__ __forceinline__ T group_max(T x, int width = kWarp) {
-#if __CUDA_ARCH__ >= 800
-  if (width == kWarp) {
-    if constexpr (sizeof(T) == 4) {
-      return __reduce_max_sync(kAllLanes, x);
-    } else {
-      const uint32_t high = __reduce_max_sync(kAllLanes, uint32_t(x >> 32));
-      return T{high} << 32 | __reduce_max_sync(kAllLanes, x >> 32 == high ? uint32_t(x) : 0);
-    }
-  }
-#endif
-  for (int step = 1; step < width; step *= 2) x = max(x, __shfl_xor_sync(kAllLanes, x, step));
-  return x;
-}
-
-// Inclusive.
-template <class T>
-__device__ __forceinline__ T group_scan(T x, int width = kWarp) {
-#pragma unroll
-  for (int step = 1; step < kWarp; step *= 2) {
-    if (step >= width) break;
-    const T earlier = __shfl_up_sync(kAllLanes, x, step, width);
-    if ((lane_id() & (width - 1)) >= step) x += earlier;
-  }
-  return x;
-}
-
-// For values below 2^kBits in each lane. With 32, the sum too must be.
-template <int kBits = 64>
-__device__ __forceinline__ uint64_t warp_sum(uint64_t x) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (kBits == 32) return __reduce_add_sync(kAllLanes, uint32_t(x));
-  constexpr int kPart = 27;  // 32 of these fit in a word.
-  uint64_t sum = 0;
-#pragma unroll
-  for (int low = 0; low < kBits; low += kPart) {
-    sum += uint64_t{__reduce_add_sync(kAllLanes, uint32_t(x >> low) & ((1u << kPart) - 1))} << low;
-  }
-  return sum;
-#else
-  return __shfl_sync(kAllLanes, group_scan(x), kWarp - 1);
-#endif
-}
 
 // Clusters need Hopper, and code compiled for it. Without them a team is one block, with the same
 // results.
@@ -82,15 +32,14 @@ __device__ inline int64_t cluster_id() { return blockIdx.x; }
 template <int kMaxBlocks = 1>
 class Team {
  public:
-  // `alone` makes a team of this block, whatever cluster it is in.
-  __device__ explicit Team(bool alone = false) : alone_(alone || kMaxBlocks == 1) {
+  __device__ Team() {
     __shared__ uint64_t slots[2 * kSlots];
     slots_ = slots;
     if (blocks() > 1) sync();  // A block's memory may be written only once it has started.
   }
 
-  __device__ int blocks() const { return alone_ ? 1 : cluster_blocks(); }
-  __device__ int block() const { return alone_ ? 0 : block_in_cluster(); }
+  __device__ int blocks() const { return kMaxBlocks == 1 ? 1 : cluster_blocks(); }
+  __device__ int block() const { return kMaxBlocks == 1 ? 0 : block_in_cluster(); }
   __device__ int warps() const { return blocks() * block_warps(); }
   __device__ int warp() const { return block() * block_warps() + warp_id(); }
 
@@ -125,6 +74,11 @@ class Team {
     Word top = 0;
     for_each_slot(warps(), [&](int i) { top = max(top, static_cast<Word>(all[i])); });
     return group_max(top);
+  }
+
+  template <class Word>
+  __device__ Word minimum(Word x) {
+    return ~maximum<Word>(~x);
   }
 
   __device__ uint64_t sum(uint64_t x) {
@@ -210,11 +164,11 @@ class Team {
     return warp_sum<8 * sizeof(Value)>(sum);
   }
 
-  bool alone_;
   uint64_t* slots_;
   int parity_ = 0;
 };
 
+using Block = Team<1>;
 using Cluster = Team<kMaxClusterBlocks>;
 
 }  // namespace jaxfix::cuda

@@ -1,14 +1,11 @@
-// What the routes of multinomial.cu have in common.
+// A lookup is one draw of one of the result rows that share a distribution.
 #pragma once
 
-#include "cuda/draw/multinomial.cuh"
+#include "cuda/draw/stages.h"
 #include "cuda/rows/records.cuh"
 #include "cuda/rows/tiles.cuh"
 
 namespace jaxfix::cuda {
-
-inline constexpr int kThreads = 256;
-inline constexpr int kWarps = kThreads / kWarp;
 
 // Out of line, like everything here that most calls skip: these kernels are so short that their
 // time goes on fetching instructions.
@@ -31,7 +28,7 @@ struct Lookup {
     }
   }
 
-  __device__ uint64_t word(const SampleJob& job) const {
+  __device__ uint64_t word(const DrawJob& job) const {
     return word64(job.call.keys.stream(row), job.purpose, word_index(job.call.method, draw));
   }
 
@@ -43,9 +40,6 @@ struct Lookup {
   }
 };
 
-// Enough to spread the cost of seeding a row's stream.
-inline constexpr int kDrawsPerThread = 4;
-
 // `first` is a multiple of kDrawsPerThread.
 __device__ __forceinline__ void draw_words(const Stream& stream, int64_t first,
                                            uint64_t (&words)[kDrawsPerThread]) {
@@ -56,47 +50,12 @@ __device__ __forceinline__ void draw_words(const Stream& stream, int64_t first,
   }
 }
 
+// The classes from `first` that the job's floors keep.
 template <class T, bool kLog>
-__device__ __forceinline__ Run<T, kLog> filtered_run(const SampleJob& job, int64_t distribution,
-                                                     int64_t first) {
-  const SampleCall& call = job.call;
-  auto run = Run<T, kLog>::consecutive(call.weights_of<T>(distribution), call.classes, first);
-  if (kLog && job.is_filtered()) run.cut_below(job.filter(distribution).floor);
-  return run;
+__device__ __forceinline__ Run<T, kLog> kept_run(const DrawJob& job, int64_t distribution,
+                                                 int64_t first) {
+  return Run<T, kLog>::kept(job.call.weights_of<T>(distribution), job.call.classes, first,
+                            job.floors.of<ScaleFor<T, kLog>>(distribution));
 }
-
-template <class T>
-TilePass tile_pass(const SampleJob& job, int64_t other_blocks = 0) {
-  return {job.call.distributions, job.layout.tiles, sizeof(T) == 2 ? 4 : 2, other_blocks};
-}
-
-// A long row's records, each with its tile's end.
-struct ScannedRow {
-  const TileRecord* records;
-  RowSummary summary;
-};
-
-// Into the start of the block's dynamic shared memory, where `records` may already be. It syncs.
-template <class Scale>
-__device__ __forceinline__ ScannedRow scan_in_block(const TileRecord* records, int tiles,
-                                                    const Settings& settings) {
-  Team<> team;
-  HeldRecords<Scale, kSelfScannedTiles / kThreads> held(team, records, tiles);
-  held.scan(team, settings, false);
-  held.write_ends(dynamic_shared<TileRecord>());
-  team.sync();
-  return {dynamic_shared<TileRecord>(), held.row};
-}
-
-// The whole block calls this.
-template <class Scale>
-__device__ __forceinline__ ScannedRow scanned_row(const SampleJob& job, int64_t distribution,
-                                                  const Settings& settings) {
-  if (!job.is_self_scanned()) return {job.records(distribution), job.summary(distribution)};
-  return scan_in_block<Scale>(job.records(distribution), job.layout.tiles, settings);
-}
-
-// Lanes write 16 consecutive sums each; the padding keeps them on different banks.
-JAXFIX_INLINE constexpr int padded(int i) { return i + i / kRun; }
 
 }  // namespace jaxfix::cuda

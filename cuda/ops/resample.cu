@@ -1,175 +1,35 @@
-// The residual and multinomial resampling methods, which are chains of long scans.
-#include "cuda/collectives/team.cuh"
-#include "cuda/draw/multinomial.cuh"
+#include "cuda/draw/stages.h"
+#include "cuda/platform/workspace.cuh"
+#include "cuda/resample/stages.h"
 
 namespace jaxfix::cuda {
-namespace {
 
-// A Scan is made for one row. It has a `length`, `load(i)`, `store(i, the sum through i, the sum
-// of all)`, and room for `chunk_sums`. One block takes each chunk.
-template <class Scan, bool kStore>
-__global__ void __launch_bounds__(256)
-    scan_chunk(const __grid_constant__ SampleJob job, int chunks) {
-  Team<> team;
-  const int chunk = blockIdx.x % chunks;
-  const Scan scan(job, blockIdx.x / chunks);
-  const int64_t step = ceil_div(scan.length, chunks);
-  const int64_t begin = min(chunk * step, scan.length), end = min(begin + step, scan.length);
-  if constexpr (!kStore) {
-    uint64_t sum = 0;
-    for (int64_t i = begin + threadIdx.x; i < end; i += blockDim.x) sum += scan.load(i);
-    sum = team.sum(sum);
-    if (threadIdx.x == 0) scan.chunk_sums[chunk] = sum;
-  } else {
-    uint64_t start = 0, all = 0;
-    for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
-      all += scan.chunk_sums[i];
-      start += i < chunk ? scan.chunk_sums[i] : 0;
-    }
-    start = team.sum(start);
-    all = team.sum(all);
-    team.scan(
-        end - begin, [&](uint32_t i) { return scan.load(begin + i); },
-        [&](uint32_t i, uint64_t before, uint64_t value) {
-          scan.store(begin + i, start + before + value, all);
-        });
+void resample(const Context& context, const SampleCall& call) {
+  // Systematic and stratified points are looked up one by one, as independent ones are.
+  if (!uses_spacings(call.method)) {
+    return draw_with_replacement(context, plan_draw(call, context.device),
+                                 {{}, Purpose::kDraw, call});
   }
-}
-
-template <class Scan>
-void scan_rows(const Context& context, const SampleJob& job, int64_t rows, int64_t length) {
-  const int chunks = static_cast<int>(scan_chunks(length));
-  const Grid grid{rows * chunks, static_cast<int>(std::min<int64_t>(round_up(length, kWarp), 256))};
-  launch(context, scan_chunk<Scan, false>, grid, job, chunks);
-  launch(context, scan_chunk<Scan, true>, grid, job, chunks);
-}
-
-// The running count of whole copies, or null for a method without them.
-__device__ uint32_t* copies_of(const SampleJob& job, int64_t distribution) {
-  const bool residual = job.call.method == Method::kResidual;
-  return residual ? job.at<uint32_t>(distribution, job.layout.copies) : nullptr;
-}
-
-__device__ int64_t open_draws_of(const SampleJob& job, int64_t distribution) {
-  if (job.summary(distribution).fault != Fault::kNone) return 0;
-  const uint32_t* copies = copies_of(job, distribution);
-  return job.call.draws - (copies ? copies[job.call.classes - 1] : 0);
-}
-
-// Scans the classes' whole copies or, once that is done, their residual masses.
-template <bool kResidual>
-struct ShareScan {
-  const SampleJob& job;
-  int64_t distribution;
-  RowSummary row;
-  int64_t length;
-  int64_t open_draws;
-  uint64_t* chunk_sums;
-
-  __device__ ShareScan(const SampleJob& job, int64_t distribution)
-      : job(job),
-        distribution(distribution),
-        row(job.summary(distribution)),
-        length(row.fault == Fault::kNone ? job.call.classes : 0),
-        open_draws(kResidual ? open_draws_of(job, distribution) : 0),
-        chunk_sums(job.at<uint64_t>(distribution, job.layout.chunk_sums)) {}
-
-  __device__ uint64_t load(int64_t i) const {
-    const uint64_t* ends = job.at<uint64_t>(distribution, job.layout.ends);
-    const Share share(ends[i] - (i > 0 ? ends[i - 1] : 0), job.call.draws, row.total);
-    return kResidual ? share.residual_mass(open_draws, row.total) : share.copies;
-  }
-
-  __device__ void store(int64_t i, uint64_t sum, uint64_t) const {
-    if constexpr (kResidual) {
-      job.at<uint64_t>(distribution, job.layout.residual_ends)[i] = sum;
-    } else {
-      copies_of(job, distribution)[i] = static_cast<uint32_t>(sum);
-    }
-  }
-};
-
-// One of the distributions x sharers result rows.
-struct SpacedRow {
-  int64_t distribution;
-  int64_t row;
-  int64_t open_draws;
-  uint64_t* chunk_sums;
-  uint32_t* open;  // The classes of the open draws, where they must be merged with copies.
-
-  __device__ SpacedRow(const SampleJob& job, int64_t index)
-      : distribution(index / job.call.sharers),
-        row(job.call.row(distribution, index % job.call.sharers)),
-        open_draws(open_draws_of(job, distribution)) {
-    const SpacingLayout layout(job.call.draws, job.call.method);
-    chunk_sums = job.call.row_workspace.at<uint64_t>(row, layout.chunk_sums);
-    open = job.call.row_workspace.at<uint32_t>(row, layout.open_draws);
-  }
-};
-
-struct SpacingScan : SpacedRow {
-  const SampleJob& job;
-  Stream stream;
-  int64_t length;
-
-  __device__ SpacingScan(const SampleJob& job, int64_t index)
-      : SpacedRow(job, index),
-        job(job),
-        stream(job.call.keys.stream(row)),
-        length(open_draws + 1) {}
-
-  __device__ uint64_t load(int64_t i) const {
-    return spacing(word64(stream, Purpose::kSpacing, i), job.call.draws);
-  }
-
-  __device__ void store(int64_t i, uint64_t sum, uint64_t all) const {
-    if (i == open_draws) return;
-    const EndTable table = job.table(distribution);
-    uint32_t found[1];
-    table.find({spaced_point(sum, all, table.total())}, found);
-    const uint32_t drawn = found[0];
-    if (job.call.method == Method::kResidual) {
-      open[i] = drawn;
-    } else {
-      job.call.out.store(row * job.call.draws + i, drawn);
-    }
-  }
-};
-
-// Marks bad rows, and merges the open draws with the whole copies.
-__global__ void finish_rows(const __grid_constant__ SampleJob job) {
-  const SampleCall& call = job.call;
-  for_each_item(call.distributions * call.sharers, call.draws, [&](int64_t index, int64_t at) {
-    const SpacedRow row(job, index);
-    const Fault fault = job.summary(row.distribution).fault;
-    const auto store = [&](int64_t drawn) { call.out.store(row.row * call.draws + at, drawn); };
-    if (at == 0) call.faults[row.row] = fault;
-    if (fault != Fault::kNone) return store(-1);
-    const uint32_t* copies = copies_of(job, row.distribution);
-    if (copies == nullptr) return;
-    // Open draw k lands after the copies of its class and of those before.
-    const auto place_of = [&](uint32_t k) { return k + copies[row.open[k]]; };
-    const uint32_t k =
-        partition_point<uint32_t>(0, row.open_draws, [&](uint32_t i) { return place_of(i) < at; });
-    if (k < row.open_draws && place_of(k) == at) return store(row.open[k]);
-    store(partition_point<uint32_t>(0, call.classes - 1,
-                                    [&](uint32_t i) { return copies[i] <= at - k; }));
-  });
-}
-
-}  // namespace
-
-void take_whole_copies(const Context& context, const SampleJob& job) {
-  scan_rows<ShareScan<false>>(context, job, job.call.distributions, job.call.classes);
-  scan_rows<ShareScan<true>>(context, job, job.call.distributions, job.call.classes);
-}
-
-void draw_sorted(const Context& context, const SampleJob& job) {
-  const SampleCall& call = job.call;
+  const SpacingPlan plan = plan_spacings(call, context.device);
+  const SampleLayout layout = layout_of(call);
+  const Workspace& space = call.workspace;
+  require_room(space, layout);
   require_room(call.row_workspace, SpacingLayout(call.draws, call.method));
-  const int64_t rows = call.distributions * call.sharers;
-  scan_rows<SpacingScan>(context, job, rows, call.draws + 1);
-  launch(context, finish_rows, item_grid(rows, call.draws), job);
+
+  const TileMasses masses = summarize_tiles(context, plan.tiles, call, {space, layout.records});
+  const TileEnds tiles = scan_tiles(context, plan.scan, call, masses, {space, layout.summary});
+  const ClassEnds ends =
+      write_class_ends(context, plan.tiles, call, {}, tiles, {space, layout.ends});
+  Residue residue{ends, {}};
+  if (plan.take_copies.grid) {
+    const Residue room{{{space, layout.residual_ends}, ends.summaries, ends.classes},
+                       {space, layout.copies}};
+    residue = take_whole_copies(context, plan.take_copies, ends, call.draws, room,
+                                {space, layout.chunk_sums});
+  }
+  const GuidedEnds open = write_guide(context, plan.write_guide, residue.open,
+                                      {space, layout.guide}, layout.guide_bits);
+  draw_sorted(context, plan, call, open, residue.copies);
 }
 
 }  // namespace jaxfix::cuda

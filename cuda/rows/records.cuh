@@ -3,6 +3,7 @@
 
 #include "core/sampling/filters.h"
 #include "cuda/collectives/team.cuh"
+#include "cuda/rows/stages.h"
 
 namespace jaxfix::cuda {
 
@@ -31,6 +32,7 @@ struct HeldRecords {
   int count;
   TileRecord tiles[kHeld];  // In the end, with their masses on the row's scale.
   uint64_t ends[kHeld];
+  double factors[kHeld];
   RowSummary row;
 
   template <class AnyTeam>
@@ -53,9 +55,10 @@ struct HeldRecords {
     uint64_t of_warp = 0;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      ends[i] = 0;
+      ends[i] = 0, factors[i] = 0;
       if (kHeld > 1 && first - lane_id() + i * kWarp >= count) continue;
-      const uint64_t through = group_scan(tiles[i].mass = scale.mass(tiles[i]));
+      factors[i] = scale.factor(tiles[i].top_rank);
+      const uint64_t through = group_scan(tiles[i].mass = rescale(tiles[i].mass, factors[i]));
       ends[i] = of_warp + through;
       of_warp += __shfl_sync(kAllLanes, through, kWarp - 1);
     }
@@ -88,6 +91,33 @@ __device__ RowSummary scan_many_records(Cluster& team, const Settings& settings,
       count, [&](int t) { return scale.mass(records[t]); },
       [&](int t, uint64_t before, uint64_t mass) { records[t].mass = before + mass; });
   return row;
+}
+
+// A long row's records, each with its tile's end.
+struct ScannedRow {
+  const TileRecord* records;
+  RowSummary summary;
+};
+
+// Into the start of the block's dynamic shared memory, where `records` may already be. It syncs.
+template <class Scale>
+__device__ __forceinline__ ScannedRow scan_in_block(const TileRecord* records, int tiles,
+                                                    const Settings& settings) {
+  Block team;
+  HeldRecords<Scale, kScannedByThread> held(team, records, tiles);
+  held.scan(team, settings, false);
+  held.write_ends(dynamic_shared<TileRecord>());
+  team.sync();
+  return {dynamic_shared<TileRecord>(), held.row};
+}
+
+// The whole block calls this.
+template <class Scale>
+__device__ __forceinline__ ScannedRow scanned_row(const TileEnds& ends, int64_t distribution,
+                                                  int tiles, const Settings& settings) {
+  const TileRecord* records = ends.records.of(distribution);
+  if (ends.scanned) return {records, *ends.summaries.of(distribution)};
+  return scan_in_block<Scale>(records, tiles, settings);
 }
 
 }  // namespace jaxfix::cuda

@@ -3,7 +3,7 @@
 
 #include "core/sampling/masses.h"
 #include "cuda/collectives/team.cuh"
-#include "cuda/platform/packs.cuh"
+#include "cuda/rows/interleaved.cuh"
 
 namespace jaxfix::cuda {
 
@@ -24,13 +24,22 @@ struct Run {
         left >= kRun + Pack<T>::kSize) {
       return straddling(row + first);
     }
-    return load<1>(row + first, 0, left < kRun ? static_cast<int>(max<int64_t>(left, 0)) : kRun,
-                   left >= kRun);
+    return load(row + first, left < kRun ? static_cast<int>(max<int64_t>(left, 0)) : kRun,
+                left >= kRun);
   }
 
-  // This lane's share of a tile, in an order that coalesces and is otherwise unspecified.
-  __device__ __forceinline__ static Run interleaved(const T* tile, int classes_left) {
-    return load<kWarp>(tile, lane_id(), classes_left, classes_left >= kTile);
+  // The same, with those below `floor` absent.
+  __device__ __forceinline__ static Run kept(const T* row, int64_t classes, int64_t first,
+                                             Real floor) {
+    Run run = consecutive(row, classes, first);
+    if (kLog && floor > Scale::kAbsent) run.cut_below(floor);
+    return run;
+  }
+
+  __device__ __forceinline__ static Run of(const Interleaved<T, kLog>& share) {
+    Run run;
+    share.widen_to(run.value);
+    return run;
   }
 
   __device__ __forceinline__ Bits<Real> top_rank() const {
@@ -111,66 +120,21 @@ struct Run {
     return run;
   }
 
-  template <int kLanes>
-  __device__ __forceinline__ static Run load(const T* values, int lane, int size, bool whole) {
+  __device__ __forceinline__ static Run load(const T* values, int size, bool whole) {
     Run run;
     if (!JAXFIX_RARELY(!whole || !is_pack_aligned(values))) {
 #pragma unroll
       for (int i = 0; i < kRun / Pack<T>::kSize; ++i) {
-        const uint4 words = reinterpret_cast<const uint4*>(values)[i * kLanes + lane];
+        const uint4 words = reinterpret_cast<const uint4*>(values)[i];
         unpack(bit_cast<Pack<T>>(words), run.value + i * Pack<T>::kSize);
       }
     } else {
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
-        const int at = i * kLanes + lane;
-        run.value[i] = at < size ? widen(values[at]) : Scale::kAbsent;
+        run.value[i] = i < size ? widen(values[i]) : Scale::kAbsent;
       }
     }
     return run;
-  }
-};
-
-// A pass in which each block takes a stretch of one row's tiles, and each of its warps several.
-struct TilePass {
-  static constexpr int kWarps = 8;
-
-  uint32_t first_block;
-  uint32_t row_blocks;
-  int turns;
-
-  // More turns spread a warp's set-up; fewer keep a small input spread over the GPU.
-  TilePass(int64_t rows, int64_t tiles, int most_turns, int64_t other_blocks = 0)
-      : first_block(other_blocks) {
-    const int64_t most =
-        std::clamp<int64_t>(rows * tiles / (24 * multiprocessors()), 1, most_turns);
-    row_blocks = static_cast<uint32_t>(ceil_div(tiles, most * kWarps));
-    turns = static_cast<int>(ceil_div(tiles, int64_t{row_blocks} * kWarps));
-  }
-
-  Grid grid(int64_t rows) const { return {first_block + rows * row_blocks, kWarps * kWarp}; }
-
-  __device__ int64_t row() const { return (blockIdx.x - first_block) / row_blocks; }
-
-  // Calls body(tile, whether more follow) for this warp's tiles of a row.
-  template <class Body>
-  __device__ __forceinline__ void for_each_tile(int tiles, Body body) const {
-    const int first = (blockIdx.x - first_block) % row_blocks * kWarps * turns;
-    const int end = min(tiles, first + kWarps * turns);
-#pragma unroll 1
-    for (int tile = first + warp_id(); tile < end; tile += kWarps) body(tile, tile + kWarps < end);
-  }
-
-  // Calls body(tile, an interleaved run of it), while fetching the next.
-  template <bool kLog, class T, class Body>
-  __device__ __forceinline__ void for_each_run(const T* row, int64_t classes, Body body) const {
-    const uint32_t count = static_cast<uint32_t>(classes);
-    for_each_tile((count + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
-      const auto run = Run<T, kLog>::interleaved(row + tile * kTile, count - tile * kTile);
-      const uint32_t ahead = (tile + kWarps) * kTile + lane_id() * kRun;
-      if (sizeof(T) == 2 && more && ahead < count) prefetch(row + ahead);
-      body(tile, run);
-    });
   }
 };
 

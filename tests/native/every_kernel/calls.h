@@ -100,8 +100,8 @@ inline SampleCall decoding_call(Memory& memory, const DrawShape& shape, const Ar
   return call;
 }
 
-inline const std::vector<const char*> kDrawRoutes = {
-    "draw.tiny_rows", "draw.shared_classes", "draw.shared_runs",   "draw.tiles",
-    "draw.lone",      "draw.stored_runs",    "draw.stored_classes"};
+inline const std::vector<const char*> kDrawRoutes = {"draw.shared_classes", "draw.shared_runs",
+                                                     "draw.tiles",          "draw.lone",
+                                                     "draw.stored_runs",    "draw.stored_classes"};
 
 }  // namespace jaxfix::testing

@@ -93,7 +93,7 @@ void check_round(Checker& checker, const RowKinds& kinds, DrawShape shape, int r
                row %= shape.distributions;
                return RowKinds::name(turn + row) + settings.describe(row, filters);
              }};
-  which.routes.insert(which.routes.end(), {"filter.block", "filter.cluster"});
+  which.routes.insert(which.routes.end(), {"filter.block", "filter.cluster", "decode.stages"});
   checker.check(which, cpu::sample_logits, cuda::sample_logits, [&](Memory& memory) {
     return decoding_call(memory, shape, logits, keys, arrays, filters, logprobs);
   });

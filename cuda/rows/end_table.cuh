@@ -1,20 +1,19 @@
-// Every class's end, with a guide into them that makes a search O(1) on average.
+// Every class's end, with a guide into them that makes a search O(1) on average
+// (the guide table of Chen and Asau, 1974).
 #pragma once
 
-#include "core/sampling/draws.h"
+#include "cuda/rows/stages.h"
 
 namespace jaxfix::cuda {
 
 class EndTable {
  public:
-  // `guide` has 2^bits buckets.
-  __device__ __forceinline__ EndTable(const uint64_t* ends, uint32_t classes, GuideBucket* guide,
-                                      int bits)
-      : ends_(ends),
-        guide_(guide),
-        buckets_(1u << bits),
-        total_(ends[classes - 1]),
-        shift_(max(bit_length(total_) - bits, 0)) {}
+  __device__ __forceinline__ EndTable(const GuidedEnds& table, int64_t distribution)
+      : ends_(table.ends.of(distribution)),
+        guide_(table.guide.of(distribution)),
+        buckets_(1u << table.bits),
+        total_(ends_[table.classes - 1]),
+        shift_(max(bit_length(total_) - table.bits, 0)) {}
 
   __device__ __forceinline__ uint64_t total() const { return total_; }
 

@@ -1,10 +1,11 @@
 // Draws from long rows through a table of where each run of 16 classes ends. That is a sixteenth of
 // a table of classes, so a block can hold a long row's, and a draw reads only its own run again.
-#pragma once
-
 #include "cuda/draw/lookup.cuh"
+#include "cuda/rows/tile_pass.cuh"
 
 namespace jaxfix::cuda {
+
+namespace {
 
 // One distribution's, in shared or global memory.
 template <class T, bool kLog>
@@ -12,7 +13,7 @@ class RunTable {
   using Scale = ScaleFor<T, kLog>;
 
  public:
-  __device__ __forceinline__ RunTable(const SampleJob& job, int64_t distribution, uint64_t* ends)
+  __device__ __forceinline__ RunTable(const DrawJob& job, int64_t distribution, uint64_t* ends)
       : job_(job),
         distribution_(distribution),
         settings_(job.call, distribution),
@@ -33,7 +34,7 @@ class RunTable {
   // Makes this block's share of the lookups, which `slices` blocks split.
   __device__ __forceinline__ void draw(const ScannedRow& row, uint32_t slices) const {
     const SampleCall& call = job_.call;
-    const int64_t lookups = call.sharers * call.draws, step = int64_t{slices} * blockDim.x;
+    const int64_t lookups = call.lookups(), step = int64_t{slices} * blockDim.x;
 #pragma unroll 1
     for (int64_t i = blockIdx.x % slices * blockDim.x + threadIdx.x; i < lookups; i += step) {
       const Lookup lookup(call, distribution_, i, call.draws);
@@ -42,7 +43,7 @@ class RunTable {
         const uint64_t word = settings_.word(lookup.word(job_));
         drawn = class_under(row, lookup.point(call, word, row.summary.total));
       }
-      store_unless_tried<T>(job_, distribution_, lookup.row, lookup.draw, drawn, row.summary,
+      store_draw<T>(call, distribution_, lookup.row, lookup.draw, drawn, row.summary,
                             settings_);
     }
   }
@@ -54,11 +55,11 @@ class RunTable {
   }
 
   __device__ __forceinline__ Run<T, kLog> load(int tile, int run) const {
-    return filtered_run<T, kLog>(job_, distribution_, uint32_t(tile) * kTile + run * kRun);
+    return kept_run<T, kLog>(job_, distribution_, uint32_t(tile) * kTile + run * kRun);
   }
 
   __device__ __forceinline__ uint32_t class_under(const ScannedRow& row, uint64_t point) const {
-    const int tile = partition_point<int>(0, job_.layout.tiles - 1,
+    const int tile = partition_point<int>(0, tiles_of(job_.call) - 1,
                                           [&](int t) { return row.records[t].mass <= point; });
     const uint64_t top_rank = row.records[tile].top_rank;
     const uint64_t offset = point - (tile > 0 ? row.records[tile - 1].mass : 0);
@@ -80,29 +81,19 @@ class RunTable {
     return index;
   }
 
-  const SampleJob& job_;
+  const DrawJob& job_;
   int64_t distribution_;
   Settings settings_;
   Slope<Wide<T>> slope_;
   uint64_t* ends_;
 };
 
-inline constexpr int kMostHolderThreads = 1024;
-
-inline int64_t held_table_bytes(int64_t tiles) {
-  return tiles * (sizeof(TileRecord) + kWarp * sizeof(uint64_t));
-}
-
-inline bool can_hold_runs(const SampleJob& job) {
-  return job.is_self_scanned() && held_table_bytes(job.layout.tiles) <= most_shared_bytes();
-}
-
 // A block for each distribution makes the table and all the draws.
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kMostHolderThreads)
-    draw_from_held_runs(const __grid_constant__ SampleJob job) {
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    search_shared_runs(const __grid_constant__ DrawJob job) {
   const int64_t distribution = blockIdx.x;
-  const int tiles = static_cast<int>(job.layout.tiles);
+  const int tiles = tiles_of(job.call);
   TileRecord* records = dynamic_shared<TileRecord>();
   const RunTable<T, kLog> table(job, distribution, reinterpret_cast<uint64_t*>(records + tiles));
 #pragma unroll 1
@@ -112,53 +103,43 @@ __global__ void __launch_bounds__(kMostHolderThreads)
 }
 
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kThreads)
-    summarize_runs(const __grid_constant__ SampleJob job, TilePass pass) {
-  const int64_t distribution = pass.row();
-  const RunTable<T, kLog> table(job, distribution, job.at<uint64_t>(distribution, job.layout.ends));
-  TileRecord* records = job.records(distribution);
-  pass.for_each_tile(job.layout.tiles, [&](int tile, bool) { table.summarize(tile, records); });
+__global__ void __launch_bounds__(kPassThreads)
+    summarize_runs(const __grid_constant__ DrawJob job, const TilePass pass, const RunEnds runs) {
+  const int64_t distribution = row_of_block(pass);
+  const RunTable<T, kLog> table(job, distribution, runs.ends.of(distribution));
+  TileRecord* records = runs.tiles.records.of(distribution);
+  for_each_tile(pass, tiles_of(job.call), [&](int tile, bool) { table.summarize(tile, records); });
 }
 
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kThreads, 4)
-    draw_from_stored_runs(const __grid_constant__ SampleJob job, uint32_t slices) {
+__global__ void __launch_bounds__(kPassThreads, 4)
+    search_stored_runs(const __grid_constant__ DrawJob job, const TileEnds tiles, const RunEnds runs, uint32_t slices) {
   const int64_t distribution = blockIdx.x / slices;
-  const RunTable<T, kLog> table(job, distribution, job.at<uint64_t>(distribution, job.layout.ends));
-  table.draw(scanned_row<ScaleFor<T, kLog>>(job, distribution, table.settings()), slices);
+  const RunTable<T, kLog> table(job, distribution, runs.ends.of(distribution));
+  table.draw(scanned_row<ScaleFor<T, kLog>>(tiles, distribution, tiles_of(job.call), table.settings()), slices);
 }
 
-// Small blocks overlap each other's steps, if enough of them fit to fill a multiprocessor.
-inline int holder_threads(const SampleJob& job) {
-  const SampleCall& call = job.call;
-  const int64_t at_once = std::min(most_shared_bytes() / held_table_bytes(job.layout.tiles),
-                                   ceil_div(call.distributions, multiprocessors()));
-  if (at_once >= 4) return kThreads;
-  const bool busy = job.layout.tiles > 2 * kWarp || call.sharers * call.draws > 2 * kThreads;
-  return at_once == 1 && busy ? kMostHolderThreads : 2 * kThreads;
+}  // namespace
+
+RunEnds write_run_ends(const Context& context, const TilePass& pass, const DrawJob& job,
+                       PerRow<TileRecord> records, PerRow<uint64_t> ends) {
+  const RunEnds runs{{records}, ends};
+  dispatch_weighted(job.call, [&](auto element, auto log) {
+    launch(context, summarize_runs<decltype(element), decltype(log)::value>, pass.grid, job, pass, runs);
+  });
+  return runs;
 }
 
-template <class T, bool kLog>
-void draw_by_held_runs(const Context& context, const SampleJob& job) {
-  launch(context, draw_from_held_runs<T, kLog>,
-         {job.call.distributions, holder_threads(job), held_table_bytes(job.layout.tiles)}, job);
+void draw_from_shared_runs(const Context& context, const DrawPlan& plan, const DrawJob& job) {
+  dispatch_weighted(job.call, [&](auto element, auto log) {
+    launch(context, search_shared_runs<decltype(element), decltype(log)::value>, plan.draw, job);
+  });
 }
 
-template <class T, bool kLog>
-void write_runs(const Context& context, const SampleJob& job) {
-  const TilePass pass = tile_pass<T>(job);
-  launch(context, summarize_runs<T, kLog>, pass.grid(job.call.distributions), job, pass);
-}
-
-// From the table and the scanned records on.
-template <class T, bool kLog>
-void draw_by_stored_runs(const Context& context, const SampleJob& job) {
-  const SampleCall& call = job.call;
-  const int64_t blocks = ceil_div(16 * multiprocessors(), call.distributions);
-  const int64_t slices = std::min(blocks, ceil_div(call.sharers * call.draws, kThreads));
-  launch(context, draw_from_stored_runs<T, kLog>,
-         {call.distributions * slices, kThreads, job.self_scan_bytes()}, job,
-         static_cast<uint32_t>(slices));
+void draw_from_stored_runs(const Context& context, const DrawPlan& plan, const DrawJob& job, const TileEnds& tiles, const RunEnds& runs) {
+  dispatch_weighted(job.call, [&](auto element, auto log) {
+    launch(context, search_stored_runs<decltype(element), decltype(log)::value>, plan.draw, job, tiles, runs, plan.slices);
+  });
 }
 
 }  // namespace jaxfix::cuda

@@ -1,0 +1,100 @@
+// Draws from the tiles' ends alone, each of which reads its tile again.
+#include "cuda/draw/by_block.cuh"
+#include "cuda/draw/lookup.cuh"
+
+namespace jaxfix::cuda {
+
+namespace {
+
+// The tile under a point, by a search that splits 32 ways.
+__device__ int find_tile(const TileRecord* records, int tiles, uint64_t point) {
+  int first = 0;
+  for (int shift = (bit_length(tiles - 1) - 1) / 5 * 5; shift >= 0; shift -= 5) {
+    const int last = first + ((lane_id() + 1) << shift) - 1;
+    first += __popc(__ballot_sync(kAllLanes, last < tiles && records[last].mass <= point)) << shift;
+  }
+  return first;
+}
+
+// A warp for each lookup. The grid has `slices` blocks for each distribution.
+template <class T, bool kLog>
+__global__ void __launch_bounds__(kPassThreads)
+    search_tiles(const __grid_constant__ DrawJob job, const TileEnds tiles, uint32_t slices) {
+  using Scale = ScaleFor<T, kLog>;
+  const SampleCall& call = job.call;
+  const uint32_t slice = slices == 1 ? 0 : blockIdx.x % slices;
+  const int64_t distribution = slices == 1 ? blockIdx.x : blockIdx.x / slices;
+  const int64_t lookups = call.lookups();
+  const Settings settings(call, distribution);
+  if (kLog && job.purpose == Purpose::kTrial && !settings.has_trials(call.classes)) return;
+
+  const int64_t index = int64_t{slice} * block_warps() + warp_id();
+  const Lookup lookup(call, distribution, min(index, lookups - 1), call.draws);
+  const uint64_t word = settings.word(lookup.word(job));
+
+  const auto [records, row] = scanned_row<Scale>(tiles, distribution, tiles_of(call), settings);
+  if (index >= lookups) return;
+
+  int64_t drawn = -1;
+  if (row.fault == Fault::kNone) {
+    const uint64_t point = lookup.point(call, word, row.total);
+    const int64_t tile = find_tile(records, tiles_of(call), point);
+    const auto run = kept_run<T, kLog>(job, distribution, tile * kTile + lane_id() * kRun);
+    const uint64_t top_rank = records[tile].top_rank;
+    const uint64_t offset = point - (tile > 0 ? records[tile - 1].mass : 0);
+    const double factor = RowScale<Scale>(row, settings.temperature).factor(top_rank);
+    uint64_t sums[kRun];
+    run.running_sums(top_rank, settings.temperature, sums);
+    int before = 0;
+#pragma unroll
+    for (const uint64_t sum : sums) before += ends_by(sum, factor, offset);
+    drawn = tile * kTile + warp_sum<32>(before);
+  }
+  if (lane_id() == 0) {
+    store_draw<T>(call, distribution, lookup.row, lookup.draw, drawn, row, settings);
+  }
+}
+
+// A block for each row.
+template <class T, bool kLog>
+__global__ void __launch_bounds__(kSelfScannedTiles)
+    search_tiles_once(const __grid_constant__ DrawJob job, const TileMasses tiles) {
+  using Scale = ScaleFor<T, kLog>;
+  const SampleCall& call = job.call;
+  const int64_t row = blockIdx.x;
+  const Settings settings(call, row);
+  const uint64_t word = settings.word(word64(call.keys.stream(row), Purpose::kDraw, 0));
+  const T* values = call.weights_of<T>(row);
+  finish_before_waiting(word);
+  await_earlier_launch();
+  Block block;
+  HeldRecords<Scale, 1> held(block, tiles.records.of(row), tiles_of(call));
+  held.scan(block, settings, false);
+  int64_t drawn = -1;
+  if (held.row.fault == Fault::kNone) {
+    drawn = draw_by_block<kTile / 2>(block, values, call.classes, settings.temperature,
+                                     job.floors.of<Scale>(row), held, {word})[0]
+                .index;
+  }
+  if (threadIdx.x == 0) store_draw<T>(call, row, row, 0, drawn, held.row, settings);
+}
+
+}  // namespace
+
+void draw_alone(const Context& context, const DrawPlan& plan, const DrawJob& job,
+                const TileMasses& tiles) {
+  dispatch_weighted(job.call, [&](auto element, auto log) {
+    launch(context, search_tiles_once<decltype(element), decltype(log)::value>, plan.draw, job,
+           tiles);
+  });
+}
+
+void draw_from_tiles(const Context& context, const DrawPlan& plan, const DrawJob& job,
+                     const TileEnds& tiles) {
+  dispatch_weighted(job.call, [&](auto element, auto log) {
+    launch(context, search_tiles<decltype(element), decltype(log)::value>, plan.draw, job, tiles,
+           plan.slices);
+  });
+}
+
+}  // namespace jaxfix::cuda

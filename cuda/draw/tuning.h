@@ -1,0 +1,60 @@
+#pragma once
+
+#include "cuda/platform/device.h"
+
+namespace jaxfix::cuda {
+
+// A route's estimated nanoseconds. `python -m tools.fit_draw_routes` refits them.
+struct RouteTime {
+  double launches;
+  double per_row;
+  double per_class;
+  double per_lookup;
+
+  double nanoseconds(double rows, double classes, double lookups) const {
+    return launches + rows * (per_row + per_class * classes + per_lookup * lookups);
+  }
+};
+
+struct DrawTuning {
+  // Fitted to float32 weights. Taking the least leaves no step where the route changes.
+  RouteTime tiles;
+  RouteTime shared_runs;  // Its rows are those that one multiprocessor takes.
+  RouteTime stored_runs;
+  RouteTime stored_classes;
+
+  // Fewer draws do not repay the ends of classes in shared memory,
+  int most_classes_per_shared_lookup;
+  // and more, in a call of so many, repay a guide.
+  int most_shared_lookups_per_class;
+  int64_t lookups_that_repay_a_guide;
+
+  // With so many lookups on a multiprocessor, a thread can make several from one seed and still
+  // leave none idle.
+  int lookups_that_fill_a_multiprocessor;
+  // Blocks that split a row's lookups each repeat its set-up, so they stop at so many threads on a
+  // multiprocessor.
+  int most_threads_per_multiprocessor;
+  // Small blocks of shared runs overlap each other's steps, once so many fit in a multiprocessor.
+  int small_blocks_at_once;
+  // A lone block gets all the threads from so many tiles, or so many lookups.
+  int tiles_for_a_full_block;
+  int lookups_for_a_full_block;
+};
+
+inline constexpr ByDeviceClass<DrawTuning> kDrawTuning = {{{
+    {5500, 0, 0.0014, 1.35},
+    {4500, 400, 0.13, 3.6},
+    {7000, 6, 0.0015, 0.04},
+    {16000, 0, 0.0094, 0.016},
+    8,
+    2,
+    1 << 20,
+    1024,
+    4096,
+    4,
+    64,
+    512,
+}}};
+
+}  // namespace jaxfix::cuda

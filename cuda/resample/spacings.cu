@@ -1,0 +1,188 @@
+// The residual and multinomial resampling methods, which are chains of long scans.
+#include "cuda/collectives/team.cuh"
+#include "cuda/resample/stages.h"
+#include "cuda/rows/end_table.cuh"
+
+namespace jaxfix::cuda {
+
+namespace {
+
+// A Scan is made for one row of its Job. It has a `length`, `load(i)`, `store(i, the sum through i,
+// the sum of all)`, and room for `chunk_sums`. One block takes each chunk.
+template <class Scan, bool kStore>
+__global__ void __launch_bounds__(kPassThreads)
+    scan_chunk(const __grid_constant__ typename Scan::Job job, int chunks) {
+  Block team;
+  const int chunk = blockIdx.x % chunks;
+  const Scan scan(job, blockIdx.x / chunks);
+  const int64_t step = ceil_div(scan.length, chunks);
+  const int64_t begin = min(chunk * step, scan.length), end = min(begin + step, scan.length);
+  if constexpr (!kStore) {
+    uint64_t sum = 0;
+    for (int64_t i = begin + threadIdx.x; i < end; i += blockDim.x) sum += scan.load(i);
+    sum = team.sum(sum);
+    if (threadIdx.x == 0) scan.chunk_sums[chunk] = sum;
+  } else {
+    uint64_t start = 0, all = 0;
+    for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
+      all += scan.chunk_sums[i];
+      start += i < chunk ? scan.chunk_sums[i] : 0;
+    }
+    start = team.sum(start);
+    all = team.sum(all);
+    team.scan(
+        end - begin, [&](uint32_t i) { return scan.load(begin + i); },
+        [&](uint32_t i, uint64_t before, uint64_t value) {
+          scan.store(begin + i, start + before + value, all);
+        });
+  }
+}
+
+template <class Scan>
+void scan_rows(const Context& context, const ChunkedScan& plan, const typename Scan::Job& job) {
+  launch(context, scan_chunk<Scan, false>, plan.grid, job, plan.chunks);
+  launch(context, scan_chunk<Scan, true>, plan.grid, job, plan.chunks);
+}
+
+__device__ int64_t open_draws_of(const ClassEnds& ends, PerRow<uint32_t> copies, int64_t draws,
+                                 int64_t distribution) {
+  if (ends.summaries.of(distribution)->fault != Fault::kNone) return 0;
+  return draws - (copies ? copies.of(distribution)[ends.classes - 1] : 0);
+}
+
+struct ShareJob {
+  ClassEnds ends;
+  int64_t draws;
+  Residue out;
+  PerRow<uint64_t> chunk_sums;
+};
+
+// Scans the classes' whole copies or, once that is done, their residual masses.
+template <bool kResidual>
+struct ShareScan {
+  using Job = ShareJob;
+
+  const Job& job;
+  int64_t distribution;
+  RowSummary row;
+  int64_t length;
+  int64_t open_draws;
+  uint64_t* chunk_sums;
+
+  __device__ ShareScan(const Job& job, int64_t distribution)
+      : job(job),
+        distribution(distribution),
+        row(*job.ends.summaries.of(distribution)),
+        length(row.fault == Fault::kNone ? job.ends.classes : 0),
+        open_draws(kResidual ? open_draws_of(job.ends, job.out.copies, job.draws, distribution)
+                             : 0),
+        chunk_sums(job.chunk_sums.of(distribution)) {}
+
+  __device__ uint64_t load(int64_t i) const {
+    const uint64_t* ends = job.ends.ends.of(distribution);
+    const Share share(ends[i] - (i > 0 ? ends[i - 1] : 0), job.draws, row.total);
+    return kResidual ? share.residual_mass(open_draws, row.total) : share.copies;
+  }
+
+  __device__ void store(int64_t i, uint64_t sum, uint64_t) const {
+    if constexpr (kResidual) {
+      job.out.open.ends.of(distribution)[i] = sum;
+    } else {
+      job.out.copies.of(distribution)[i] = static_cast<uint32_t>(sum);
+    }
+  }
+};
+
+struct SpacingJob {
+  GuidedEnds open;
+  PerRow<uint32_t> copies;
+  SampleCall call;
+};
+
+// One of the distributions x sharers result rows.
+struct SpacedRow {
+  int64_t distribution;
+  int64_t row;
+  int64_t open_draws;
+  uint64_t* chunk_sums;
+  uint32_t* open;  // The classes of the open draws, where they must be merged with copies.
+
+  __device__ SpacedRow(const SpacingJob& job, int64_t index)
+      : distribution(index / job.call.sharers),
+        row(job.call.row(distribution, index % job.call.sharers)),
+        open_draws(open_draws_of(job.open, job.copies, job.call.draws, distribution)) {
+    const SpacingLayout layout(job.call.draws, job.call.method);
+    chunk_sums = job.call.row_workspace.at<uint64_t>(row, layout.chunk_sums);
+    open = job.call.row_workspace.at<uint32_t>(row, layout.open_draws);
+  }
+};
+
+struct SpacingScan : SpacedRow {
+  using Job = SpacingJob;
+
+  const SpacingJob& job;
+  Stream stream;
+  int64_t length;
+
+  __device__ SpacingScan(const SpacingJob& job, int64_t index)
+      : SpacedRow(job, index),
+        job(job),
+        stream(job.call.keys.stream(row)),
+        length(open_draws + 1) {}
+
+  __device__ uint64_t load(int64_t i) const {
+    return spacing(word64(stream, Purpose::kSpacing, i), job.call.draws);
+  }
+
+  __device__ void store(int64_t i, uint64_t sum, uint64_t all) const {
+    if (i == open_draws) return;
+    const EndTable table(job.open, distribution);
+    uint32_t found[1];
+    table.find({spaced_point(sum, all, table.total())}, found);
+    const uint32_t drawn = found[0];
+    if (job.call.method == Method::kResidual) {
+      open[i] = drawn;
+    } else {
+      job.call.out.store(row * job.call.draws + i, drawn);
+    }
+  }
+};
+
+// Marks bad rows, and merges the open draws with the whole copies.
+__global__ void finish_rows(const __grid_constant__ SpacingJob job) {
+  const SampleCall& call = job.call;
+  for_each_item(call.distributions * call.sharers, call.draws, [&](int64_t index, int64_t at) {
+    const SpacedRow row(job, index);
+    const Fault fault = job.open.summaries.of(row.distribution)->fault;
+    const auto store = [&](int64_t drawn) { call.out.store(row.row * call.draws + at, drawn); };
+    if (at == 0) call.faults[row.row] = fault;
+    if (fault != Fault::kNone) return store(-1);
+    if (!job.copies) return;
+    const uint32_t* copies = job.copies.of(row.distribution);
+    // Open draw k lands after the copies of its class and of those before.
+    const auto place_of = [&](uint32_t k) { return k + copies[row.open[k]]; };
+    const uint32_t k =
+        partition_point<uint32_t>(0, row.open_draws, [&](uint32_t i) { return place_of(i) < at; });
+    if (k < row.open_draws && place_of(k) == at) return store(row.open[k]);
+    store(partition_point<uint32_t>(0, call.classes - 1,
+                                    [&](uint32_t i) { return copies[i] <= at - k; }));
+  });
+}
+
+}  // namespace
+
+Residue take_whole_copies(const Context& context, const ChunkedScan& plan, const ClassEnds& ends,
+                          int64_t draws, const Residue& room, PerRow<uint64_t> chunk_sums) {
+  scan_rows<ShareScan<false>>(context, plan, {ends, draws, room, chunk_sums});
+  scan_rows<ShareScan<true>>(context, plan, {ends, draws, room, chunk_sums});
+  return room;
+}
+
+void draw_sorted(const Context& context, const SpacingPlan& plan, const SampleCall& call,
+                 const GuidedEnds& open, PerRow<uint32_t> copies) {
+  const SpacingJob job{open, copies, call};
+  scan_rows<SpacingScan>(context, plan.draw, job);
+  launch(context, finish_rows, plan.merge, job);
+}
+
+}  // namespace jaxfix::cuda

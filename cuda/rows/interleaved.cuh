@@ -1,0 +1,75 @@
+// A warp reads a whole tile in aligned 16-byte packs, wherever its row starts.
+#pragma once
+
+#include "core/sampling/masses.h"
+#include "cuda/collectives/warp.cuh"
+#include "cuda/platform/packs.cuh"
+
+namespace jaxfix::cuda {
+
+// One lane's 16 classes, in an order that coalesces. Those past the row's end are absent.
+//
+// Few vocabularies are a multiple of a pack, so a tile mostly starts `skew` classes into one. The
+// first lane then holds the tile's last `skew` classes, in place of those before the tile.
+template <class T, bool kLog>
+class Interleaved {
+  static constexpr int kSize = Pack<T>::kSize, kPacks = kRun / kSize;
+
+ public:
+  __device__ __forceinline__ Interleaved(const T* row, uint32_t classes, uint32_t tile)
+      : first_(tile * kTile), skew_(reinterpret_cast<uintptr_t>(row) % sizeof(uint4) / sizeof(T)) {
+    const T* values = row + first_;
+    const uint32_t left = classes - first_;
+    if (JAXFIX_RARELY(left < kTile + (skew_ > 0 ? kSize : 0))) {
+      load_one_by_one(values, left);
+      return;
+    }
+    const uint4* from = reinterpret_cast<const uint4*>(values - skew_) + lane_id();
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) packs_[i] = __ldg(from + i * kWarp);
+    if (skew_ > 0 && lane_id() == 0) splice(__ldg(from + kPacks * kWarp));
+  }
+
+  __device__ __forceinline__ uint32_t class_at(int i) const { return first_ + place_of(i); }
+
+  __device__ __forceinline__ void widen_to(Wide<T> (&out)[kRun]) const {
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) unpack(bit_cast<Pack<T>>(packs_[i]), out + i * kSize);
+  }
+
+ private:
+  __device__ __forceinline__ uint32_t place_of(uint32_t i) const {
+    return ((i / kSize * kWarp + lane_id()) * kSize + i % kSize - skew_) % kTile;
+  }
+
+  __device__ __forceinline__ void load_one_by_one(const T* values, uint32_t left) {
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) {
+      Pack<T> pack;
+#pragma unroll
+      for (int j = 0; j < kSize; ++j) {
+        const uint32_t at = place_of(i * kSize + j);
+        pack.item[j] = at < left ? values[at] : narrow<T>(ScaleFor<T, kLog>::kAbsent);
+      }
+      packs_[i] = bit_cast<uint4>(pack);
+    }
+  }
+
+  __device__ __forceinline__ void splice(uint4 last) {
+    const auto spliced = [&](int word, uint32_t own, uint32_t other) {
+      const int bytes = skew_ * sizeof(T) - 4 * word;
+      return bytes >= 4                     ? other
+             : sizeof(T) == 2 && bytes == 2 ? __byte_perm(other, own, 0x7610)
+                                            : own;
+    };
+    uint4& pack = packs_[0];
+    pack = {spliced(0, pack.x, last.x), spliced(1, pack.y, last.y), spliced(2, pack.z, last.z),
+            spliced(3, pack.w, last.w)};
+  }
+
+  uint32_t first_;
+  uint32_t skew_;
+  uint4 packs_[kPacks];
+};
+
+}  // namespace jaxfix::cuda

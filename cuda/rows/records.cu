@@ -1,0 +1,64 @@
+#include "cuda/rows/records.cuh"
+#include "cuda/rows/tile_pass.cuh"
+
+namespace jaxfix::cuda {
+
+namespace {
+
+template <class T, bool kLog>
+__global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
+    write_records(const TilePass pass, PerRow<TileRecord> out,
+                  const __grid_constant__ FilteredRows rows) {
+  release_next_launch();
+  const int64_t distribution = row_of_block(pass);
+  const Slope<Wide<T>> slope(kLog ? Settings(rows, distribution).temperature : 1);
+  TileRecord* records = out.of(distribution);
+  for_each_run<kLog>(pass, rows.weights_of<T>(distribution), rows.classes,
+                     [&](int tile, const Run<T, kLog>& run) {
+                       const TileRecord record = run.summarize(slope);
+                       if (lane_id() == 0) records[tile] = record;
+                     });
+}
+
+template <class Scale>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    scan_records(const TileEnds out, const __grid_constant__ FilteredRows rows) {
+  Cluster team;
+  TileRecord* records = out.records.of(cluster_id());
+  const int tiles = tiles_of(rows);
+  const Settings settings(rows, cluster_id());
+  const bool may_shift = rows.classes > kUnshiftedClasses;
+  RowSummary row;
+  if (tiles <= kScannedByThread * kWarp * team.warps()) {
+    HeldRecords<Scale, kScannedByThread> held(team, records, tiles);
+    held.scan(team, settings, may_shift);
+    held.write_ends(records);
+    row = held.row;
+  } else {
+    row = scan_many_records<Scale>(team, settings, may_shift, records, tiles);
+  }
+  if (team.warp() == 0 && lane_id() == 0) *out.summaries.of(cluster_id()) = row;
+}
+
+}  // namespace
+
+TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
+                           PerRow<TileRecord> records) {
+  dispatch_weighted(rows, [&](auto element, auto log) {
+    launch(context, write_records<decltype(element), decltype(log)::value>, pass.grid, pass,
+           records, rows);
+  });
+  return {records};
+}
+
+TileEnds scan_tiles(const Context& context, const Grid& grid, const FilteredRows& rows,
+                    const TileMasses& masses, PerRow<RowSummary> summaries) {
+  const TileEnds ends{masses.records, summaries, static_cast<bool>(grid)};
+  dispatch_weighted(rows, [&](auto element, auto log) {
+    launch(context, scan_records<ScaleFor<decltype(element), decltype(log)::value>>, grid, ends,
+           rows);
+  });
+  return ends;
+}
+
+}  // namespace jaxfix::cuda

@@ -1,0 +1,60 @@
+// The stages that turn rows into the intervals of core/sampling/masses.h, and what each leaves in
+// the workspace. A stage whose launch the plan left out does nothing.
+#pragma once
+
+#include "cuda/platform/context.h"
+#include "cuda/platform/per_row.h"
+#include "cuda/rows/plan.h"
+
+namespace jaxfix::cuda {
+
+// The least logit that each row keeps. With no `values`, every class is kept.
+struct Floors {
+  PerRow<double> values;
+
+  template <class Scale>
+  JAXFIX_INLINE typename Scale::Real of(int64_t distribution) const {
+    return Scale::kLog && JAXFIX_RARELY(values) ? *values.of(distribution) : Scale::kAbsent;
+  }
+};
+
+// Each tile's top, and its mass on its own scale.
+struct TileMasses {
+  PerRow<TileRecord> records;
+};
+
+// Each tile's end on the row's scale, and each row's summary. Where the plan has no scan, the
+// records are still masses, and the blocks that read them scan a copy: see scanned_row.
+struct TileEnds {
+  PerRow<TileRecord> records;
+  PerRow<RowSummary> summaries;
+  bool scanned;
+};
+
+// Each class's end on the row's scale. A row with a fault has none.
+struct ClassEnds {
+  PerRow<uint64_t> ends;
+  PerRow<RowSummary> summaries;
+  uint32_t classes;
+};
+
+// With a guide of 2^bits buckets: see end_table.cuh.
+struct GuidedEnds : ClassEnds {
+  PerRow<GuideBucket> guide;
+  int bits;
+};
+
+TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
+                           PerRow<TileRecord> records);
+
+TileEnds scan_tiles(const Context& context, const Grid& grid, const FilteredRows& rows,
+                    const TileMasses& masses, PerRow<RowSummary> summaries);
+
+// `tiles` must have been scanned.
+ClassEnds write_class_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
+                           const Floors& floors, const TileEnds& tiles, PerRow<uint64_t> ends);
+
+GuidedEnds write_guide(const Context& context, const Grid& grid, const ClassEnds& ends,
+                       PerRow<GuideBucket> guide, int bits);
+
+}  // namespace jaxfix::cuda

@@ -1,0 +1,40 @@
+// What a warp does in a TilePass.
+#pragma once
+
+#include "cuda/rows/plan.h"
+#include "cuda/rows/tiles.cuh"
+
+namespace jaxfix::cuda {
+
+__device__ inline int64_t row_of_block(const TilePass& pass) {
+  return blockIdx.x / pass.row_blocks;
+}
+
+// Calls body(tile, whether more follow) for this warp's tiles of a row.
+template <class Body>
+__device__ __forceinline__ void for_each_tile(const TilePass& pass, int tiles, Body body) {
+  const int first = blockIdx.x % pass.row_blocks * kPassWarps * pass.turns;
+  const int end = min(tiles, first + kPassWarps * pass.turns);
+#pragma unroll 1
+  for (int tile = first + warp_id(); tile < end; tile += kPassWarps)
+    body(tile, tile + kPassWarps < end);
+}
+
+// Calls body(tile, an interleaved run of it). A 16-bit tile is too small to keep memory busy, so
+// the next is fetched meanwhile.
+template <bool kLog, class T, class Body>
+__device__ __forceinline__ void for_each_run(const TilePass& pass, const T* row, uint32_t classes,
+                                             Body body) {
+  for_each_tile(pass, (classes + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
+    const uint32_t ahead = (tile + kPassWarps) * kTile + lane_id() * kRun;
+    if (sizeof(T) == 2 && more && ahead < classes) prefetch(row + ahead);
+    body(tile, Run<T, kLog>::of({row, classes, tile}));
+  });
+}
+
+// Blocks of a pass that a multiprocessor should hold, which caps their registers.
+template <class T>
+inline constexpr int kResidentPassBlocks =
+    sizeof(T) < 8 ? kResidentThreads * 3 / 4 / kPassThreads : 1;
+
+}  // namespace jaxfix::cuda

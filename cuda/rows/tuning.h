@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cuda/platform/device.h"
+
+namespace jaxfix::cuda {
+
+struct RowsTuning {
+  // Tiles that a warp takes in turn, at most. More spread its set-up, which weighs more where a
+  // tile has fewer bytes; fewer even out the end of the pass.
+  int turns_of_wide_values;
+  int turns_of_16_bit_values;
+  // A warp takes one more turn for so many tiles on each multiprocessor, so that a small input is
+  // still spread over the GPU.
+  int tiles_for_each_turn;
+};
+
+inline constexpr ByDeviceClass<RowsTuning> kRowsTuning = {{{2, 4, 24}}};
+
+}  // namespace jaxfix::cuda
