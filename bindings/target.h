@@ -45,7 +45,8 @@ template <class Body>
 void with_context(ffi::ThreadPool pool, Body body) {
   const cpu::KeepSubnormals keep;
   body(Context{std::max<int64_t>(1, pool.num_threads()),
-               [&pool](std::function<void()> task) { pool.Schedule(std::move(task)); }});
+               [&pool](std::function<void()> task) { pool.Schedule(std::move(task)); },
+               current_overrides()});
 }
 #endif
 

@@ -17,6 +17,10 @@ struct Indices {
       static_cast<int32_t*>(data)[at] = static_cast<int32_t>(index);
     }
   }
+
+  JAXFIX_INLINE int64_t load(int64_t at) const {
+    return wide ? static_cast<const int64_t*>(data)[at] : static_cast<const int32_t*>(data)[at];
+  }
 };
 
 // Uninitialised device memory, 16-byte aligned in every row. CPU kernels use the heap instead.

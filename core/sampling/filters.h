@@ -79,6 +79,12 @@ struct Settings {
     return LogitScale<Real>::value(LogitScale<Real>::rank(nearest) + 1);
   }
 
+  // No lower logit adds to any sum of masses, on any scale.
+  template <class Real>
+  JAXFIX_INLINE Real deepest_with_mass(Real top) const {
+    return max(top - Real{100} * temperature, -kLargest<Real>);
+  }
+
   // Near the lowest logit that top-p could keep. It only guides a search.
   template <class Real>
   JAXFIX_INLINE Real top_p_reach(Real top, int64_t classes) const {

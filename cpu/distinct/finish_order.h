@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/sampling/race.h"
+#include "cpu/distinct/tuning.h"
 #include "cpu/platform/context.h"
 
 namespace jaxfix::cpu {
@@ -23,12 +24,11 @@ inline void insertion_sort(Finisher* finishers, int64_t size) {
 // Equal ranges of scores, about two for each of `size` finishers while that keeps them in cache.
 class Buckets {
  public:
-  static constexpr int kMostBits = 11;
-  using Counts = std::array<uint32_t, (1 << kMostBits) + 1>;
+  using Counts = std::array<uint32_t, (1 << kMostBucketBits) + 1>;
 
   Buckets(uint64_t least, uint64_t most, int64_t size)
       : least_(least),
-        shift_(max(bit_length(most - least) - min(bit_length(size) + 1, kMostBits), 0)),
+        shift_(max(bit_length(most - least) - min(bit_length(size) + 1, kMostBucketBits), 0)),
         count_(((most - least) >> shift_) + 1) {}
 
   int64_t count() const { return count_; }
@@ -82,8 +82,7 @@ class Buckets {
 // Puts the `wanted` earliest first, in order. `spare` has room for all.
 inline void sort_earliest(const Context& context, Finisher* finishers, Finisher* spare,
                           int64_t size, int64_t wanted) {
-  constexpr int kFew = 16;
-  if (size <= kFew) return insertion_sort(finishers, size);
+  if (size <= kMostInsertionSorted) return insertion_sort(finishers, size);
   uint64_t least = ~uint64_t{0}, most = 0;
   for (int64_t i = 0; i < size; ++i) {
     least = min(least, finishers[i].score);
@@ -102,7 +101,7 @@ inline void sort_earliest(const Context& context, Finisher* finishers, Finisher*
     int64_t sorted = starts[begin];  // Neighbouring small buckets are sorted as one.
     for (int64_t bucket = begin; bucket < end; ++bucket) {
       const int64_t start = starts[bucket], count = starts[bucket + 1] - start;
-      if (count <= kFew) continue;
+      if (count <= kMostInsertionSorted) continue;
       insertion_sort(finishers + sorted, start - sorted);
       sort_earliest(Context{}, finishers + start, spare + start, count, wanted - start);
       sorted = start + count;

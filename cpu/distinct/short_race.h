@@ -2,21 +2,11 @@
 #pragma once
 
 #include "core/ops/multinomial_distinct.h"
+#include "cpu/distinct/tuning.h"
 #include "cpu/platform/random.h"
 #include "cpu/rows/tiles.h"
 
 namespace jaxfix::cpu {
-
-// Every class gets an exact score here, and every draw a pass, which pays up to about these sizes.
-inline constexpr int kShortRaceClasses = 48 * kWordLanes, kShortRaceDraws = 8 * kWordLanes;
-
-// How many rows, from the first, race side by side. A last register that would be less than half
-// full costs more than its rows do one by one.
-inline int64_t short_race_rows(const RaceCall& call) {
-  if (call.classes > kShortRaceClasses || call.draws > kShortRaceDraws) return 0;
-  const int64_t last = call.distributions % kWordLanes;
-  return 2 * last < kWordLanes ? call.distributions - last : call.distributions;
-}
 
 // Holds up to 200 kB, so it belongs on the heap.
 template <class T, bool kLog>
@@ -44,8 +34,7 @@ class ShortRaces {
 
   // A bad row races as one of no mass.
   void read(int lane, const T* row) {
-    uint64_t tile_tops[ceil_div(kShortRaceClasses, kTile)];
-    const Bits<Real> top = find_tops<Scale>(Context{}, row, classes_, tile_tops);
+    const Bits<Real> top = top_rank_of<Scale>(row, classes_);
     faults_[lane] = fault_of<Scale>(top);
     const bool valid = faults_[lane] == Fault::kNone;
     tops_[lane] = valid ? top : Scale::rank(1);

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "cpu/platform/context.h"
+#include "cpu/platform/plan.h"
 #include "cpu/platform/random.h"
 #include "cpu/platform/scratch.h"
 
@@ -151,7 +151,7 @@ void shuffle_partially(const UniformCall& call, const Stream& stream, Index* out
 
 template <class Index>
 void shuffle_rows(const Context& context, const UniformCall& call) {
-  parallel_rows(context, call.rows, call.draws + 16,
+  parallel_rows(context, plan_threads(context, call.rows, call.draws + 16),
                 [&](const Context& inner, int64_t begin, int64_t end) {
                   Scratch<std::pair<Index, Index>> scratch;
                   for (int64_t row = begin; row < end; ++row) {

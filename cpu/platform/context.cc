@@ -55,9 +55,7 @@ class SharedLoop {
   }
 
   void wait() {
-    // The last range is usually microseconds from done, less than a sleep costs.
-    constexpr int kSpins = 1 << 16;
-    for (int spin = 0; spin < kSpins && unfinished_.load() != 0;) ++spin;
+    for (int spin = 0; spin < kSpinsBeforeSleep && unfinished_.load() != 0;) ++spin;
     std::unique_lock lock(mutex_);
     finished_.wait(lock, [this] { return unfinished_.load() == 0; });
     if (error_) std::rethrow_exception(error_);
@@ -83,7 +81,6 @@ KeepSubnormals::KeepSubnormals() : saved_(float_control()) {
 KeepSubnormals::~KeepSubnormals() { set_float_control(saved_); }
 
 void share_ranges(const Context& context, int64_t count, int64_t grain, const RangeBody& body) {
-  constexpr int64_t kRangesPerThread = 16;  // Evens out threads that start late or run slowly.
   const int64_t step = round_up(ceil_div(count, kRangesPerThread * context.threads), grain);
   const auto loop = std::make_shared<SharedLoop>(count, step, body);
   const int64_t helpers = std::min(context.threads, ceil_div(count, step)) - 1;

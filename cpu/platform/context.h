@@ -6,6 +6,8 @@
 #include <functional>
 
 #include "core/base/platform.h"
+#include "core/base/routes.h"
+#include "cpu/platform/tuning.h"
 
 namespace jaxfix::cpu {
 
@@ -13,6 +15,7 @@ namespace jaxfix::cpu {
 struct Context {
   int64_t threads = 1;
   std::function<void(std::function<void()>)> schedule;
+  Overrides overrides = {};
 };
 
 // XLA runs handlers and pool tasks with subnormals flushed to zero. This turns that off for a
@@ -41,24 +44,6 @@ void parallel_for(const Context& context, int64_t count, int64_t grain, Body&& b
   } else {
     share_ranges(context, count, grain, std::ref(body));
   }
-}
-
-// About how many classes, draws or elements are worth a thread.
-inline constexpr int64_t kGrain = 1 << 14;
-
-// Calls body(inner, begin, end) on ranges of rows that cost about `row_cost` each. Rows come first,
-// as parts of each are serial. Where they are few, `inner` has threads for use within a row.
-template <class Body>
-void parallel_rows(const Context& context, int64_t rows, int64_t row_cost, Body&& body) {
-  // Each row in progress has its own scratch memory, and one this long keeps all threads busy.
-  if (row_cost >= 1024 * kGrain && rows < 4 * context.threads)
-    return body(context, int64_t{0}, rows);
-  // Threads that other rows keep busy are slower to answer.
-  const int64_t most = std::min(context.threads, row_cost / ((rows > 1 ? 16 : 4) * kGrain));
-  const int64_t threads = std::min(most, ceil_div(2 * context.threads, rows));
-  const Context inner = threads > 1 ? Context{threads, context.schedule} : Context{};
-  parallel_for(context, rows, std::max<int64_t>(1, kGrain / row_cost),
-               [&](int64_t begin, int64_t end) { body(inner, begin, end); });
 }
 
 }  // namespace jaxfix::cpu

@@ -6,10 +6,10 @@
 
 namespace jaxfix::cpu {
 
-// Sets out[start_of(i)] up to out[start_of(i + 1)] to i, for i in [begin, end). Runs are mostly
-// short, and always writing a few spares a branch that cannot be predicted.
+// Sets out[start_of(i)] up to out[start_of(i + 1)] to i, for i in [begin, end). Repeats are mostly
+// few, and always writing a few spares a branch that cannot be predicted.
 template <class Index, class StartOf>
-JAXFIX_INLINE void fill_runs(Index* out, int64_t begin, int64_t end, StartOf start_of) {
+JAXFIX_INLINE void fill_repeats(Index* out, int64_t begin, int64_t end, StartOf start_of) {
   constexpr int kUsual = 8;
   const int64_t stop = start_of(end);
   int64_t at = start_of(begin);

@@ -1,29 +1,56 @@
-// Passes over one row of weights or logits. The loops are plain so that they vectorise.
+// One row of weights or logits, and the tops of its tiles. The loops are plain so that they
+// vectorise.
 #pragma once
 
 #include <algorithm>
 
 #include "core/sampling/masses.h"
 #include "cpu/platform/context.h"
+#include "cpu/platform/scratch.h"
 
 namespace jaxfix::cpu {
+
+template <class Scale, class T>
+JAXFIX_INLINE uint64_t top_rank_of(const T* values, int size) {
+  Bits<Wide<T>> top = 0;
+  for (int i = 0; i < size; ++i) top = max(top, Scale::rank(widen(values[i])));
+  return top;
+}
+
+template <class T>
+JAXFIX_INLINE uint32_t count_equal(const T* values, int64_t size, Wide<T> x) {
+  uint32_t count = 0;
+  for (int64_t i = 0; i < size; ++i) count += widen(values[i]) == x;
+  return count;
+}
 
 template <class T>
 struct Tile {
   const T* values;
   int size;
 
-  Tile(const T* row, int64_t classes, int64_t tile)
-      : values(row + tile * kTile),
-        size(static_cast<int>(std::min<int64_t>(kTile, classes - tile * kTile))) {}
-
   template <class Scale>
   JAXFIX_INLINE uint64_t top_rank() const {
-    Bits<Wide<T>> top = 0;
-    for (int i = 0; i < size; ++i) top = max(top, Scale::rank(widen(values[i])));
-    return top;
+    return top_rank_of<Scale>(values, size);
   }
 };
+
+template <class T>
+struct Row {
+  const T* values;
+  int64_t classes;
+
+  int64_t tiles() const { return ceil_div(classes, kTile); }
+
+  Tile<T> tile(int64_t index) const {
+    return {values + index * kTile, static_cast<int>(min<int64_t>(kTile, classes - index * kTile))};
+  }
+};
+
+template <class T>
+Row<T> row_of(const WeightRows& rows, int64_t distribution) {
+  return {rows.weights_of<T>(distribution), rows.classes};
+}
 
 template <class Body>
 void for_each_tile(const Context& context, int64_t classes, Body&& body) {
@@ -32,13 +59,18 @@ void for_each_tile(const Context& context, int64_t classes, Body&& body) {
   });
 }
 
-// Writes each tile's top rank, and returns the row's.
+// The rank of the largest value in each tile, and in the row. The row's tells its fault.
+struct TileTops {
+  const uint64_t* ranks;
+  uint64_t top_rank;
+};
+
 template <class Scale, class T>
-uint64_t find_tops(const Context& context, const T* row, int64_t classes, uint64_t* tops) {
-  for_each_tile(context, classes, [&](int64_t tile) {
-    tops[tile] = Tile(row, classes, tile).template top_rank<Scale>();
-  });
-  return *std::max_element(tops, tops + ceil_div(classes, kTile));
+TileTops find_tops(const Context& context, Row<T> row, Scratch<uint64_t>& scratch) {
+  uint64_t* ranks = scratch.reserve(row.tiles());
+  for_each_tile(context, row.classes,
+                [&](int64_t tile) { ranks[tile] = row.tile(tile).template top_rank<Scale>(); });
+  return {ranks, *std::max_element(ranks, ranks + row.tiles())};
 }
 
 }  // namespace jaxfix::cpu

@@ -78,7 +78,7 @@ def test_the_portable_kernels_give_the_golden_checksums(compiler, emulator, tmp_
     launcher = ["ccache"] if shutil.which("ccache") else []
 
     def compile_one(source):
-        target = tmp_path / f"{source.stem}.o"
+        target = tmp_path / f"{source.parent.name}_{source.stem}.o"
         flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-I."]
         run(*launcher, compiler, *flags, "-c", source.relative_to(ROOT), "-o", target)
         return target

@@ -1,0 +1,45 @@
+// How a call draws without replacement. Every route gives the same draws.
+#pragma once
+
+#include "core/ops/multinomial_distinct.h"
+#include "cpu/distinct/tuning.h"
+#include "cpu/platform/plan.h"
+
+namespace jaxfix::cpu {
+
+// What a row that races by itself keeps.
+enum class KeeperRoute { kLeaders, kEveryone };
+
+struct RacePlan {
+  int64_t side_by_side_rows;  // From the first. The others race one by one.
+  int64_t side_by_side_grain;
+  Option<KeeperRoute> keeper = {};
+  ThreadPlan threads = {};
+};
+
+inline int64_t side_by_side_rows(const Context& context, const RaceCall& call) {
+  // A last register that would be less than half full costs more than its rows do one by one.
+  const int64_t last = call.distributions % kWordLanes;
+  const int64_t rows = 2 * last < kWordLanes ? call.distributions - last : call.distributions;
+  const bool fits = call.classes <= kShortRaceClasses && call.draws <= kShortRaceDraws;
+  return choose<int64_t>(context.overrides, {{rows > 0 ? rows : last, "cpu.distinct.side_by_side",
+                                              fits, cost_if(rows > 0)},
+                                             {0, "cpu.distinct.one_by_one", true, kUsualRoute}})
+      .route;
+}
+
+inline RacePlan plan_race(const Context& context, const RaceCall& call) {
+  using R = KeeperRoute;
+  const int64_t row_work = call.classes + kDistinctDrawWork * call.draws;
+  RacePlan plan{side_by_side_rows(context, call), round_up(ceil_div(kGrain, row_work), kWordLanes)};
+  const int64_t others = call.distributions - plan.side_by_side_rows;
+  if (others == 0) return plan;
+  const bool dense = kClassesPerDrawWithoutCutoff * call.draws > call.classes;
+  plan.keeper =
+      choose<R>(context.overrides, {{R::kEveryone, "cpu.distinct.everyone", true, cost_if(dense)},
+                                    {R::kLeaders, "cpu.distinct.leaders", true, kUsualRoute}});
+  plan.threads = plan_threads(context, others, row_work);
+  return plan;
+}
+
+}  // namespace jaxfix::cpu

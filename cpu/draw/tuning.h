@@ -1,0 +1,42 @@
+// Measured on x86 cores with AVX2 and AVX-512, in float32.
+#pragma once
+
+#include <algorithm>
+
+#include "core/sampling/masses.h"
+#include "cpu/platform/tuning.h"
+
+namespace jaxfix::cpu {
+
+// A lookup costs about as much as weighing so many classes.
+inline constexpr int64_t kLookupWork = 8;
+// The lookups that are worth a thread, in a table and in the tiles.
+inline constexpr int64_t kLookupGrain = kGrain / 4;
+inline constexpr int64_t kTrialGrain = kGrain / kTile;
+
+// Reading a tile again costs about as much as putting so many classes in a table.
+inline constexpr int64_t kTabledClassesPerLookup = 128;
+
+// A lookup in a short row compares the point with every end. A table pays from about here.
+inline int64_t most_short_row_lookups(int64_t classes) {
+  constexpr int64_t kComparisons = 2048, kLeast = 16, kMost = 128;
+  return std::clamp(kComparisons / classes, kLeast, kMost);
+}
+
+// Short rows that take each step together, and the ends that they may have in all: 16 kB, which
+// stay in the nearest cache.
+inline constexpr int kBatchRows = 16;
+inline constexpr int kBatchEnds = 4 * kTile;
+
+// A search of a tile sums so many classes at a time, which is two registers of floats.
+inline constexpr int kSearchStep = 32;
+
+// A guide has a bucket for about so many classes, and a search compares a cache line of ends.
+inline constexpr int64_t kClassesPerBucket = 2;
+inline constexpr int kEndWindow = 8;
+// Searching for a bucket's first class costs about as much as visiting so many classes.
+inline constexpr int64_t kClassesPerBucketSearch = 16;
+// The searches between a prefetch and its use, which cover a miss of every cache.
+inline constexpr uint64_t kSearchLag = 16;
+
+}  // namespace jaxfix::cpu
