@@ -1,4 +1,4 @@
-"""Times jaxfix beside its peers: `python -m benchmarks` and `python -m benchmarks.sweep`."""
+"""Times jaxfix beside its peers: `python -m benchmarks`, and the sweeps `.sweep` and `.values`."""
 
 import os
 

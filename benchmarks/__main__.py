@@ -18,7 +18,9 @@ def main() -> int:
     table_path = chosen.out / f"{run.device}.md"
     for done, result in enumerate(runner.results(), start=1):
         line = report.progress(result, run.device, kernels=chosen.kernels)
-        print(f"[{done:2}/{len(workloads)}] {line}", flush=True)
+        print(
+            f"[{done:3}/{len(workloads)}, {time.perf_counter() - start:3.0f} s] {line}", flush=True
+        )
         run.save(table_path.with_suffix(".json"))
         table_path.write_text(report.markdown(run))
 

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import math
 import os
 import statistics
 import sys
@@ -9,9 +10,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 Call = Callable[[], object]  # Already run once, and returns only when its result is ready.
+
+
+class Event(NamedTuple):
+    """A kernel, memset or copy on the GPU, with its times in microseconds."""
+
+    name: str
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,14 @@ class Clock(Protocol):
     def measure(self, calls: Sequence[Call]) -> list[Timing]: ...
 
 
-def for_device(device: str) -> Clock:
+def for_device(device: str, wall_budget_seconds: float = 0.15) -> Clock:
     if device == "cpu":
-        return WallClock()
+        return WallClock(wall_budget_seconds)
     try:
         return KernelClock()
     except Exception as error:
         print(f"No kernel times from torch.profiler ({error!r}): using wall time.", file=sys.stderr)
-        return WallClock()
+        return WallClock(wall_budget_seconds)
 
 
 def wall_seconds(call: Call) -> float:
@@ -60,7 +69,7 @@ class WallClock:
     SLOW_CALL_SECONDS = 1.0  # A call this long is timed once.
     SETTLE_SECONDS = 0.02  # The previous library's threads spin for a while before they sleep.
 
-    def __init__(self, budget_seconds: float = 0.3) -> None:
+    def __init__(self, budget_seconds: float) -> None:
         self._budget_seconds = budget_seconds
 
     def measure(self, calls: Sequence[Call]) -> list[Timing]:
@@ -78,16 +87,16 @@ class WallClock:
 
 
 class KernelClock:
-    """Sums what CUPTI records, which covers every library in the process.
+    """Reads what CUPTI records, which covers every library in the process.
 
     A profiler session is slow to open, so one serves many calls. They run one after another with
     a marker kernel between them, and the record is cut at the markers.
     """
 
-    method = "summed kernel time of a call, memsets and copies included (CUPTI, by torch.profiler)"
+    method = "time in which any kernel, memset or copy of a call runs (CUPTI, by torch.profiler)"
     workloads_at_once = 8
 
-    BUDGET_SECONDS = 0.01
+    BUDGET_SECONDS = 0.004  # Reading an event back takes far longer than running it.
     FEWEST_CALLS, MOST_CALLS = 2, 10
     EDGE_SECONDS = 0.01  # The profiler drops events that clock skew puts outside its session.
     ATTEMPTS = 3
@@ -102,7 +111,7 @@ class KernelClock:
         events = self._record(self._mark)
         if not events:
             raise RuntimeError("the profiler sees no GPU activity")
-        self._marker_name = events[-1][0]
+        self._marker_name = events[-1].name
 
     def measure(self, calls: Sequence[Call]) -> list[Timing]:
         repeats = [self._repeats(call) for call in calls]
@@ -128,8 +137,8 @@ class KernelClock:
         self._marker_operand.bitwise_not_()
         self._torch.cuda.synchronize()
 
-    def _record(self, work: Call) -> list[tuple[str, float]]:
-        """Return the name and microseconds of everything that `work` ran on the GPU, in order."""
+    def _record(self, work: Call) -> list[Event]:
+        """Return everything that `work` ran on the GPU, in order."""
         profiler = self._torch.profiler
         with profiler.profile(activities=[profiler.ProfilerActivity.CUDA], acc_events=True) as run:
             time.sleep(self.EDGE_SECONDS)
@@ -137,18 +146,28 @@ class KernelClock:
             time.sleep(self.EDGE_SECONDS)
         on_gpu = [e for e in run.events() if e.device_type == self._torch.autograd.DeviceType.CUDA]
         on_gpu.sort(key=lambda event: event.time_range.start)
-        return [(event.name, event.time_range.elapsed_us()) for event in on_gpu]
+        return [Event(e.name, e.time_range.start, e.time_range.end) for e in on_gpu]
 
-    def _cut_at_markers(self, events: list[tuple[str, float]]) -> list[list[tuple[str, float]]]:
-        markers = [index for index, (name, _) in enumerate(events) if name == self._marker_name]
+    def _cut_at_markers(self, events: list[Event]) -> list[list[Event]]:
+        markers = [index for index, event in enumerate(events) if event.name == self._marker_name]
         return [events[start + 1 : end] for start, end in itertools.pairwise(markers)]
 
 
-def _per_call(events: list[tuple[str, float]], calls: int) -> Timing:
+def _per_call(events: list[Event], calls: int) -> Timing:
     durations = defaultdict(list)
-    for name, us in events:
-        durations[name].append(us)
+    for event in events:
+        durations[event.name].append(event.end - event.start)
     kernels = tuple(
         Kernel(name, len(us) / calls, sum(us) / calls) for name, us in durations.items()
     )
-    return Timing(sum(kernel.us for kernel in kernels), kernels)
+    return Timing(_busy_us(events) / calls, kernels)
+
+
+def _busy_us(events: list[Event]) -> float:
+    """The length of the union of `events`, which are in order of start."""
+    busy, covered = 0.0, -math.inf
+    for event in events:
+        if event.end > covered:
+            busy += event.end - max(event.start, covered)
+            covered = event.end
+    return busy

@@ -1,5 +1,6 @@
 """Recipes for the benchmarks' inputs, which are made on the device when they are needed."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,19 +10,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-GPT2_LOGITS = Path(__file__).parents[1] / "tests" / "data" / "gpt2_logits.npy"
+DATA = Path(__file__).parents[1] / "tests" / "data"
+LOGIT_FILES = {
+    "GPT-2": "gpt2_logits.npy",
+    "XLM-R": "xlmr_logits.npy",
+    "FLAN-T5": "flan_t5_logits.npy",
+}
+LOGIT_NOISE = 0.05  # Makes each use of a recorded row differ.
 
 Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Operand:
-    """An array that `make` draws from a key. The other three fields identify it."""
+    """An array that `make` draws from a key and what is `given`.
+
+    With no `make`, it is the one given array. The first three fields identify it.
+    """
 
     description: str
     shape: Shape
     dtype: str
-    make: Callable[[jax.Array], jax.Array] = field(compare=False)
+    make: Callable[..., jax.Array] | None = field(compare=False)
+    given: tuple[np.ndarray, ...] = field(default=(), compare=False)
 
     @property
     def size(self) -> int:
@@ -55,9 +66,21 @@ def uniform(shape: Shape, low: float, high: float, dtype: str = "float32") -> Op
     def make(key: jax.Array) -> jax.Array:
         return jax.random.uniform(key, shape, wide, low, high).astype(dtype)
 
-    return Operand(
-        f"in ({low:g}, {high:g})".replace("e+0", "e").replace("e+", "e"), shape, dtype, make
-    )
+    return Operand(f"in ({_short(low)}, {_short(high)})", shape, dtype, make)
+
+
+def with_nans(operand: Operand, share: float) -> Operand:
+    def make(key: jax.Array) -> jax.Array:
+        assert operand.make is not None
+        values_key, nan_key = jax.random.split(key)
+        missing = jax.random.bernoulli(nan_key, share, operand.shape)
+        return jnp.where(missing, jnp.nan, operand.make(values_key))
+
+    return Operand(f"{operand.description}, {share:.0%} NaN,", operand.shape, operand.dtype, make)
+
+
+def in_turn(values: tuple[float, ...], rows: int, dtype: str) -> Operand:
+    return Operand(str(values), (rows,), dtype, None, (np.resize(np.array(values, dtype), rows),))
 
 
 def integers(shape: Shape, dtype: str) -> Operand:
@@ -78,6 +101,12 @@ def positive_weights(*shape: int) -> Operand:
     )
 
 
+def running_sums(n: int) -> Operand:
+    return Operand(
+        "running sums", (n,), "float32", lambda key: jnp.cumsum(jax.random.uniform(key, (n,)))
+    )
+
+
 def half_zero_weights(*shape: int) -> Operand:
     def make(key: jax.Array) -> jax.Array:
         return jnp.maximum(jax.random.normal(key, shape), 0) * 3e-5
@@ -87,8 +116,12 @@ def half_zero_weights(*shape: int) -> Operand:
 
 def particle_weights(n: int) -> Operand:
     return Operand(
-        "log-normal weights", (n,), "float32", lambda key: jnp.exp(jax.random.normal(key, (n,)))
+        "log-normal weights", (1, n), "float32", lambda key: jnp.exp(jax.random.normal(key, (1, n)))
     )
+
+
+def log_weights(rows: int, n: int) -> Operand:
+    return _from_normal("log-weights", (rows, n), "float32", lambda z: z)
 
 
 def logits(rows: int, classes: int, dtype: str = "float32") -> Operand:
@@ -107,9 +140,36 @@ def equal_logits(rows: int, classes: int) -> Operand:
     return _from_normal("equal logits", (rows, classes), "float32", jnp.zeros_like)
 
 
+@functools.cache
+def recorded_logits(model: str) -> np.ndarray:
+    return np.asarray(np.load(DATA / LOGIT_FILES[model]), np.float32)
+
+
 def gpt2_logits(dtype: str = "float32") -> Operand:
-    values = np.load(GPT2_LOGITS)
-    return Operand("GPT-2 logits", values.shape, dtype, lambda _: jnp.asarray(values, dtype))
+    values = recorded_logits("GPT-2").astype(jnp.dtype(dtype))
+    return Operand("GPT-2 logits", values.shape, dtype, None, (values,))
+
+
+def served_logits(model: str, rows: int, dtype: str = "float32", *, mask: float = 0) -> Operand:
+    """The model's recorded rows in turn, with noise. `mask` replaces all but about 10 of a row."""
+    recorded = recorded_logits(model)
+    shape = (rows, recorded.shape[1])
+
+    def make(key: jax.Array, recorded: jax.Array) -> jax.Array:
+        noise_key, mask_key = jax.random.split(key)
+        values = recorded[np.arange(rows) % len(recorded)]
+        values += LOGIT_NOISE * jax.random.normal(noise_key, shape)
+        if mask:
+            allowed = jax.random.randint(mask_key, (rows, 10), 0, shape[1])
+            values = jnp.where((allowed[..., None] == jnp.arange(shape[1])).any(1), values, mask)
+        return values.astype(dtype)
+
+    masked = f", all but 10 at {_short(mask)}" if mask else ""
+    return Operand(f"{model} logits{masked}", shape, dtype, make, (recorded,))
+
+
+def _short(x: float) -> str:
+    return f"{x:g}".replace("e+0", "e").replace("e+", "e")
 
 
 def _from_normal(

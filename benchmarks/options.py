@@ -1,4 +1,4 @@
-"""The command line that the suite and the sweep share."""
+"""The command line that the suite and the sweeps share."""
 
 import argparse
 import re
@@ -38,7 +38,11 @@ def parse(program: str, description: str | None, peers: Sequence[str]) -> argpar
 
 
 def select(workloads: Sequence[Workload], pattern: re.Pattern[str]) -> list[Workload]:
-    selected = [workload for workload in workloads if pattern.search(workload.id)]
+    """The workloads that match, and those that their targets are multiples of."""
+    matched = [workload for workload in workloads if pattern.search(workload.id)]
+    wanted = {workload.id for workload in matched}
+    wanted |= {workload.target.multiple[1] for workload in matched if workload.target.multiple}
+    selected = [workload for workload in workloads if workload.id in wanted]
     if not selected:
         ids = " ".join(workload.id for workload in workloads)
         raise SystemExit(f"--only {pattern.pattern!r} matches none of: {ids}")

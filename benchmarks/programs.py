@@ -1,74 +1,84 @@
-"""Compiles every JAX program of a run ahead of time, in threads, before anything is timed."""
+"""Compiles the JAX programs of a run ahead of time, in threads, while nothing is being timed."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from functools import partial
-from typing import Any
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import jax
 from jax.stages import Compiled
 
 from benchmarks.operands import Operand
-from benchmarks.workload import Form, Job, Workload
+from benchmarks.workload import Form, Job, bound
 
-SCAN_STEPS = {"cpu": 8, "gpu": 64}
+
+class _Source(NamedTuple):
+    """All that a program is compiled from. Workloads with equal sources share it."""
+
+    function: Callable[..., Any]
+    arguments: tuple[jax.ShapeDtypeStruct, ...]
+    x64: bool
 
 
 class Programs:
     """The compiled forms and operand makers. One that failed to compile raises when asked for."""
 
-    def __init__(self, workloads: Sequence[Workload], modules: Sequence[str], device: str) -> None:
-        self.scan_steps = SCAN_STEPS[device]
-        self._key = jax.random.key(0)
-        self._makers: dict[Operand, Future[Compiled]] = {}
-        self._calls: dict[tuple[str, Form], Future[Compiled]] = {}
-        self._scans: dict[tuple[str, Form], Future[Compiled]] = {}
+    def __init__(self) -> None:
+        self._key_dtype = jax.random.key(0).dtype
+        self._compiled: dict[_Source, Future[Compiled]] = {}
+        self._makers: dict[Operand, _Source] = {}
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for workload in workloads:
-                self._submit(pool, workload, modules)
-            futures = [*self._makers.values(), *self._calls.values(), *self._scans.values()]
-            for done, _ in enumerate(as_completed(futures), start=1):
-                if done % 50 == 0 or done == len(futures):
-                    print(f"Compiled {done} of {len(futures)} programs", flush=True)
+    def compile_calls(self, forms: Iterable[tuple[Job, Form]]) -> None:
+        sources = []
+        for job, form in forms:
+            sources.append(self._source(job, form.function))
+            for operand in job.jax_operands:
+                if operand.make is not None and operand not in self._makers:
+                    key = jax.ShapeDtypeStruct((), self._key_dtype)
+                    given = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operand.given]
+                    self._makers[operand] = _Source(operand.make, (key, *given), job.needs_x64)
+        self._compile("calls and inputs", [*sources, *self._makers.values()])
 
-    def call(self, workload: Workload, form: Form) -> Compiled:
-        return self._calls[workload.id, form].result()
+    def compile_scans(self, loops: Iterable[tuple[Job, Form, int]]) -> None:
+        self._compile("scans", [self._scan_source(*loop) for loop in loops])
 
-    def scan(self, workload: Workload, form: Form) -> Compiled:
-        return self._scans[workload.id, form].result()
+    def call(self, job: Job, form: Form) -> Compiled:
+        return self._compiled[self._source(job, form.function)].result()
+
+    def scan(self, job: Job, form: Form, steps: int) -> Compiled:
+        return self._compiled[self._scan_source(job, form, steps)].result()
 
     def make_operands(self, job: Job) -> list[jax.Array]:
-        arrays = [
-            self._makers[operand].result()(jax.random.key(seed))
-            for seed, operand in enumerate(job.jax_operands)
-        ]
+        arrays = [self._make(operand, seed) for seed, operand in enumerate(job.jax_operands)]
         return list(jax.block_until_ready(arrays))
 
-    def _submit(self, pool: ThreadPoolExecutor, workload: Workload, modules: Sequence[str]) -> None:
-        job = workload.job
+    def _make(self, operand: Operand, seed: int) -> jax.Array:
+        if operand.make is None:
+            return jax.device_put(operand.given[0])
+        maker = self._compiled[self._makers[operand]].result()
+        return maker(jax.random.key(seed), *operand.given)
 
-        def start(function: Callable[..., Any], arguments: Sequence[Any]) -> Future[Compiled]:
-            return pool.submit(_compile, job.needs_x64, function, arguments)
+    def _source(self, job: Job, function: Callable[..., Any]) -> _Source:
+        arguments = tuple(
+            jax.ShapeDtypeStruct(x.shape, self._key_dtype if x.dtype == "key" else x.dtype)
+            for x in job.jax_operands
+        )
+        return _Source(function, arguments, job.needs_x64)
 
-        for operand in job.jax_operands:
-            if operand not in self._makers:
-                self._makers[operand] = start(operand.make, [self._key])
-        shapes = [self._abstract(operand) for operand in job.jax_operands]
-        for form in job.forms:
-            if form.is_jitted and form.module in modules:
-                self._calls[workload.id, form] = start(form.function, shapes)
-                if workload.in_scan:
-                    loop = partial(_scan, form.function, self.scan_steps)
-                    self._scans[workload.id, form] = start(loop, shapes)
+    def _scan_source(self, job: Job, form: Form, steps: int) -> _Source:
+        return self._source(job, bound(_scan, form.function, steps))
 
-    def _abstract(self, operand: Operand) -> jax.ShapeDtypeStruct:
-        dtype = self._key.dtype if operand.dtype == "key" else operand.dtype
-        return jax.ShapeDtypeStruct(operand.shape, dtype)
+    def _compile(self, kind: str, sources: list[_Source]) -> None:
+        start = time.perf_counter()
+        new = [source for source in dict.fromkeys(sources) if source not in self._compiled]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            self._compiled |= {source: pool.submit(_compile, *source) for source in new}
+        if new:
+            print(f"Compiled {len(new)} {kind} in {time.perf_counter() - start:.0f} s", flush=True)
 
 
-def _compile(x64: bool, function: Callable[..., Any], arguments: Sequence[Any]) -> Compiled:
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], x64: bool) -> Compiled:
     with jax.enable_x64(x64):
         return jax.jit(function, keep_unused=True).lower(*arguments).compile()
 

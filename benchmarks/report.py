@@ -53,7 +53,7 @@ def progress(result: Result, device: str, *, kernels: bool = False) -> str:
     lines = [line, *(f"    {name} failed: {error}" for name, error in result.errors.items())]
     if kernels:
         lines += [
-            f"    {kernel['us']:9.2f} us  {kernel['launches']:g} x {_short_name(kernel['name'])}"
+            f"    {kernel['us']:9.2f} us  {kernel['launches']:g} x {short_name(kernel['name'])}"
             for kernel in result.kernels
         ]
     return "\n".join(lines)
@@ -72,7 +72,8 @@ def setting(run: Run) -> str:
     )
 
 
-def speed_table(run: Run, results: Sequence[Result]) -> str:
+def speed_table(run: Run, results: Sequence[Result], *, scan_steps: bool = False) -> str:
+    looped = (OURS, "JAX") if scan_steps else ()
     libraries = [name for name in run.libraries if any(_entered(name, r) for r in results)]
     with_targets = any(result.target for result in results)
 
@@ -85,16 +86,17 @@ def speed_table(run: Run, results: Sequence[Result]) -> str:
         ]
         cells = [result.id, result.description, *times, ratio(result.lead)]
         cells.append(duration(result.floor_us, run.device))
+        cells += [duration(result.scan_step_us.get(name), run.device) for name in looped]
         return [*cells, _verdict(result)] if with_targets else cells
 
-    header = ["Id", "Workload", *libraries, "Lead", "Floor"]
+    header = ["Id", "Workload", *libraries, "Lead", "Floor", *(f"{name} step" for name in looped)]
     return table([*header, "Target"] if with_targets else header, map(row, results))
 
 
-def scan_table(run: Run) -> str:
+def scan_table(run: Run, results: Sequence[Result]) -> str:
     rows = [
         [r.id, r.description, *(duration(r.scan_step_us.get(n), run.device) for n in (OURS, "JAX"))]
-        for r in run.results
+        for r in results
         if r.scan_step_us
     ]
     return table(["Id", "Workload", OURS, "JAX"], rows)
@@ -130,8 +132,8 @@ def markdown(run: Run) -> str:
         tally(run),
         "## Time per call",
         speed_table(run, run.results),
-        f"## Wall time per step inside `lax.scan`, over {run.scan_steps} steps",
-        scan_table(run),
+        f"## Wall time per step inside `lax.scan`, over up to {run.scan_steps} steps",
+        scan_table(run, run.results),
         "## Scratch memory",
         scratch_table(run.results),
     ]
@@ -147,7 +149,7 @@ def _verdict(result: Result) -> str:
     return f"{result.target}{outcome}" if result.target else "-"
 
 
-def _short_name(kernel: str) -> str:
+def short_name(kernel: str) -> str:
     """Drop the namespaces and the parameter list from a demangled name."""
     name = re.sub(r"^void |\(anonymous namespace\)::|\w+::", "", kernel)
     return re.sub(r"(?<=[\w>])\(.*\)$", "", name)[:100]

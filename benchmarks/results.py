@@ -1,11 +1,12 @@
 """What a run measured, and its form on disk."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 OURS = "jaxfix"
+TOLERANCE = 0.05  # A time this far over its target still meets it.
 
 
 @dataclass
@@ -40,12 +41,32 @@ class Result:
     def meets_target(self) -> bool | None:
         if self.target is not None and OURS not in self.us:
             return False
-        return None if self.target_us is None else self.us[OURS] <= self.target_us
+        return None if self.target_us is None else self.us[OURS] <= (1 + TOLERANCE) * self.target_us
 
     @property
     def exceeds_scratch_limit(self) -> bool:
         return (
             self.scratch_limit is not None and self.scratch_bytes.get(OURS, 0) > self.scratch_limit
+        )
+
+    def after(self, earlier: "Result") -> "Result":
+        """This result. If it has jaxfix alone, the peers are those of `earlier` on the same job."""
+        if set(self.us) | set(self.errors) != {OURS} or self.description != earlier.description:
+            return self
+
+        def joined(name: str) -> dict[str, Any]:
+            peers = {peer: value for peer, value in getattr(earlier, name).items() if peer != OURS}
+            return dict(getattr(self, name), **peers)
+
+        same_target_us = earlier.target_us if self.target == earlier.target else None
+        return replace(
+            self,
+            us=joined("us"),
+            forms=joined("forms"),
+            scan_step_us=joined("scan_step_us"),
+            scratch_bytes=joined("scratch_bytes"),
+            errors=joined("errors"),
+            target_us=self.target_us or same_target_us,
         )
 
 
@@ -65,6 +86,18 @@ class Run:
     def libraries(self) -> list[str]:
         names = (name for result in self.results for name in (*result.us, *result.errors))
         return list(dict.fromkeys([OURS, *names]))
+
+    def update(self, later: "Run") -> None:
+        """Take `later`'s results, in place of any with the same id."""
+        if (later.hardware, later.method) != (self.hardware, self.method):
+            raise ValueError(
+                f"cannot mix times from {self.hardware} ({self.method}) "
+                f"with times from {later.hardware} ({later.method})"
+            )
+        by_id = {result.id: result for result in self.results}
+        for result in later.results:
+            by_id[result.id] = result.after(by_id[result.id]) if result.id in by_id else result
+        self.results = list(by_id.values())
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

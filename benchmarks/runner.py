@@ -2,7 +2,7 @@
 
 import datetime
 import importlib
-import time
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -20,6 +20,11 @@ from benchmarks.workload import SCRATCH_ALLOWANCE, Form, Job, Target, Workload
 from jaxfix import _backend
 
 COPY_ELEMENTS = {"cpu": 2**20, "gpu": 2**26}  # The size of the elementwise workloads.
+SCAN_STEPS = {"cpu": 8, "gpu": 64}
+FEW_SCAN_STEPS = 8
+SLOW_STEP_SECONDS = 4e-4  # From here, a few steps are enough to hide the loop's start.
+# Workloads: enough to fill the threads, few to lose if the run is cut, and whole groups of a clock.
+COMPILED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -34,21 +39,20 @@ class _Entrant:
 
 
 class Runner:
-    """Compiles `workloads` when it is made; `results` then times them and fills in `run`."""
+    """Times the loops of `workloads` when it is made; `results` times the calls into `run`."""
 
     def __init__(self, workloads: Sequence[Workload], device: str, peers: str) -> None:
         self._workloads = workloads
+        self._device = device
         self._libraries = libraries.load(device, peers)
         copy = _copy_workload(COPY_ELEMENTS[device])
-        start = time.perf_counter()
-        self._programs = Programs([copy, *workloads], list(self._libraries), device)
-        print(f"Compiling took {time.perf_counter() - start:.0f} s", flush=True)
+        self._programs = Programs()
+        looped = [workload for workload in workloads if workload.in_scan]
+        self._compile([copy, *looped])
 
         self._results = {workload.id: _blank_result(workload) for workload in (copy, *workloads)}
         # Before the profiler attaches: from then on, every launch costs the host more.
-        for workload in workloads:
-            if workload.in_scan:
-                self._time_in_scan(workload)
+        self._time_in_scans(looped)
 
         self._clock = clocks.for_device(device)
         self._time([copy])
@@ -63,12 +67,14 @@ class Runner:
             versions=machine.versions(self._libraries),
             method=self._clock.method,
             copy_bytes_per_us=self._bytes_moved(copy) / copied.us[OURS],
-            scan_steps=self._programs.scan_steps,
+            scan_steps=SCAN_STEPS[device],
         )
 
     def results(self) -> Iterator[Result]:
         at_once = self._clock.workloads_at_once
         for first in range(0, len(self._workloads), at_once):
+            if first % COMPILED_AT_ONCE == 0:
+                self._compile(self._workloads[first : first + COMPILED_AT_ONCE])
             group = self._workloads[first : first + at_once]
             self._time(group)
             for workload in group:
@@ -79,8 +85,16 @@ class Runner:
                 self.run.results.append(result)
                 yield result
 
+    def _compile(self, workloads: Sequence[Workload]) -> None:
+        self._programs.compile_calls(
+            (workload.job, form)
+            for workload in workloads
+            for form, _ in self._forms(workload.job)
+            if form.is_jitted
+        )
+
     def _forms(self, job: Job) -> Iterator[tuple[Form, libraries.Library]]:
-        for form in job.forms:
+        for form in job.forms_on(self._device):
             if library := self._libraries.get(libraries.package_of(form.module)):
                 yield form, library
 
@@ -91,23 +105,29 @@ class Runner:
         try:
             timings = self._clock.measure([entrant.call for entrant in entrants])
         except Exception as error:
-            for entrant in entrants:
-                entrant.result.errors[entrant.library] = _summary(error)
+            if len(group) > 1:
+                for workload in group:
+                    self._time([workload])
+            else:
+                for entrant in entrants:
+                    entrant.result.errors[entrant.library] = summary(error)
             return
         for entrant, timing in zip(entrants, timings, strict=True):
             _keep_if_fastest(entrant, timing)
 
-    def _warm_up(self, workload: Workload) -> list[_Entrant]:
+    def _warm_up(self, workload: Workload, *, jitted_only: bool = False) -> list[_Entrant]:
         job, result = workload.job, self._results[workload.id]
         entrants = []
         with _recording_errors(result, OURS), jax.enable_x64(job.needs_x64):
             arrays = self._programs.make_operands(job)
             for form, library in self._forms(job):
+                if jitted_only and not form.is_jitted:
+                    continue
                 with _recording_errors(result, library.name):
                     call, scratch_bytes = self._bind(workload, form, library, arrays)
                     output = call()
                     if library.name == OURS and job.keys and job.operands:
-                        _require_valid_draws(output)
+                        require_valid_draws(output)
                     entrants.append(_Entrant(result, library.name, form, call, scratch_bytes))
         return entrants
 
@@ -117,30 +137,43 @@ class Runner:
         """Return the form as a call of no arguments, and its scratch bytes where XLA knows them."""
         job = workload.job
         if form.is_jitted:
-            program = self._programs.call(workload, form)
+            program = self._programs.call(job, form)
             memory: Any = program.memory_analysis()
-            return _jax_call(program, arrays, job.needs_x64), memory.temp_size_in_bytes
+            return jax_call(program, arrays, job.needs_x64), memory.temp_size_in_bytes
 
         module = importlib.import_module(form.module)
         shared = [library.share(array) for array in (arrays[1:] if job.keys else arrays)]
         return lambda: library.wait(form.function(module, *shared)), None
 
-    def _time_in_scan(self, workload: Workload) -> None:
-        job, result = workload.job, self._results[workload.id]
-        clock = clocks.WallClock(budget_seconds=0.03)
-        for form, library in self._forms(job):
-            if form.is_jitted:
-                with _recording_errors(result, library.name):
-                    arrays = self._programs.make_operands(job)
-                    call = _jax_call(self._programs.scan(workload, form), arrays, job.needs_x64)
-                    call()
-                    (timing,) = clock.measure([call])
-                    result.scan_step_us[library.name] = timing.us / self._programs.scan_steps
+    def _time_in_scans(self, workloads: Sequence[Workload]) -> None:
+        loops = [(workload, *loop) for workload in workloads for loop in self._loops(workload)]
+        self._programs.compile_scans((w.job, form, steps) for w, _, form, steps in loops)
+        clock = clocks.WallClock(budget_seconds=0.02)
+        for workload, library, form, steps in loops:
+            job, result = workload.job, self._results[workload.id]
+            with _recording_errors(result, library):
+                arrays = self._programs.make_operands(job)
+                call = jax_call(self._programs.scan(job, form, steps), arrays, job.needs_x64)
+                call()
+                (timing,) = clock.measure([call])
+                result.scan_step_us[library] = timing.us / steps
+
+    def _loops(self, workload: Workload) -> Iterator[tuple[str, Form, int]]:
+        """For jaxfix and JAX, the form that is fastest by the wall, and the steps to give it."""
+        trials: dict[str, list[tuple[float, Form]]] = {}
+        for entrant in self._warm_up(workload, jitted_only=True):
+            with _recording_errors(entrant.result, entrant.library):
+                seconds = min(clocks.wall_seconds(entrant.call) for _ in range(3))
+                trials.setdefault(entrant.library, []).append((seconds, entrant.form))
+        for library, timed in trials.items():
+            seconds, form = min(timed, key=lambda trial: trial[0])
+            slow = library != OURS and seconds > SLOW_STEP_SECONDS
+            yield library, form, FEW_SCAN_STEPS if slow else SCAN_STEPS[self._device]
 
     def _bytes_moved(self, workload: Workload) -> int:
         """The least traffic that does the job: each operand read once, each output written once."""
         ours = next(form for form in workload.job.forms if form.module == OURS)
-        outputs = jax.tree.leaves(self._programs.call(workload, ours).out_info)
+        outputs = jax.tree.leaves(self._programs.call(workload.job, ours).out_info)
         written = sum(output.size * output.dtype.itemsize for output in outputs)
         return int(written) + sum(operand.nbytes for operand in workload.job.operands)
 
@@ -150,11 +183,21 @@ class Runner:
         if target.h100_us and timed_as_targets_are and "H100 80GB" in self.run.hardware:
             return f"{target.h100_us:g} us", target.h100_us
         if target.copies:
-            return f"{target.copies:g} copies", result.floor_us and target.copies * result.floor_us
+            return (
+                f"{target.copies:g}x the floor",
+                result.floor_us and target.copies * result.floor_us,
+            )
+        if target.multiple:
+            factor, other = target.multiple
+            other_us = self._results[other].us.get(OURS)
+            return f"{factor:g}x the time of {other}", other_us and factor * other_us
+        if target.leads:
+            words = " and ".join(f"{lead:g}x over {peer}" for peer, lead in target.leads)
+            times = [result.us[peer] / lead for peer, lead in target.leads if peer in result.us]
+            return words, min(times) if len(times) == len(target.leads) else None
         if target.lead:
-            rival_us = result.us.get(target.lead_over or result.best_peer or "")
-            over = f" over {target.lead_over}" if target.lead_over else ""
-            return f"{target.lead:g}x{over}", rival_us and rival_us / target.lead
+            rival_us = result.us.get(result.best_peer or "")
+            return f"{target.lead:g}x", rival_us and rival_us / target.lead
         return None, None
 
 
@@ -170,16 +213,16 @@ def _blank_result(workload: Workload) -> Result:
     return Result(workload.id, workload.job.description, scratch_limit=limit)
 
 
-def _jax_call(program: jax.stages.Compiled, arrays: list[jax.Array], x64: bool) -> Call:
+def jax_call(program: jax.stages.Compiled, arrays: list[jax.Array], x64: bool) -> Call:
     def call() -> Any:
         return jax.block_until_ready(program(*arrays))
 
     return jax.enable_x64(True)(call) if x64 else call
 
 
-def _require_valid_draws(draws: object) -> None:
+def require_valid_draws(draws: object) -> None:
     # A row that is wrongly taken for invalid costs less, and its time would mean nothing.
-    if np.asarray(draws).min() < 0:
+    if np.asarray(jax.tree.leaves(draws)[0]).min() < 0:
         raise ValueError("valid input gave invalid draws")
 
 
@@ -200,8 +243,10 @@ def _recording_errors(result: Result, library: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        result.errors[library] = _summary(error)
+        result.errors[library] = summary(error)
+        # At once, as a fault on a GPU fails every later call and may end the run.
+        print(f"{result.id}: {library} failed: {summary(error)}", file=sys.stderr, flush=True)
 
 
-def _summary(error: Exception) -> str:
+def summary(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -1,43 +1,95 @@
 """The workloads for each device, with their targets."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
 from benchmarks import operands
 from benchmarks.jobs import elementwise, resampling, shuffles
-from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, sample_logits
-from benchmarks.jobs.weighted import multinomial, vmapped_softmax
+from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, Filters, sample_logits, serve
+from benchmarks.jobs.weighted import counts, fixed_weights, multinomial, vmapped_softmax
 from benchmarks.operands import half_zero_weights, integers, logits, uniform, weights
 from benchmarks.workload import Target, Workload
 
 VOCABULARY = 131072
 INTEGER_DIVISOR = 1_000_003
-MEMORY_SPEED = 1.05  # In copies: what "as fast as memory" allows.
+MIXED_REQUESTS = (
+    Filters(0, 0.95),
+    Filters(50, 0.9),
+    Filters(20, 0.8),
+    Filters(0, 1),
+    Filters(1000, 0.95),
+)
+COUNT_SHAPES = {"long": (1, 1000, 10**6), "wide": (4096, 2000, 5000), "narrow": (2**20, 4, 100)}
 
 
 def workloads(device: str) -> list[Workload]:
     if device == "gpu":
-        targeted = [*_gpu_sampling(), *_gpu_shuffles(), *_gpu_remainders(), *_gpu_digamma()]
+        targeted = [
+            *_gpu_serving(),
+            *_gpu_sampling(),
+            *_gpu_shuffles(),
+            *_gpu_remainders(),
+            *_gpu_digamma(),
+            *_gpu_other_ops(),
+        ]
     else:
         targeted = list(_cpu_targeted())
-    return [*targeted, *_resampling(), *_hard_logits(), *_composites(device)]
+    return [*targeted, *_resampling(), *_hard_logits(device), *_composites(device)]
+
+
+def _gpu_serving() -> Iterator[Workload]:
+    """Real logits under traced settings. FLAN-T5 shows if the speed carries to another family."""
+    top_p = (Filters(top_p=0.95),)
+    requests = {
+        "V1": (TOP_K_TOP_P,),
+        "V2": MIXED_REQUESTS,
+        "V3": top_p,
+        "V4": top_p,
+        "V4-p30": (Filters(top_p=0.3),),
+    }
+    for name, variant, model, dtype, targets in [
+        ("V1", "-gpt2", "GPT-2", "float32", (13, 16, 38)),
+        ("V1", "", "XLM-R", "float32", (14, 22, 108)),
+        ("V1", "-bf16", "XLM-R", "bfloat16", (14, 20, 68)),
+        ("V2", "", "XLM-R", "float32", (22, 45, 175)),
+        ("V2", "-bf16", "XLM-R", "bfloat16", (22, 42, 145)),
+        ("V3", "", "XLM-R", "float32", (22, 45, 175)),
+        ("V3", "-bf16", "XLM-R", "bfloat16", (22, 42, 145)),
+        ("V4", "", "XLM-R", "float32", (12, 30, 150)),
+        ("V4-p30", "", "XLM-R", "float32", (12, 30, 150)),
+    ]:
+        for rows, us in zip((1, 32, 256), targets, strict=True):
+            job = serve(
+                operands.served_logits(model, rows, dtype), requests[name], logprob=name == "V3"
+            )
+            yield Workload(f"{name}{variant}-b{rows}", job, Target(us), in_scan=True)
+
+    masked = operands.served_logits("XLM-R", 32, mask=-1e9)
+    yield Workload("V10", serve(masked, requests["V1"]), Target(25), in_scan=True)
+    for name, rows in itertools.product(("V1", "V3"), (32, 256)):
+        job = serve(operands.served_logits("FLAN-T5", rows), requests[name], logprob=name == "V3")
+        yield Workload(f"{name}-t5-b{rows}", job, in_scan=True)
 
 
 def _gpu_sampling() -> Iterator[Workload]:
     for name, operand, draws, replacement, target in [
-        ("M1", half_zero_weights(1, 10**6), 10**6, True, Target(50, 8)),
+        ("M1", half_zero_weights(1, 10**6), 10**6, True, Target(34, 8)),
         ("M2", weights(256, VOCABULARY), 1, True, Target(52, 1.1)),
-        ("M3", weights(2**21, 16), 1, True, Target(100, 6)),
-        ("M4", weights(32768, 1024), 16, True, Target(90, 5)),
-        ("M5", weights(1, 2**24), 256, True, Target(40, 6)),
-        ("M6", weights(1, 2**24), 256, False, Target(80, 7)),
-        ("M7", weights(8192, 4096), 64, False, Target(200, 5)),
+        ("M3", weights(2**21, 16), 1, True, Target(64, 6)),
+        ("M4", weights(32768, 1024), 16, True, Target(64, 5)),
+        ("M5", weights(1, 2**24), 256, True, Target(31, 6)),
+        ("M6", weights(1, 2**24), 256, False, Target(42, 7)),
+        ("M7", weights(8192, 4096), 64, False, Target(115, 5)),
         ("M8", weights(1, 10**6), 10**5, False, Target(75, 1.2)),
+        # Too many draws to search tiles for, and too few to be allowed a table of every class.
+        ("M9", weights(2047, 16385), 256, True, Target()),
+        ("M10", weights(4096, 8192), 1024, True, Target()),
     ]:
         yield Workload(name, multinomial(operand, draws, replacement=replacement), target)
 
     for name, dtype, filters, targets in [
-        ("L1", "float32", UNFILTERED, [Target(5.5, 0.8), Target(10, 2.5), Target(52, 1)]),
+        ("L1", "float32", UNFILTERED, [Target(4.5, 0.8), Target(10, 2.5), Target(52, 1)]),
         ("L1-bf16", "bfloat16", UNFILTERED, [Target(5.5, 0.8), Target(10, 2.5), Target(35, 5)]),
         ("L2", "float32", TOP_P, [Target(16, 1.5), Target(25, 1.75), Target(110, 2)]),
         ("L3", "float32", TOP_K_TOP_P, [Target(16, 2), Target(22, 2.5), Target(80, 3.5)]),
@@ -51,14 +103,14 @@ def _gpu_shuffles() -> Iterator[Workload]:
     yield Workload("P1-1e3", shuffles.randperm(10**3), Target(7, 1.6))
     yield Workload("P1-1e5", shuffles.randperm(10**5), Target(17, 3))
     yield Workload("P1-1e6", shuffles.randperm(10**6), Target(40, 2.5))
-    yield Workload("P1-1e8", shuffles.randperm(10**8), Target(1900, 3))
+    yield Workload("P1-1e8", shuffles.randperm(10**8), Target(1450, 3))
     yield Workload("P2", shuffles.batched_randperm(10000, 1000), Target(65, 6))
     yield Workload("P3", shuffles.partial_randperm(10**8, 1000), Target(20, 500))
 
 
 def _gpu_remainders() -> Iterator[Workload]:
     shape = (2**26,)
-    one_copy, wide_copy = Target(187, copies=MEMORY_SPEED), Target(375, copies=MEMORY_SPEED)
+    one_copy, wide_copy = Target(187, copies=1), Target(375, copies=1)
     for name, dtype, targets in [
         ("R1", "float32", {2: one_copy, 9: one_copy, 30: one_copy}),
         ("R1-f64", "float64", {2: wide_copy, 9: wide_copy, 30: wide_copy, 300: Target(700, 30)}),
@@ -70,7 +122,7 @@ def _gpu_remainders() -> Iterator[Workload]:
             yield Workload(f"{name}-1e{exponent}", job, target)
 
     job = elementwise.remainder_by_array(uniform(shape, -1e9, 1e9), uniform(shape, 1, 4))
-    yield Workload("R2", job, Target(275, copies=MEMORY_SPEED))
+    yield Workload("R2", job, Target(275, copies=1))
     for name, dtype, target in [("R3-i32", "int32", one_copy), ("R3-i64", "int64", wide_copy)]:
         job = elementwise.remainder_by_scalar(integers(shape, dtype), INTEGER_DIVISOR)
         yield Workload(name, job, target)
@@ -87,7 +139,27 @@ def _gpu_digamma() -> Iterator[Workload]:
         ("D2-bf16", -20, "bfloat16", Target(115, 5)),
     ]:
         yield Workload(name, elementwise.digamma(uniform(shape, low, 20, dtype)), target)
-    yield Workload("D3", elementwise.trigamma(uniform(shape, 0, 20)), Target(220, 1.7))
+    yield Workload("D3", elementwise.polygamma(1, uniform(shape, 0, 20)), Target(220, 1.7))
+
+
+def _gpu_other_ops() -> Iterator[Workload]:
+    shape = (2**26,)
+    small = uniform(shape, -100, 100)
+    for name, job, us in [
+        ("W1", fixed_weights(10**7, 4096), 7),
+        ("W4", shuffles.permutation(uniform((10**7,), 0, 1)), 260),
+        (
+            "W5-b256",
+            resampling.resample(operands.log_weights(256, 4096), "systematic", log=True),
+            15,
+        ),
+        ("W5-b1", resampling.resample(operands.log_weights(1, 10**7), "systematic", log=True), 90),
+        ("W7", elementwise.polygamma(2, uniform(shape, 0, 20)), 300),
+        ("W8", elementwise.remainder_in_expression(small, uniform(shape, 1, 4)), 270),
+        ("W8-i32", elementwise.remainder_in_integer_expression(integers(shape, "int32")), 182),
+        ("W9", elementwise.remainder_by_scalar(operands.with_nans(small, 0.02), math.pi), 200),
+    ]:
+        yield Workload(name, job, Target(us))
 
 
 def _cpu_targeted() -> Iterator[Workload]:
@@ -96,7 +168,7 @@ def _cpu_targeted() -> Iterator[Workload]:
     for name, job, lead in [
         ("C1", multinomial(half_zero_weights(1, 10**6), 10**6, replacement=True), 4),
         ("C2", multinomial(weights(32, VOCABULARY), 1, replacement=True), 5),
-        ("C3", multinomial(weights(2**18, 16), 1, replacement=True), 3),
+        ("C3", multinomial(weights(2**18, 16), 1, replacement=True), 4),
         ("C4", multinomial(weights(1, 2**22), 256, replacement=False), 5),
         ("C5", sample_logits(logits(32, VOCABULARY)), 5),
         ("C6", sample_logits(logits(32, VOCABULARY), TOP_K_TOP_P), 2),
@@ -109,23 +181,25 @@ def _cpu_targeted() -> Iterator[Workload]:
         ("CD1", elementwise.digamma(uniform(shape, 0, 20)), 3),
         ("CD2", elementwise.digamma(uniform(shape, -20, 20)), 2),
         ("CD3", elementwise.digamma(uniform(shape, 0, 20, "float64")), 2),
-        ("CD4", elementwise.trigamma(uniform(shape, 0, 20)), 2),
+        ("CD4", elementwise.polygamma(1, uniform(shape, 0, 20)), 2),
     ]:
         yield Workload(name, job, Target(lead=lead), in_scan=name in ("C5", "C6"))
+    yield Workload("CW1", fixed_weights(10**6, 256), Target(leads=(("JAX", 1),)), in_scan=True)
+    for name, sizes in COUNT_SHAPES.items():
+        yield Workload(
+            f"CW2-{name}", counts(*sizes), Target(leads=(("JAX", 10), ("NumPy/SciPy", 2)))
+        )
 
 
 def _resampling() -> Iterator[Workload]:
-    particles = 10**6
+    particles = operands.particle_weights(10**6)
     job = resampling.resample(particles, "systematic")
-    yield Workload("S-systematic", job, Target(lead=4, lead_over="JAX"), in_scan=True)
-    yield Workload(
-        "S-unrolled", resampling.resample(particles, "systematic", search="scan_unrolled")
-    )
+    yield Workload("S-systematic", job, Target(leads=(("JAX", 4),)), in_scan=True)
     for method in ("stratified", "residual", "multinomial"):
         yield Workload(f"S-{method}", resampling.resample(particles, method))
 
 
-def _hard_logits() -> Iterator[Workload]:
+def _hard_logits(device: str) -> Iterator[Workload]:
     """Real rows, and rows that give a filter no clear threshold, beside random rows of one size."""
     real = operands.gpt2_logits()
     rows, classes = real.shape
@@ -137,9 +211,11 @@ def _hard_logits() -> Iterator[Workload]:
         ("tied", operands.tied_logits(rows, classes)),
         ("equal", operands.equal_logits(rows, classes)),
     ]:
-        if name.startswith("gpt2"):
+        targeted = device == "cpu" and name in ("gpt2", "flat", "equal")
+        if targeted or name.startswith("gpt2"):
             yield Workload(f"T-{name}", sample_logits(operand))
-        yield Workload(f"T-{name}-p", sample_logits(operand, TOP_P))
+        target = Target(multiple=(4, f"T-{name}")) if targeted else Target()
+        yield Workload(f"T-{name}-p", sample_logits(operand, TOP_P), target)
         yield Workload(f"T-{name}-kp", sample_logits(operand, TOP_K_TOP_P))
 
 
@@ -147,7 +223,7 @@ def _composites(device: str) -> Iterator[Workload]:
     size = 2**26 if device == "gpu" else 2**20
     for name, draws in [("1", 1), ("1e5", 10**5)]:
         yield Workload(f"X-vmap-{name}", vmapped_softmax(operands.gpt2_logits(), draws))
-    for exponent in (2, 9):
+    for exponent in (9,) if device == "gpu" else (2, 9):  # On a GPU, W8 is the first.
         a, b = uniform((size,), -(10.0**exponent), 10.0**exponent), uniform((size,), 1, 4)
         yield Workload(f"X-fused-1e{exponent}", elementwise.remainder_in_expression(a, b))
     concentrations = uniform((size // 1024, 256), 0.1, 20)

@@ -1,5 +1,6 @@
 """What a benchmark is made of: a job, each library's forms of it, and the target to meet."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,12 @@ from typing import Any
 from benchmarks.operands import Operand
 
 SCRATCH_ALLOWANCE = 1_000_000  # Bytes that every op may use on top of its own limit.
+
+
+@functools.cache
+def bound(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """`functools.partial`, but one object for equal arguments, so that jobs share its programs."""
+    return functools.partial(function, *arguments)
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Form:
     module: str
     name: str
     function: Callable[..., Any]
+    only_on: str | None = None  # On the other device, it is slow and cannot be the fastest.
 
     @property
     def is_jitted(self) -> bool:
@@ -35,10 +43,14 @@ class Job:
     forms: tuple[Form, ...]
     keys: Operand | None = None
     scratch_limit: int | None = None
+    prepared: tuple[Operand, ...] = ()  # What a peer may work out beforehand. They come last.
 
     @property
     def jax_operands(self) -> tuple[Operand, ...]:
-        return self.operands if self.keys is None else (self.keys, *self.operands)
+        return (*([self.keys] if self.keys else []), *self.operands, *self.prepared)
+
+    def forms_on(self, device: str) -> list[Form]:
+        return [form for form in self.forms if form.only_on in (None, device)]
 
     @property
     def needs_x64(self) -> bool:
@@ -47,12 +59,13 @@ class Job:
 
 @dataclass(frozen=True)
 class Target:
-    """The time on an H100 80GB; on other hardware, a lead or a multiple of a copy's time."""
+    """The time on an H100 80GB; on other hardware, a lead or a multiple of another time."""
 
     h100_us: float | None = None
     lead: float | None = None
     copies: float | None = None
-    lead_over: str | None = None  # One library. By default, the lead is over the fastest peer.
+    leads: tuple[tuple[str, float], ...] = ()  # Over named libraries. `lead` is over the fastest.
+    multiple: tuple[float, str] | None = None  # Of jaxfix's time on an earlier workload.
 
 
 @dataclass(frozen=True)

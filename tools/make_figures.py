@@ -20,10 +20,11 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 import jaxfix
 from benchmarks import report
-from benchmarks.operands import GPT2_LOGITS
+from benchmarks.operands import recorded_logits
 from benchmarks.results import OURS, Run, published_runs
 
 DOCS = Path(__file__).parents[1] / "docs"
+NAMES = ["speed", "sampling_bias", "digamma_error"]
 
 # The Okabe-Ito colours, with a marker each, so that the figures also read without colour.
 STYLE = {
@@ -38,17 +39,23 @@ JAX_LABEL = f"JAX {jax.__version__}"
 
 # Each op at its usual sizes, and the cases where JAX is at its best.
 HEADLINES = {
+    "V1-gpt2-b1": "top-k and top-p: 1 GPT-2 row",
+    "V1-b32": "top-k and top-p: 32 XLM-R rows",
+    "V2-b256": "mixed requests: 256 XLM-R rows",
+    "V3-bf16-b256": "top-p, log-probability: 256 XLM-R rows",
     "M1": "multinomial: 1e6 draws from 1e6",
     "M3": "multinomial: 2^21 rows of 16",
     "M7": "multinomial: 8192 rows, 64 distinct",
     "L1-b1": "sample_logits: 1 x 131072",
     "L1-b256": "sample_logits: 256 x 131072",
-    "L2-b32": "top-p: 32 x 131072",
+    "W1": "4096 draws from 1e7 fixed weights",
     "C1": "multinomial: 1e6 draws from 1e6",
     "C3": "multinomial: 2^18 rows of 16",
     "C4": "multinomial: 256 distinct of 2^22",
     "C5": "sample_logits: 32 x 131072",
     "C6": "top-k and top-p: 32 x 131072",
+    "T-gpt2-p": "top-p: 8 GPT-2 rows",
+    "CW1": "256 draws from 1e6 fixed weights",
     "S-systematic": "resample: 1e6 particles",
     "P1-1e6": "randperm: 1e6",
     "P1-1e8": "randperm: 1e8",
@@ -61,6 +68,7 @@ HEADLINES = {
     "CR1": "remainder: 2^20 float32 to 1e9",
     "CR2": "remainder: 2^20 float64 to 1e9",
     "CR3": "remainder: 2^20 int32",
+    "W8": "remainder inside an expression",
     "X-fused-1e2": "remainder inside an expression",
     "D1": "digamma: 2^26 float32",
     "D1-f64": "digamma: 2^26 float64",
@@ -70,7 +78,7 @@ HEADLINES = {
 
 
 def speed_figure(runs: list[Run]) -> Figure:
-    figure = Figure(figsize=(6.5 * len(runs), 5.6), layout="constrained")
+    figure = Figure(figsize=(6.5 * len(runs), 6.4), layout="constrained")
     panels = figure.subplots(1, len(runs), squeeze=False)[0]
     legend: dict[str, Artist] = {}
     for axes, run in zip(panels, runs, strict=True):
@@ -120,7 +128,7 @@ def bias_figure() -> Figure:
         title="categorical: 1000 equal bfloat16 logits", xlabel="class, in bins of 100 (1e5 draws)"
     )
 
-    logits = jnp.asarray(np.load(GPT2_LOGITS)[1], jnp.bfloat16)
+    logits = jnp.asarray(recorded_logits("GPT-2")[1], jnp.bfloat16)
     exact = np.exp(np.asarray(logits, np.float64) - float(logits.max()))
     exact /= exact.sum()
     top = np.argsort(-exact, kind="stable")[:8]
@@ -150,10 +158,10 @@ def draw_from_logits(logits: jax.Array, count: int) -> dict[str, np.ndarray]:
     batch = 200
     keys = jax.random.split(jax.random.key(0), count // batch)
 
-    def draw(categorical: Callable[..., jax.Array]) -> np.ndarray:
+    def in_batches(categorical: Callable[..., jax.Array]) -> np.ndarray:
         return np.ravel(jax.lax.map(lambda key: categorical(key, logits, shape=(batch,)), keys))
 
-    return {OURS: draw(jaxfix.categorical), "JAX": draw(jax.random.categorical)}
+    return {OURS: in_batches(jaxfix.categorical), "JAX": in_batches(jax.random.categorical)}
 
 
 def draw_shares(
@@ -203,23 +211,24 @@ def draw_worst_errors(axes: Axes, x: np.ndarray, errors: np.ndarray, library: st
     axes.plot(x[starts], worst, color=STYLE[library][0], lw=width, label=f"{name}: {summary}")
 
 
-def main() -> None:
-    names = ["speed", "sampling_bias", "digamma_error"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=names, help="draw one figure")
-    parser.add_argument("--docs", type=Path, default=DOCS, help="the folder to read and write")
-    options = parser.parse_args()
-    makers = [lambda: speed_figure(published_runs(options.docs)), bias_figure, digamma_figure]
-
+def draw(name: str, docs: Path) -> None:
+    makers = [lambda: speed_figure(published_runs(docs)), bias_figure, digamma_figure]
     matplotlib.rcParams.update(
         {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
     )
-    (options.docs / "figures").mkdir(exist_ok=True)
-    for name, make in zip(names, makers, strict=True):
-        if options.only in (None, name):
-            path = options.docs / "figures" / f"{name}.png"
-            make().savefig(path, dpi=130)
-            print(f"Wrote {path}", flush=True)
+    path = docs / "figures" / f"{name}.png"
+    path.parent.mkdir(exist_ok=True)
+    makers[NAMES.index(name)]().savefig(path, dpi=130)
+    print(f"Wrote {path}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=NAMES, help="draw one figure")
+    parser.add_argument("--docs", type=Path, default=DOCS, help="the folder to read and write")
+    options = parser.parse_args()
+    for name in [options.only] if options.only else NAMES:
+        draw(name, options.docs)
 
 
 if __name__ == "__main__":

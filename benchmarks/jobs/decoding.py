@@ -1,8 +1,8 @@
 """Drawing one token per row of logits, with top-k, top-p and min-p filters."""
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -12,16 +12,19 @@ import numpy as np
 
 import jaxfix
 from benchmarks import operands
+from benchmarks.jobs import recipes
 from benchmarks.jobs.weighted import few_draws_scratch_limit, numpy_draw_one
 from benchmarks.operands import Operand
-from benchmarks.workload import Form, Job
+from benchmarks.workload import Form, Job, bound
 
 
 @dataclass(frozen=True)
 class Filters:
-    top_k: int | None = None
-    top_p: float | None = None
-    min_p: float | None = None
+    """Each is a number, an array with a value for each row, or absent."""
+
+    top_k: Any = None
+    top_p: Any = None
+    min_p: Any = None
 
     def __str__(self) -> str:
         named = [f"{name.replace('_', '-')} {value}" for name, value in vars(self).items() if value]
@@ -33,53 +36,179 @@ TOP_P = Filters(top_p=0.9)
 TOP_K_TOP_P = Filters(top_k=50, top_p=0.9)
 
 
+@dataclass(frozen=True)
+class Static:
+    """What is known while compiling. The `traced` settings follow the logits as operands."""
+
+    constants: Filters = UNFILTERED
+    traced: tuple[str, ...] = ()
+    largest_top_k: int = 0
+    always_top_k: bool = False
+    logprob: bool = False
+
+    def filters(self, arrays: Sequence[Any]) -> Filters:
+        return replace(self.constants, **dict(zip(self.traced, arrays, strict=True)))
+
+    def columns(self, arrays: Sequence[Any]) -> Filters:
+        return self.filters([array[:, None] for array in arrays])
+
+
 def sample_logits(logits: Operand, filters: Filters = UNFILTERED) -> Job:
-    method = "top_k" if filters.top_k else "sort" if filters.top_p else "no sort"
-    forms = [
-        Form(
-            "jaxfix", "sample_logits", lambda key, x: jaxfix.sample_logits(key, x, **vars(filters))
-        ),
-        Form("jax", f"random.categorical, {method}", partial(_jax_sample, filters)),
-        Form("torch", f"multinomial, {method}", partial(_torch_sample, filters)),
-    ]
+    """Constant settings, the same for every row."""
+    static = Static(filters, largest_top_k=filters.top_k or 0, always_top_k=bool(filters.top_k))
+    forms = _forms(static, logits)
     if logits.dtype == "float32" and not filters.min_p:
-        forms.append(Form("flashinfer.sampling", "sampling", partial(_flashinfer_sample, filters)))
+        forms.append(Form("flashinfer.sampling", "sampling", bound(_flashinfer_sample, filters)))
     if logits.dtype == "float32" and filters == UNFILTERED:
         forms.append(Form("numpy", "exp, cumsum and compare", _numpy_sample))
     scratch_limit = few_draws_scratch_limit(logits)
     return Job(f"{logits}, {filters}", (logits,), tuple(forms), operands.keys(), scratch_limit)
 
 
-def _jax_sample(filters: Filters, key: jax.Array, logits: jax.Array) -> jax.Array:
-    tokens = None
-    if filters.top_k:
-        logits, tokens = jax.lax.top_k(logits, min(filters.top_k, logits.shape[-1]))
-    if filters.top_p:
-        ranked = logits if filters.top_k else jnp.sort(logits, descending=True, stable=False)
-        probabilities = jax.nn.softmax(ranked.astype(jnp.float32))
-        kept = jnp.cumsum(probabilities, axis=-1) - probabilities < filters.top_p
-        lowest = jnp.min(jnp.where(kept, ranked, jnp.inf), axis=-1, keepdims=True)
-        logits = jnp.where(logits >= lowest, logits, -jnp.inf)
-    if filters.min_p:
-        lowest = logits.max(axis=-1, keepdims=True) + math.log(filters.min_p)
-        logits = jnp.where(logits >= lowest, logits, -jnp.inf)
+def serve(logits: Operand, requests: Sequence[Filters], *, logprob: bool = False) -> Job:
+    """The rows take the top-k and top-p of `requests` in turn, from traced arrays."""
+    settings = {
+        name: operands.in_turn(tuple(getattr(r, name) for r in requests), logits.shape[0], dtype)
+        for name, dtype in (("top_k", "int32"), ("top_p", "float32"))
+        if getattr(requests[0], name) is not None
+    }
+    ks = [request.top_k or 0 for request in requests]
+    static = Static(UNFILTERED, tuple(settings), max(ks), all(ks), logprob)
+    asked = requests[0] if len(requests) == 1 else "mixed requests"
+    return Job(
+        f"{logits}, {asked}{' with the log-probability' if logprob else ''}",
+        (logits, *settings.values()),
+        tuple(_forms(static, logits)),
+        operands.keys(),
+        few_draws_scratch_limit(logits),
+    )
+
+
+def _forms(static: Static, logits: Operand) -> list[Form]:
+    forms = [Form("jaxfix", "sample_logits", bound(_ours, static))]
+    if static.always_top_k:
+        ranking = "top_k"
+        forms.append(Form("jax", ranking, bound(_jax_top_k, static, logits.dtype)))
+        if logits.dtype != "float32":
+            forms.append(Form("jax", "top_k in float32", bound(_jax_top_k, static, "float32")))
+    elif static.constants.top_p or "top_p" in static.traced:
+        ranking = "sort"
+        # On a GPU, the bisection's many launches outlast the sort of one row.
+        only_on = "cpu" if logits.shape[0] == 1 else None
+        forms.append(Form("jax", ranking, bound(_jax_sort, static)))
+        forms.append(Form("jax", "bisection", bound(_jax_bisect, static), only_on))
+    else:
+        ranking = "softmax"
+        forms.append(Form("jax", "random.categorical", bound(_jax_draw, static)))
+        if logits.dtype == "float32" and not static.constants.min_p:
+            forms.append(Form("jax", "exp, cumsum and searchsorted", _jax_search, "cpu"))
+    for draw in ("exponential", "searchsorted"):
+        forms.append(
+            Form("torch", f"{ranking} and {draw}", bound(_torch_sample, static, ranking, draw))
+        )
+    return forms
+
+
+def _ours(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
+    settings = vars(static.filters(arrays))
+    return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob)
+
+
+def _jax_search(key: jax.Array, logits: jax.Array) -> jax.Array:
+    weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+    return recipes.jax_search("scan", weights, jax.random.uniform(key, (len(logits), 1)))[:, 0]
+
+
+def _jax_top_k(
+    static: Static, dtype: str, key: jax.Array, logits: jax.Array, *arrays: jax.Array
+) -> Any:
+    ranked, tokens = recipes.top_k(logits.astype(dtype), static.largest_top_k)
+    kept = _jax_kept(static.columns(arrays), ranked)
+    return _jax_draw(static, key, jnp.where(kept, ranked, -jnp.inf), tokens)
+
+
+def _jax_sort(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
+    ranked = jnp.sort(logits, descending=True, stable=False)
+    kept = _jax_kept(static.columns(arrays), ranked)
+    floor = jnp.min(jnp.where(kept, ranked, jnp.inf), axis=-1, keepdims=True)
+    return _jax_draw(static, key, jnp.where(logits >= floor, logits, -jnp.inf))
+
+
+def _jax_kept(filters: Filters, ranked: jax.Array) -> jax.Array:
+    """Which of the descending logits survive top-k and top-p."""
+    kept = jnp.ones(ranked.shape, bool)
+    if isinstance(filters.top_k, jax.Array):
+        kept = (jnp.arange(ranked.shape[-1]) < filters.top_k) | (filters.top_k == 0)
+    if filters.top_p is not None:
+        shares = jax.nn.softmax(jnp.where(kept, ranked.astype(jnp.float32), -jnp.inf))
+        kept &= jnp.cumsum(shares, axis=-1) - shares < filters.top_p
+    return kept
+
+
+def _jax_bisect(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
+    """Finds the least weight that top-p keeps, a bit in each pass over the row."""
+    filters = static.columns(arrays)
+    if static.largest_top_k:
+        ranked = recipes.top_k(logits, static.largest_top_k)[0]
+        floor = jnp.take_along_axis(ranked, jnp.maximum(filters.top_k - 1, 0), axis=-1)
+        logits = jnp.where((logits >= floor) | (filters.top_k == 0), logits, -jnp.inf)
+    weights = jnp.exp(logits.astype(jnp.float32) - logits.max(axis=-1, keepdims=True))
+    weights = weights.astype(logits.dtype)
+    budget = filters.top_p * weights.sum(axis=-1, keepdims=True, dtype=jnp.float32)
+    width = 8 * logits.dtype.itemsize
+    bits = width - 2  # A weight of at most 1 has its two highest clear.
+
+    def step(index: jax.Array, floor_bits: jax.Array) -> jax.Array:
+        tried = floor_bits | (1 << (bits - 1 - index)).astype(floor_bits.dtype)
+        above = jnp.where(weights >= tried.view(weights.dtype), weights, 0)
+        mass = above.sum(axis=-1, keepdims=True, dtype=jnp.float32)
+        return jnp.where(mass >= budget, tried, floor_bits)
+
+    floor_bits = jax.lax.fori_loop(0, bits, step, jnp.zeros(budget.shape, f"int{width}"))
+    kept = weights >= floor_bits.view(weights.dtype)
+    return _jax_draw(static, key, jnp.where(kept, logits, -jnp.inf))
+
+
+def _jax_draw(
+    static: Static, key: jax.Array, logits: jax.Array, tokens: jax.Array | None = None
+) -> Any:
+    def at_drawn(rows: jax.Array) -> jax.Array:
+        return jnp.take_along_axis(rows, drawn[:, None], axis=-1)[:, 0]
+
+    if min_p := static.constants.min_p:
+        floor = logits.max(axis=-1, keepdims=True) + math.log(min_p)
+        logits = jnp.where(logits >= floor, logits, -jnp.inf)
     drawn = jax.random.categorical(key, logits)
-    return drawn if tokens is None else jnp.take_along_axis(tokens, drawn[:, None], axis=-1)[:, 0]
+    token = drawn if tokens is None else at_drawn(tokens)
+    if not static.logprob:
+        return token
+    return token, at_drawn(logits) - jax.nn.logsumexp(logits.astype(jnp.float32), axis=-1)
 
 
-def _torch_sample(filters: Filters, torch: ModuleType, logits: Any) -> Any:
-    tokens = None
-    if filters.top_k:
-        logits, tokens = logits.topk(min(filters.top_k, logits.shape[-1]))
-    elif filters.top_p:
+def _torch_sample(
+    static: Static, ranking: str, draw: str, torch: ModuleType, logits: Any, *arrays: Any
+) -> Any:
+    filters, tokens = static.columns(arrays), None
+    if ranking == "top_k":
+        logits, tokens = logits.topk(min(static.largest_top_k, logits.shape[-1]))
+    elif ranking == "sort":
         logits, tokens = logits.sort(descending=True)
-    probabilities = logits.softmax(-1, dtype=torch.float32)
-    if filters.top_p:
-        probabilities *= probabilities.cumsum(-1) - probabilities < filters.top_p
+    if "top_k" in static.traced:
+        cut = (torch.arange(logits.shape[-1]) >= filters.top_k) & (filters.top_k > 0)
+        logits = logits.masked_fill_(cut, -math.inf)
+    shares = logits.softmax(-1, dtype=torch.float32)
+    if filters.top_p is not None:
+        shares *= shares.cumsum(-1) - shares < filters.top_p
     if filters.min_p:
-        probabilities *= probabilities >= filters.min_p * probabilities.amax(-1, keepdim=True)
-    drawn = torch.multinomial(probabilities, 1)
-    return drawn if tokens is None else tokens.gather(-1, drawn)
+        shares *= shares >= filters.min_p * shares.amax(-1, keepdim=True)
+    if draw == "exponential":
+        drawn = recipes.torch_race(shares).argmax(-1, keepdim=True)
+    else:
+        drawn = recipes.torch_search(torch, shares, torch.rand(len(shares), 1))
+    token = drawn if tokens is None else tokens.gather(-1, drawn)
+    if not static.logprob:
+        return token
+    return token, (shares.gather(-1, drawn) / shares.sum(-1, keepdim=True)).log()
 
 
 def _flashinfer_sample(filters: Filters, sampling: ModuleType, logits: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +11,13 @@ from jax.scipy import special
 
 import jaxfix
 from benchmarks.operands import Operand
-from benchmarks.workload import Form, Job
+from benchmarks.workload import Form, Job, bound
 
 
 def remainder_by_scalar(dividend: Operand, divisor: float) -> Job:
     forms = (
-        Form("jaxfix", "remainder", lambda x: jaxfix.remainder(x, divisor)),
-        Form("jax", "numpy.remainder", lambda x: jnp.remainder(x, divisor)),
+        Form("jaxfix", "remainder", bound(_by_scalar, jaxfix.remainder, divisor)),
+        Form("jax", "numpy.remainder", bound(_by_scalar, jnp.remainder, divisor)),
         Form("torch", "remainder", lambda torch, x: torch.remainder(x, divisor)),
         Form("numpy", "remainder", lambda numpy, x: numpy.remainder(x, divisor)),
     )
@@ -26,7 +27,7 @@ def remainder_by_scalar(dividend: Operand, divisor: float) -> Job:
 
 def remainder_by_array(dividend: Operand, divisor: Operand) -> Job:
     forms = (
-        Form("jaxfix", "remainder", lambda x, y: jaxfix.remainder(x, y)),
+        Form("jaxfix", "remainder", jaxfix.remainder),
         Form("jax", "numpy.remainder", jnp.remainder),
         Form("torch", "remainder", lambda torch, x, y: torch.remainder(x, y)),
         Form("numpy", "remainder", lambda numpy, x, y: numpy.remainder(x, y)),
@@ -38,15 +39,23 @@ def remainder_by_array(dividend: Operand, divisor: Operand) -> Job:
 def remainder_in_expression(a: Operand, b: Operand) -> Job:
     """XLA fuses its own remainder with the arithmetic around it, and cannot fuse a custom call."""
     forms = (
-        Form("jaxfix", "remainder", lambda x, y: jaxfix.remainder(x * 2 + 1, y) * 5),
-        Form("jax", "numpy.remainder", lambda x, y: jnp.remainder(x * 2 + 1, y) * 5),
+        Form("jaxfix", "remainder", bound(_float_expression, jaxfix.remainder)),
+        Form("jax", "numpy.remainder", bound(_float_expression, jnp.remainder)),
     )
     return Job(f"`remainder(a * 2 + 1, b) * 5`, {a}", (a, b), forms)
 
 
+def remainder_in_integer_expression(a: Operand) -> Job:
+    forms = (
+        Form("jaxfix", "remainder", lambda x: jaxfix.remainder(x + 1, 1000) * 3),
+        Form("jax", "numpy.remainder", lambda x: jnp.remainder(x + 1, 1000) * 3),
+    )
+    return Job(f"`remainder(a + 1, 1000) * 3`, {a}", (a,), forms)
+
+
 def digamma(x: Operand) -> Job:
     forms = [
-        Form("jaxfix", "digamma", lambda values: jaxfix.digamma(values)),
+        Form("jaxfix", "digamma", jaxfix.digamma),
         Form("jax", "scipy.special.digamma", special.digamma),
         Form("torch", "digamma", lambda torch, values: torch.digamma(values)),
     ]
@@ -58,14 +67,23 @@ def digamma(x: Operand) -> Job:
     return Job(f"digamma, {x}", (x,), tuple(forms), scratch_limit=0)
 
 
-def trigamma(x: Operand) -> Job:
+def polygamma(order: int, x: Operand) -> Job:
+    name = "trigamma" if order == 1 else f"polygamma of order {order}"
+    ours = jaxfix.trigamma if order == 1 else bound(jaxfix.polygamma, order)
+    factor = (-1) ** (order + 1) * math.factorial(order)
+
+    def by_zeta(functions: ModuleType, values: Any) -> Any:
+        zeta = functions.zeta(order + 1.0, values)
+        return zeta if factor == 1 else factor * zeta
+
     forms = (
-        Form("jaxfix", "trigamma", lambda values: jaxfix.trigamma(values)),
-        Form("jax", "scipy.special.polygamma", partial(special.polygamma, 1)),
-        Form("torch", "polygamma", lambda torch, values: torch.polygamma(1, values)),
-        Form("scipy.special", "special.zeta", lambda functions, values: functions.zeta(2, values)),
+        Form("jaxfix", name, ours),
+        Form("jax", "scipy.special.polygamma", bound(special.polygamma, order)),
+        Form("jax", "scipy.special.zeta", bound(by_zeta, special)),
+        Form("torch", "polygamma", lambda torch, values: torch.polygamma(order, values)),
+        Form("scipy.special", "special.zeta", by_zeta),
     )
-    return Job(f"trigamma, {x}", (x,), forms, scratch_limit=0)
+    return Job(f"{name}, {x}", (x,), forms, scratch_limit=0)
 
 
 def dirichlet_kl_gradient(concentrations: Operand) -> Job:
@@ -74,6 +92,14 @@ def dirichlet_kl_gradient(concentrations: Operand) -> Job:
         Form("jax", "digamma", jax.value_and_grad(lambda a: _dirichlet_kl(special.digamma, a))),
     )
     return Job(f"`value_and_grad` of a Dirichlet KL, {concentrations}", (concentrations,), forms)
+
+
+def _by_scalar(remainder: Callable[..., jax.Array], divisor: float, x: jax.Array) -> jax.Array:
+    return remainder(x, divisor)
+
+
+def _float_expression(remainder: Callable[..., jax.Array], a: jax.Array, b: jax.Array) -> jax.Array:
+    return remainder(a * 2 + 1, b) * 5
 
 
 def _dirichlet_kl(psi: Callable[[jax.Array], jax.Array], alpha: jax.Array) -> jax.Array:

@@ -1,47 +1,95 @@
-"""Particle resampling, beside the `cumsum` and `searchsorted` that JAX users write."""
+"""Particle resampling, beside the `cumsum` and `searchsorted` that the peers' users write."""
 
-from functools import partial
+from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jaxfix
 from benchmarks import operands
-from benchmarks.workload import Form, Job
+from benchmarks.jobs import recipes
+from benchmarks.operands import Operand
+from benchmarks.workload import Form, Job, bound
 
 
-def resample(particles: int, method: str, *, search: str = "scan") -> Job:
-    """`search` is the method of `jnp.searchsorted`, whose default is "scan"."""
-    weights = operands.particle_weights(particles)
-    forms = (
-        Form("jaxfix", "resample", lambda key, w: jaxfix.resample(key, w, method=method)),
-        Form("jax", f"cumsum and searchsorted ({search})", partial(_jax_resample, method, search)),
-    )
-    description = f"{method} resampling of {operands.count(particles)} particles"
-    if search != "scan":
-        description += f", JAX with `{search}`"
-    return Job(description, (weights,), forms, operands.keys(), scratch_limit=12 * particles)
-
-
-def _jax_resample(method: str, search: str, key: jax.Array, weights: jax.Array) -> jax.Array:
-    n = len(weights)
-    slots = jnp.arange(n)
-
-    def invert_cdf(masses: jax.Array, points: jax.Array) -> jax.Array:
-        cdf = jnp.cumsum(masses)
-        return jnp.minimum(jnp.searchsorted(cdf, points * cdf[-1], method=search), n - 1)
-
+def resample(weights: Operand, method: str, *, log: bool = False) -> Job:
+    forms = [
+        Form("jaxfix", "resample", lambda key, w: jaxfix.resample(key, w, method=method, log=log)),
+        *(
+            recipes.search_form(search, bound(_jax_resample, method, log, search))
+            for search in (*recipes.SEARCHES, "sort")
+        ),
+    ]
     if method == "systematic":
-        return invert_cdf(weights, (slots + jax.random.uniform(key)) / n)
-    if method == "stratified":
-        return invert_cdf(weights, (slots + jax.random.uniform(key, (n,))) / n)
+        forms.append(Form("jax", "cumsum, scatter and cumsum", bound(_jax_count_points, log)))
+    if method != "residual":
+        forms.append(Form("torch", "cumsum and searchsorted", bound(_torch_resample, method, log)))
+    if method != "residual" and not log:
+        forms.append(Form("numpy", "cumsum and searchsorted", bound(_numpy_resample, method)))
+    description = f"{method} resampling, {weights}"
+    return Job(description, (weights,), tuple(forms), operands.keys(), 12 * weights.size)
+
+
+def _jax_weights(log: bool, given: jax.Array) -> jax.Array:
+    return jnp.exp(given - given.max(axis=-1, keepdims=True)) if log else given
+
+
+def _jax_resample(
+    method: str, log: bool, search: str, key: jax.Array, given: jax.Array
+) -> jax.Array:
+    weights = _jax_weights(log, given)
+    rows, n = weights.shape
+    slots = jnp.arange(n)
+    if method in ("systematic", "stratified"):
+        offsets = jax.random.uniform(key, (rows, 1 if method == "systematic" else n))
+        return recipes.jax_search(search, weights, (slots + offsets) / n)
     if method == "multinomial":
-        arrivals = jnp.cumsum(jax.random.exponential(key, (n + 1,)))
-        return invert_cdf(weights, arrivals[:-1] / arrivals[-1])
+        arrivals = jnp.cumsum(jax.random.exponential(key, (rows, n + 1)), axis=-1)
+        return recipes.jax_search(search, weights, arrivals[:, :-1] / arrivals[:, -1:])
 
     # Residual. JAX is spared the sort that would put these ancestors in order, as jaxfix's are.
-    expected = weights * (n / weights.sum())
+    expected = weights * (n / weights.sum(axis=-1, keepdims=True))
     copies = expected.astype(jnp.int32)
-    certain = jnp.repeat(slots, copies, total_repeat_length=n)
-    drawn = invert_cdf(expected - copies, jax.random.uniform(key, (n,)))
-    return jnp.where(slots < copies.sum(), certain, drawn)
+    certain = jax.vmap(lambda row: jnp.repeat(slots, row, total_repeat_length=n))(copies)
+    drawn = recipes.jax_search(search, expected - copies, jax.random.uniform(key, (rows, n)))
+    return jnp.where(slots < copies.sum(axis=-1, keepdims=True), certain, drawn)
+
+
+def _jax_count_points(log: bool, key: jax.Array, given: jax.Array) -> jax.Array:
+    """Evenly spaced points need no search: each class can count those before its end."""
+    rows, n = given.shape
+
+    def one_row(weights: jax.Array, offset: jax.Array) -> jax.Array:
+        cdf = jnp.cumsum(weights)
+        points_before = jnp.ceil(cdf * (n / cdf[-1]) - offset).astype(jnp.int32)
+        ended = jnp.zeros(n, jnp.int32).at[points_before].add(1, mode="drop")
+        return jnp.minimum(jnp.cumsum(ended), n - 1)
+
+    return jax.vmap(one_row)(_jax_weights(log, given), jax.random.uniform(key, (rows,)))
+
+
+def _torch_resample(method: str, log: bool, torch: ModuleType, given: Any) -> Any:
+    weights = (given - given.amax(-1, keepdim=True)).exp_() if log else given
+    rows, n = weights.shape
+    if method == "multinomial":
+        arrivals = torch.empty(rows, n + 1).exponential_().cumsum(-1)
+        return recipes.torch_search(torch, weights, arrivals[:, :-1] / arrivals[:, -1:])
+    offsets = torch.rand(rows, 1 if method == "systematic" else n)
+    cdf = weights.cumsum(-1)
+    points = (torch.arange(n, dtype=cdf.dtype) + offsets).mul_(cdf[:, -1:] / n)
+    return torch.searchsorted(cdf, points, out_int32=True).clamp_(max=n - 1)
+
+
+def _numpy_resample(method: str, numpy: ModuleType, weights: np.ndarray) -> list[np.ndarray]:
+    generator, n = numpy.random.default_rng(), weights.shape[-1]
+
+    def points() -> np.ndarray:
+        if method == "multinomial":
+            arrivals = generator.standard_exponential(n + 1, np.float32).cumsum()
+            return np.asarray(arrivals[:-1] / arrivals[-1])
+        offsets = generator.random(1 if method == "systematic" else n, np.float32)
+        return np.asarray((np.arange(n, dtype=np.float32) + offsets) / n)
+
+    return [cdf.searchsorted(points() * cdf[-1]) for cdf in weights.cumsum(axis=-1)]

@@ -4,11 +4,12 @@ from types import ModuleType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxfix
 from benchmarks import operands
-from benchmarks.operands import count
+from benchmarks.operands import Operand, count
 from benchmarks.workload import Form, Job
 
 
@@ -24,6 +25,24 @@ def randperm(n: int) -> Job:
         Form("numpy", "Generator.permutation", numpy_shuffle),
     )
     return Job(f"randperm {count(n)}", (), forms, operands.keys(), scratch_limit=8 * n)
+
+
+def permutation(values: Operand) -> Job:
+    def numpy_shuffle(numpy: ModuleType, x: np.ndarray) -> Any:
+        return numpy.random.default_rng().permutation(x)
+
+    forms = (
+        Form("jaxfix", "permutation", jaxfix.permutation),
+        Form("jax", "random.permutation", jax.random.permutation),
+        Form(
+            "torch",
+            "randperm and index",
+            lambda torch, x: x[torch.randperm(len(x), dtype=torch.int32)],
+        ),
+        Form("cupy", "random.permutation", lambda cupy, x: x[cupy.random.permutation(len(x))]),
+        Form("numpy", "Generator.permutation", numpy_shuffle),
+    )
+    return Job(f"permutation of {values}", (values,), forms, operands.keys(), 8 * values.size)
 
 
 def batched_randperm(rows: int, n: int) -> Job:
@@ -45,10 +64,22 @@ def partial_randperm(n: int, k: int) -> Job:
     def numpy_choice(numpy: ModuleType) -> Any:
         return numpy.random.default_rng().choice(n, k, replace=False)
 
-    forms = (
+    def jax_redraw(key: jax.Array) -> jax.Array:
+        def has_repeats(state: tuple[jax.Array, jax.Array]) -> jax.Array:
+            return (jnp.diff(jnp.sort(state[1])) == 0).any()
+
+        def redraw(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            next_key, own_key = jax.random.split(state[0])
+            return next_key, jax.random.randint(own_key, (k,), 0, n)
+
+        return jax.lax.while_loop(has_repeats, redraw, redraw((key, key)))[1]
+
+    forms = [
         Form("jaxfix", "randperm", lambda key: jaxfix.randperm(key, n, k=k)),
         Form("jax", "random.choice", lambda key: jax.random.choice(key, n, (k,), replace=False)),
         Form("torch", "randperm and slice", lambda torch: torch.randperm(n, dtype=torch.int32)[:k]),
         Form("numpy", "Generator.choice", numpy_choice),
-    )
-    return Job(f"{count(k)} distinct of {count(n)}", (), forms, operands.keys(), 64 * k)
+    ]
+    if k * k <= n:  # Then most tries have no repeat.
+        forms.append(Form("jax", "random.randint until distinct", jax_redraw))
+    return Job(f"{count(k)} distinct of {count(n)}", (), tuple(forms), operands.keys(), 64 * k)

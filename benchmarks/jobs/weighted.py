@@ -9,9 +9,11 @@ import numpy as np
 
 import jaxfix
 from benchmarks import operands
+from benchmarks.jobs import recipes
 from benchmarks.operands import Operand
-from benchmarks.workload import Form, Job
+from benchmarks.workload import Form, Job, bound
 
+COMPARED_DRAWS = 16  # Up to here, comparing each draw with every class may beat a search.
 FEW_DRAWS = 256  # Up to here, sampling with replacement may not store anything per class.
 NUMPY_LOOP_ROWS = 64  # Generator.choice takes one row; past this, the Python loop is what is timed.
 
@@ -38,11 +40,13 @@ def multinomial(weights: Operand, draws: int, *, replacement: bool) -> Job:
     ]
     if rows <= NUMPY_LOOP_ROWS:
         forms.append(Form("numpy", "Generator.choice", numpy_choice))
+    forms += _searches(classes, draws) if replacement else _races(draws)
     if draws == 1:
         forms += [
             Form(
                 "jax", "random.categorical", lambda key, w: jax.random.categorical(key, jnp.log(w))
             ),
+            Form("torch", "exponential and argmax", lambda _, w: recipes.torch_race(w).argmax(-1)),
             Form("numpy", "cumsum and compare", numpy_draw_one),
             Form("flashinfer.sampling", "sampling_from_probs", _flashinfer_draw_one),
         ]
@@ -51,11 +55,78 @@ def multinomial(weights: Operand, draws: int, *, replacement: bool) -> Job:
         scratch_limit = 16 * weights.size
     elif draws <= FEW_DRAWS:
         scratch_limit = few_draws_scratch_limit(weights)
+    elif 3 * draws <= classes:
+        scratch_limit = int(0.6 * weights.size) + 150 * rows
     else:
         scratch_limit = 12 * weights.size
     kind = "distinct" if not replacement else "draw" if draws == 1 else "draws"
     description = f"{weights}, {operands.count(draws)} {kind}"
     return Job(description, (weights,), tuple(forms), operands.keys(), scratch_limit)
+
+
+def fixed_weights(classes: int, draws: int) -> Job:
+    """Weights that stay the same from call to call, so that a peer keeps their running sums."""
+    weights = operands.weights(classes)
+
+    def jax_search(method: str, key: jax.Array, _: jax.Array, cdf: jax.Array) -> jax.Array:
+        return jnp.searchsorted(cdf, jax.random.uniform(key, (draws,)) * cdf[-1], method=method)
+
+    def torch_search(torch: ModuleType, _: Any, cdf: Any) -> Any:
+        return torch.searchsorted(cdf, torch.rand(draws) * cdf[-1])
+
+    def numpy_search(numpy: ModuleType, _: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            cdf.searchsorted(numpy.random.default_rng().random(draws, cdf.dtype) * cdf[-1])
+        )
+
+    forms = (
+        Form("jaxfix", "multinomial", lambda key, w, _: jaxfix.multinomial(key, w, draws, True)),
+        *(Form("jax", f"searchsorted ({m})", bound(jax_search, m)) for m in recipes.SEARCHES),
+        Form("torch", "searchsorted", torch_search),
+        Form("numpy", "searchsorted", numpy_search),
+    )
+    description = f"{weights}, {draws} draws; the peers have a ready cumsum"
+    return Job(
+        description, (weights,), forms, operands.keys(), prepared=(operands.running_sums(classes),)
+    )
+
+
+def counts(rows: int, classes: int, trials: int) -> Job:
+    """How often each class comes up in `trials` draws."""
+    weights = operands.weights(rows, classes)
+    tally = jax.vmap(lambda draws: jnp.bincount(draws, length=classes))
+
+    def ours(key: jax.Array, w: jax.Array) -> jax.Array:
+        return tally(jaxfix.multinomial(key, w, trials, True))
+
+    def jax_draws(key: jax.Array, w: jax.Array) -> jax.Array:
+        return tally(_jax_search("scan_unrolled", trials, key, w))
+
+    def jax_binomials(key: jax.Array, w: jax.Array) -> jax.Array:
+        return jax.random.multinomial(key, trials, w / w.sum(axis=-1, keepdims=True))
+
+    def torch_draws(torch: ModuleType, w: Any) -> Any:
+        draws = recipes.torch_search(torch, w, torch.rand(rows, trials))
+        ones = torch.ones(1, 1, dtype=torch.int32).expand(rows, trials)
+        return torch.zeros(rows, classes, dtype=torch.int32).scatter_add_(1, draws, ones)
+
+    def numpy_binomials(numpy: ModuleType, w: np.ndarray) -> np.ndarray:
+        shares = w / w.sum(axis=-1, keepdims=True, dtype=np.float64)
+        return np.asarray(numpy.random.default_rng().multinomial(trials, shares))
+
+    forms = (
+        Form("jaxfix", "multinomial and bincount", ours),
+        # It takes the classes one by one, each with several launches on a GPU.
+        Form("jax", "random.multinomial", jax_binomials, "cpu" if classes > 16 else None),
+        Form(
+            "jax", "searchsorted and bincount", jax_draws, "gpu" if trials > 16 * classes else None
+        ),
+        Form("torch", "searchsorted and scatter_add", torch_draws, "gpu"),
+        Form("numpy", "Generator.multinomial", numpy_binomials),
+    )
+    return Job(
+        f"{weights}, counts of {operands.count(trials)} draws", (weights,), forms, operands.keys()
+    )
 
 
 def vmapped_softmax(logits: Operand, draws: int) -> Job:
@@ -68,13 +139,20 @@ def vmapped_softmax(logits: Operand, draws: int) -> Job:
     def theirs(key: jax.Array, row: jax.Array) -> jax.Array:
         return jax.random.choice(key, classes, (draws,), p=jax.nn.softmax(row))
 
-    forms = (
+    def searched(keys: jax.Array, x: jax.Array) -> jax.Array:
+        points = jax.vmap(lambda key: jax.random.uniform(key, (draws,)))(keys)
+        return recipes.jax_search("scan_unrolled", jax.nn.softmax(x), points)
+
+    forms = [
         Form("jaxfix", "vmap of multinomial", jax.vmap(ours)),
         Form("jax", "vmap of random.choice", jax.vmap(theirs)),
-    )
+        Form("jax", "cumsum and searchsorted (scan_unrolled)", searched),
+    ]
+    if draws == 1:
+        forms.append(Form("jax", "vmap of random.categorical", jax.vmap(jax.random.categorical)))
     kind = "draw" if draws == 1 else "draws"
     description = f"vmap over the softmax of {logits}, {operands.count(draws)} {kind}"
-    return Job(description, (logits,), forms, operands.keys(rows))
+    return Job(description, (logits,), tuple(forms), operands.keys(rows))
 
 
 def few_draws_scratch_limit(rows_of_classes: Operand) -> int:
@@ -85,6 +163,44 @@ def numpy_draw_one(numpy: ModuleType, weights: np.ndarray) -> np.ndarray:
     cdf = weights.cumsum(axis=-1)
     points = numpy.random.default_rng().random((len(cdf), 1), cdf.dtype) * cdf[:, -1:]
     return np.asarray((cdf > points).argmax(axis=-1))
+
+
+def _searches(classes: int, draws: int) -> list[Form]:
+    """`random.choice` already searches by the default method."""
+
+    def torch_search(torch: ModuleType, w: Any) -> Any:
+        return recipes.torch_search(torch, w, torch.rand(len(w), draws))
+
+    methods = ["scan_unrolled"]
+    if draws <= COMPARED_DRAWS:
+        methods.append("compare_all")
+    if draws >= classes:  # It sorts the classes with the draws.
+        methods.append("sort")
+    return [
+        *(recipes.search_form(m, bound(_jax_search, m, draws)) for m in methods),
+        Form("torch", "cumsum and searchsorted", torch_search),
+    ]
+
+
+def _jax_search(method: str, draws: int, key: jax.Array, weights: jax.Array) -> jax.Array:
+    return recipes.jax_search(method, weights, jax.random.uniform(key, (len(weights), draws)))
+
+
+def _races(draws: int) -> list[Form]:
+    def jax_race(key: jax.Array, w: jax.Array) -> jax.Array:
+        return recipes.top_k(w / jax.random.exponential(key, w.shape), draws)[1]
+
+    def numpy_race(numpy: ModuleType, w: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            times = numpy.random.default_rng().standard_exponential(w.shape, w.dtype) / w
+        first = times.argpartition(draws - 1)[:, :draws]
+        return np.take_along_axis(first, np.take_along_axis(times, first, -1).argsort(), -1)
+
+    return [
+        Form("jax", "exponential and top_k", jax_race),
+        Form("torch", "exponential and topk", lambda _, w: recipes.torch_race(w).topk(draws)[1]),
+        Form("numpy", "exponential and argpartition", numpy_race),
+    ]
 
 
 def _flashinfer_draw_one(sampling: ModuleType, weights: Any) -> Any:

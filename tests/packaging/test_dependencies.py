@@ -13,7 +13,7 @@ FOLDERS_AND_EXTRAS = {
     "jaxfix": [],
     "examples": ["examples"],
     "benchmarks": ["test"],
-    "tools": ["test", "examples"],
+    "tools": ["test", "examples", "peers"],
     "tests": ["test", "peers"],
 }
 

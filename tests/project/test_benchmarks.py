@@ -1,12 +1,18 @@
 """The benchmark harness: a wrong verdict or a lost failure would be published as a fact."""
 
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
-from benchmarks import clocks, operands, suite, sweep
-from benchmarks.jobs import shuffles
-from benchmarks.results import Result, Run
+from benchmarks import clocks, operands, options, suite, sweep, values
+from benchmarks.jobs import decoding, resampling, shuffles
+from benchmarks.results import Result, Run, published_runs
 from benchmarks.runner import Runner
 from benchmarks.workload import Form, Job, Target, Workload
+from tools import make_benchmark_page
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
@@ -32,9 +38,92 @@ def test_a_failing_form_is_reported_and_the_run_goes_on(tmp_path):
     assert Run.load(tmp_path / "run.json") == runner.run
 
 
-def test_kernel_time_is_per_call():
-    timing = clocks._per_call([("a", 1.0), ("b", 2.0), ("b", 2.0)] * 5, calls=5)
-    assert timing == clocks.Timing(5.0, (clocks.Kernel("a", 1, 1.0), clocks.Kernel("b", 2, 4.0)))
+def test_kernel_time_is_per_call_and_counts_overlaps_once():
+    spans = [("a", 0, 4), ("b", 1, 2), ("b", 3, 6), ("a", 8, 9)]
+    events = [clocks.Event(name, t + a, t + b) for t in (0, 20) for name, a, b in spans]
+    timing = clocks._per_call(events, calls=2)
+    assert timing == clocks.Timing(7.0, (clocks.Kernel("a", 2, 5.0), clocks.Kernel("b", 2, 4.0)))
+
+
+def test_a_failed_measurement_spares_the_rest_of_its_group(monkeypatch):
+    class Clock:
+        method, workloads_at_once = "a clock that fails on seven elements", 8
+
+        def measure(self, calls):
+            if any(call().size == 7 for call in calls):
+                raise RuntimeError("lost events")
+            return [clocks.Timing(1.0) for _ in calls]
+
+    monkeypatch.setattr(clocks, "for_device", lambda _: Clock())
+    workloads = [Workload(str(n), shuffles.randperm(n)) for n in (6, 7, 8)]
+    results = list(Runner(workloads, "cpu", "none").results())
+    assert [(bool(r.us), bool(r.errors)) for r in results] == [(1, 0), (0, 1), (1, 0)]
+
+
+@pytest.mark.parametrize(("us", "met"), [(104.9, True), (105.1, False)])
+def test_within_five_percent_is_met(us, met):
+    assert Result("", "", {"jaxfix": us}, target="100 us", target_us=100).meets_target is met
+
+
+def test_a_selection_brings_what_its_targets_need():
+    selected = options.select(suite.workloads("cpu"), re.compile("^T-flat-p$"))
+    assert [workload.id for workload in selected] == ["T-flat", "T-flat-p"]
+
+
+def test_a_rerun_of_jaxfix_alone_keeps_the_peers_of_the_same_job():
+    def run(*results, hardware="here"):
+        return Run("cpu", hardware, "", "", {}, "wall", 1.0, 8, list(results))
+
+    both = {"jaxfix": 9.0, "JAX": 6.0}
+    stored = run(*(Result(name, "job", both, target="2x", target_us=3.0) for name in "abc"))
+    alone = {"jaxfix": 2.0}
+    stored.update(run(Result("b", "job", alone, target="2x"), Result("c", "other job", alone)))
+    assert [result.us for result in stored.results] == [both, both | alone, alone]
+    assert [result.meets_target for result in stored.results] == [False, True, None]
+    with pytest.raises(ValueError, match="cannot mix"):
+        stored.update(run(hardware="there"))
+
+
+def test_the_page_lists_every_stored_workload():
+    runs = published_runs(make_benchmark_page.DOCS)
+    page = make_benchmark_page.page(runs)
+    assert all(f"| {r.id} | {r.description} |" in page for run in runs for r in run.results)
+
+
+@pytest.mark.parametrize("requests", [[(3, 0.8), (2, 1.0)], [(0, 0.6), (3, 0.8)]])
+def test_each_decoding_form_draws_from_the_kept_set(requests):
+    """A peer that did less than the job would make its time meaningless."""
+    shares = np.array([0.05, 0.4, 0.1, 0.3, 0.15], np.float32)
+    logits = jnp.tile(np.log(shares), (200, 1))
+    job = decoding.serve(
+        operands.logits(*logits.shape), [decoding.Filters(*r) for r in requests], logprob=True
+    )
+    settings = [operand.given[0] for operand in job.operands[1:]]
+    for form in (form for form in job.forms if form.is_jitted):
+        tokens, logprobs = jax.jit(form.function)(jax.random.key(0), logits, *settings)
+        assert set(tokens.tolist()) == {1, 3}, form.name
+        np.testing.assert_allclose(np.exp(logprobs), shares[np.asarray(tokens)] / 0.7, rtol=1e-5)
+
+
+def test_each_systematic_form_keeps_counts_within_one_of_their_mean():
+    weights = np.random.default_rng(0).random((1, 50), np.float32)
+    job = resampling.resample(operands.weights(1, 50), "systematic")
+    for form in (form for form in job.forms if form.is_jitted):
+        ancestors = jax.jit(form.function)(jax.random.key(0), weights)
+        counts = np.bincount(ancestors[0], minlength=50)
+        assert np.abs(counts - 50 * weights[0] / weights.sum()).max() < 1, form.name
+
+
+def test_values_are_compared_with_random_ones_under_the_same_settings():
+    hot = values.Case("real", "p95", {"temperature": 2}, "-t2")
+    chain = values.with_baselines([hot])
+    assert [(case.name, case.changes) for case in chain] == [
+        ("random", {}),
+        ("random-t2", hot.changes),
+        ("real-t2", hot.changes),
+    ]
+    timings = dict(zip(chain, map(clocks.Timing, (1.0, 2.0, 10.0)), strict=True))
+    assert list(values.ratios(timings).values()) == [1, 2, 5]
 
 
 @pytest.mark.parametrize(
