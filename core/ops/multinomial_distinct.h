@@ -18,8 +18,8 @@ struct RaceHeader {
 
 inline constexpr int kMaxRaceOctaves = 2176;
 
-// Many candidates are partitioned by their expected ranks, in levels, into leaves of
-// 2^kRaceLeafBits ranks. A rigged build makes small rows take the paths of the largest.
+// Many candidates are partitioned by their expected places, in levels, into leaves of
+// 2^kRaceLeafBits places. A rigged build makes small rows take the paths of the largest.
 inline constexpr int kRaceLeafBits = kRigged ? 6 : 11;
 inline constexpr int kRaceDigitBits = kRigged ? 4 : 9;
 inline constexpr int kMaxRaceLevels = ceil_div(31 - kRaceLeafBits, kRaceDigitBits);
@@ -33,7 +33,7 @@ struct RaceLayout : Layout {
   int levels = 0;
   int digit_bits = 0;
   uint32_t borrowed = 0;  // The spare list starts in the row's result, which saves that much room.
-  uint32_t stretch = 0;   // Trailing logits are counted by so many classes.
+  uint32_t chunk_classes = 0;  // Trailing logits are counted by so many classes.
   int64_t header = 0, octaves = 0, trailing = 0, cursors[kMaxRaceLevels] = {}, cleared = 0;
   int64_t run_octaves = 0, list = 0, spare = 0;
 
@@ -48,7 +48,7 @@ struct RaceLayout : Layout {
     }
     header = reserve<RaceHeader>(1);
     octaves = reserve<uint32_t>(kMaxRaceOctaves + 1);
-    stretch = round_up(ceil_div(classes, scan_chunks(classes)), kRun);
+    chunk_classes = round_up(ceil_div(classes, scan_chunks(classes)), kRun);
     trailing = reserve<uint32_t>(scan_chunks(classes));
     for (int level = 0; level < levels; ++level) cursors[level] = reserve<uint32_t>(cells(level));
     cleared = bytes;
@@ -58,7 +58,7 @@ struct RaceLayout : Layout {
     spare = levels > 0 ? reserve<uint64_t>(capacity - borrowed) : reserve<uint32_t>(capacity);
   }
 
-  // A level's cells each span 2^cell_bits ranks. The last level's are the leaves.
+  // A level's cells each span 2^cell_bits places. The last level's are the leaves.
   JAXFIX_INLINE int cell_bits(int level) const {
     return kRaceLeafBits + (levels - 1 - level) * digit_bits;
   }

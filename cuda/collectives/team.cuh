@@ -10,14 +10,6 @@ namespace jaxfix::cuda {
 
 // Clusters need Hopper, and code compiled for it. Without them a team is one block, with the same
 // results.
-template <class... Parameters>
-int max_team_blocks(void (*kernel)(Parameters...)) {
-  cudaFuncAttributes attributes;
-  check(cudaFuncGetAttributes(&attributes, kernel));
-  const bool clusters = attributes.ptxVersion >= 90 && device_attribute(cudaDevAttrClusterLaunch);
-  return clusters ? kMaxClusterBlocks : 1;
-}
-
 #if __CUDA_ARCH__ >= 900
 __device__ inline int cluster_blocks() { return __clusterSizeInBlocks(); }
 __device__ inline int block_in_cluster() { return __clusterRelativeBlockRank(); }

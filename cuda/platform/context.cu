@@ -9,24 +9,30 @@ namespace {
 // Never launched. It shows what the kernels were compiled for, and how large a cluster can be.
 __global__ void probe() {}
 
-Device describe_current_device() {
+Device describe(int ordinal) {
+  const auto attribute = [&](cudaDeviceAttr name) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, name, ordinal));
+    return value;
+  };
+  const int block_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   cudaFuncAttributes code;
   check(cudaFuncGetAttributes(&code, probe));
   const bool hopper_code = code.ptxVersion >= 90;
   int cluster_blocks = 1;
-  if (hopper_code && device_attribute(cudaDevAttrClusterLaunch)) {
+  if (hopper_code && attribute(cudaDevAttrClusterLaunch)) {
     cudaLaunchConfig_t config = {};
     config.gridDim = kMaxClusterBlocks;
     config.blockDim = kMaxBlockThreads;
     // A block that fills a multiprocessor, as the largest of ours do.
-    config.dynamicSmemBytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    allow_most_shared_bytes(probe);
+    config.dynamicSmemBytes = block_shared_bytes;
+    allow_most_shared_bytes(probe, block_shared_bytes);
     check(cudaOccupancyMaxPotentialClusterSize(&cluster_blocks, probe, &config));
     cluster_blocks = 1 << (bit_length(std::clamp(cluster_blocks, 1, kMaxClusterBlocks)) - 1);
   }
-  return {device_attribute(cudaDevAttrMultiProcessorCount),
-          device_attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
-          device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin), cluster_blocks, hopper_code};
+  return {attribute(cudaDevAttrMultiProcessorCount),
+          attribute(cudaDevAttrMaxThreadsPerMultiProcessor), block_shared_bytes, cluster_blocks,
+          hopper_code};
 }
 
 }  // namespace
@@ -37,7 +43,7 @@ Device current_device() {
   int ordinal = 0;
   check(cudaGetDevice(&ordinal));
   const std::lock_guard lock(mutex);
-  if (!known.count(ordinal)) known.emplace(ordinal, describe_current_device());
+  if (!known.count(ordinal)) known.emplace(ordinal, describe(ordinal));
   return known.at(ordinal);
 }
 

@@ -22,6 +22,9 @@ struct Grid {
 // A thread for each of `length` items in each row: see for_each_item.
 inline Grid item_grid(int64_t rows, int64_t length) { return {ceil_div(rows * length, 256), 256}; }
 
+// Zeroes the first `bytes` of each row's workspace, a multiple of 16: see clear.
+inline Grid clear_grid(int64_t rows, int64_t bytes) { return item_grid(rows, bytes / 16); }
+
 // A block for each row or, where rows are few and want more `threads` than it has, a cluster.
 inline Grid scan_grid(const Device& device, int64_t rows, int64_t threads) {
   const bool idle_multiprocessors = 2 * rows < device.multiprocessors;

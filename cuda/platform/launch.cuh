@@ -12,20 +12,6 @@
 
 namespace jaxfix::cuda {
 
-inline int device_attribute(cudaDeviceAttr attribute) {
-  int device = 0, value = 0;
-  check(cudaGetDevice(&device));
-  check(cudaDeviceGetAttribute(&value, attribute, device));
-  return value;
-}
-
-inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
-
-// What a block may ask for, beside a few variables.
-inline int most_shared_bytes() {
-  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - 4096;
-}
-
 // The most threads that a multiprocessor holds, or for other chips the least that any does.
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 inline constexpr int kResidentThreads = 2048;
@@ -35,12 +21,11 @@ inline constexpr int kResidentThreads = 1024;
 
 // Every launch of a kernel asks for the same limit, so that threads cannot lower each other's.
 template <class... Parameters>
-void allow_most_shared_bytes(void (*kernel)(Parameters...)) {
+void allow_most_shared_bytes(void (*kernel)(Parameters...), int block_shared_bytes) {
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, kernel));
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) -
-                                 static_cast<int>(attributes.sharedSizeBytes)));
+                             block_shared_bytes - static_cast<int>(attributes.sharedSizeBytes)));
 }
 
 // Does nothing for a stage that the plan left out.
@@ -50,7 +35,9 @@ void launch(const Context& context, void (*kernel)(Parameters...), const Grid& g
   if (!grid) return;
   if (grid.blocks > INT32_MAX) throw std::invalid_argument("too many rows for one call on a GPU");
   constexpr int64_t kSharedBytesWithoutAsking = 32 << 10;
-  if (grid.shared_bytes > kSharedBytesWithoutAsking) allow_most_shared_bytes(kernel);
+  if (grid.shared_bytes > kSharedBytesWithoutAsking) {
+    allow_most_shared_bytes(kernel, context.device.block_shared_bytes);
+  }
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {};
   config.gridDim = static_cast<unsigned>(grid.blocks);

@@ -9,13 +9,8 @@ inline void require_room(const Workspace& workspace, const Layout& layout) {
   if (workspace.row_bytes < layout.bytes) throw std::invalid_argument("workspace is too small");
 }
 
-static __global__ void clear_rows(Workspace workspace, int64_t rows, int64_t words) {
-  for_each_item(rows, words, [&](int64_t row, int64_t i) { workspace.at<uint4>(row, 0)[i] = {}; });
-}
-
-// Zeroes the first `bytes` of every row.
-inline void clear(const Context& context, const Workspace& workspace, int64_t rows, int64_t bytes) {
-  launch(context, clear_rows, item_grid(rows, bytes / 16), workspace, rows, bytes / 16);
-}
+// Zeroes the first `bytes` of every row, under a clear_grid.
+void clear(const Context& context, const Grid& grid, const Workspace& workspace, int64_t rows,
+           int64_t bytes);
 
 }  // namespace jaxfix::cuda

@@ -1,4 +1,4 @@
-// The result of sequential Fisher-Yates, with every step taken at once.
+// The result of sequential Fisher-Yates, with every step taken at once (Anderson, 1990).
 //
 // All targets are known up front. Step i outputs what its target holds by then: the target itself,
 // unless an earlier step j swapped there, which left what position j held at step j. That in turn

@@ -20,7 +20,7 @@ set(JAXFIX_EVERY_KERNEL_ISA ${fastest} CACHE STRING "portable, avx2 or avx512")
 target_link_libraries(every_kernel PRIVATE core cpu_${JAXFIX_EVERY_KERNEL_ISA}
                       "$<LINK_LIBRARY:WHOLE_ARCHIVE,cuda_kernels>")
 foreach(function __cudaRegisterFunction cudaLaunchKernelExC cudaFuncGetAttributes
-        cudaFuncSetAttribute cudaGetDevice cudaDeviceGetAttribute)
+        cudaFuncSetAttribute)
   target_link_options(every_kernel PRIVATE "LINKER:--wrap=${function}")
 endforeach()
 target_link_options(every_kernel PRIVATE -static-libstdc++)

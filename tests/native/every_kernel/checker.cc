@@ -6,16 +6,13 @@
 #include <iostream>
 #include <thread>
 
+#include "cuda/platform/known_devices.h"
 #include "tests/native/every_kernel/launches.h"
 
 namespace jaxfix::testing {
 namespace {
 
 using cuda::Device;
-
-const Device kH100{132, 2048, 227 << 10, 8, true};
-const Device kT4{40, 1024, 64 << 10, 1, false};
-const Device kMigSlice{14, 2048, 163 << 10, 1, false};  // A seventh of an A100.
 
 // What is on the GPU, for when it hangs or faults.
 char running[4096];
@@ -32,10 +29,12 @@ std::string describe(const std::vector<Launch>& launches) {
   return lines;
 }
 
-void require_fit(const Launch& launch, const Device& device) {
+// Only a GPU can say how much static shared memory a kernel has. Without one, the launch must leave
+// the room that plans allow for it.
+void require_fit(const Launch& launch, const Device& device, bool has_gpu) {
   const cuda::Grid& grid = launch.grid;
   if (grid.threads < 1 || grid.threads > cuda::kMaxBlockThreads ||
-      grid.shared_bytes > device.block_shared_bytes ||
+      grid.shared_bytes > (has_gpu ? device.block_shared_bytes : device.most_shared_bytes()) ||
       grid.cluster_blocks > device.cluster_blocks || grid.blocks % grid.cluster_blocks != 0 ||
       grid.starts_early > device.starts_early) {
     throw std::runtime_error(launch.kernel + " does not fit the device");
@@ -50,8 +49,12 @@ cpu::Context every_core() {
 }
 
 Checker::Checker(Options options) : options_(std::move(options)) {
-  const Device own = options_.dry ? kH100 : cuda::current_device();
-  devices_ = {{"own", own}, {"T4", kT4}, {"MIG", kMigSlice}};
+  const auto known = cuda::known_devices();
+  const Device own = options_.dry ? known.at("H100") : cuda::current_device();
+  devices_ = {{"own", own}, {"T4", known.at("T4")}, {"MIG", known.at("MIG")}};
+  if (options_.dry) {
+    for (const char* name : {"A100", "L4"}) devices_.emplace_back(name, known.at(name));
+  }
   for (auto& [name, device] : devices_) {
     device.block_shared_bytes = std::min(device.block_shared_bytes, own.block_shared_bytes);
   }
@@ -100,9 +103,9 @@ void Checker::check_routes(const Case& which, const Memory& host, Memory& gpu, c
       const std::string variant = text(" ", device_name, change);
       std::string launched, wrong;
       try {
-        const auto launches = rehearse(device, !options_.dry, [&] { run({stream_, device}); });
+        const auto launches = rehearse(!options_.dry, [&] { run({stream_, device}); });
         launched = describe(launches);
-        for (const Launch& launch : launches) require_fit(launch, device);
+        for (const Launch& launch : launches) require_fit(launch, device, !options_.dry);
         if (!seen.insert(launched).second) continue;
         ++runs_;
         if (options_.verbose) std::cout << which.name << variant << "\n" << launched << std::flush;

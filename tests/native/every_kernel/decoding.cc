@@ -93,7 +93,8 @@ void check_round(Checker& checker, const RowKinds& kinds, DrawShape shape, int r
                row %= shape.distributions;
                return RowKinds::name(turn + row) + settings.describe(row, filters);
              }};
-  which.routes.insert(which.routes.end(), {"filter.block", "filter.cluster", "decode.stages"});
+  which.routes.insert(which.routes.end(), {"filter.block", "filter.cluster", "decode.unfiltered",
+                                           "decode.shared_launch", "decode.stages"});
   checker.check(which, cpu::sample_logits, cuda::sample_logits, [&](Memory& memory) {
     return decoding_call(memory, shape, logits, keys, arrays, filters, logprobs);
   });

@@ -10,14 +10,12 @@ namespace jaxfix::testing {
 namespace {
 
 struct Rehearsal {
-  const cuda::Device& device;
   bool has_gpu;
   std::vector<Launch> launches;
 };
 
 Rehearsal* rehearsal = nullptr;
 
-// By name, as every file that includes a static kernel gets a copy.
 std::set<std::string> launched;
 
 // Kernels are registered before main starts.
@@ -43,11 +41,10 @@ std::string short_name(const char* mangled) {
 
 }  // namespace
 
-std::vector<Launch> rehearse(const cuda::Device& device, bool has_gpu,
-                             const std::function<void()>& call) {
+std::vector<Launch> rehearse(bool has_gpu, const std::function<void()>& call) {
   struct Scope : Rehearsal {
     ~Scope() { rehearsal = nullptr; }
-  } scope{{device, has_gpu, {}}};
+  } scope{{has_gpu, {}}};
   rehearsal = &scope;
   call();
   return scope.launches;
@@ -70,8 +67,6 @@ void __real___cudaRegisterFunction(void**, const char*, char*, const char*, int,
 decltype(cudaLaunchKernelExC) __real_cudaLaunchKernelExC;
 decltype(cudaFuncGetAttributes) __real_cudaFuncGetAttributes;
 decltype(cudaFuncSetAttribute) __real_cudaFuncSetAttribute;
-decltype(cudaGetDevice) __real_cudaGetDevice;
-decltype(cudaDeviceGetAttribute) __real_cudaDeviceGetAttribute;
 
 void __wrap___cudaRegisterFunction(void** module, const char* kernel, char* code, const char* name,
                                    int limit, void* a, void* b, void* c, void* d, int* warp) {
@@ -103,34 +98,11 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
 cudaError_t __wrap_cudaFuncGetAttributes(cudaFuncAttributes* code, const void* kernel) {
   if (!rehearsal) return __real_cudaFuncGetAttributes(code, kernel);
   *code = {};
-  code->ptxVersion = 90;
   return cudaSuccess;
 }
 
 cudaError_t __wrap_cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute name, int value) {
   return rehearsal ? cudaSuccess : __real_cudaFuncSetAttribute(kernel, name, value);
-}
-
-cudaError_t __wrap_cudaGetDevice(int* ordinal) {
-  return rehearsal ? cudaSuccess : __real_cudaGetDevice(ordinal);
-}
-
-cudaError_t __wrap_cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int ordinal) {
-  if (!rehearsal) return __real_cudaDeviceGetAttribute(value, name, ordinal);
-  const cuda::Device& device = rehearsal->device;
-  switch (name) {
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
-      *value = device.block_shared_bytes;
-      return cudaSuccess;
-    case cudaDevAttrMultiProcessorCount:
-      *value = device.multiprocessors;
-      return cudaSuccess;
-    case cudaDevAttrClusterLaunch:
-      *value = device.cluster_blocks > 1;
-      return cudaSuccess;
-    default:
-      return cudaErrorInvalidValue;
-  }
 }
 
 }  // extern "C"

@@ -14,9 +14,8 @@ struct Launch {
   cuda::Grid grid;  // Where there is a GPU to ask, its shared bytes include the static ones.
 };
 
-// The launches that `call` asks for on such a device. None of them is made.
-std::vector<Launch> rehearse(const cuda::Device& device, bool has_gpu,
-                             const std::function<void()>& call);
+// The launches that `call` asks for. None of them is made.
+std::vector<Launch> rehearse(bool has_gpu, const std::function<void()>& call);
 
 // The kernels compiled into the library that no rehearsal has asked for.
 std::vector<std::string> kernels_never_launched();

@@ -11,8 +11,8 @@ Runs the cases whose names have every word, such as: sample_logits bfloat16 rows
 Each runs as planned for this GPU ("own"), a T4 and a MIG slice, with each route forced (+) and
 forbidden (-) in turn, wherever that changes its launches.
 
-  --dry      Needs no GPU: plans for an H100, and checks only that every launch fits and that no
-             kernel is left out.
+  --dry      Needs no GPU: plans for an H100 as its own, and for an A100 and an L4 too. Checks only
+             that every launch fits and that no kernel is left out.
   --no-junk  Leaves results and workspaces uninitialised, for initcheck.
   --small    Leaves out cases of more than 2^20 elements, for racecheck.
   --verbose  Prints each run and its launches.

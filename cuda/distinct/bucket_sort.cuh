@@ -1,18 +1,18 @@
-// Orders a race's candidates in one block, without a sort: they are scattered to small buckets by
-// their expected ranks, and each is ranked within its own.
+// Orders a race's candidates in one block, by a bucket sort (Isaac and Singleton, 1956). They are
+// scattered to small buckets by their expected places, and each counts those ahead of it in its
+// own.
+//
+// That is one pass, where CUB's radix sort would take several over keys that are already close to
+// their places.
 #pragma once
 
-#include "cuda/distinct/race.cuh"
+#include "cuda/distinct/scores.cuh"
 
 namespace jaxfix::cuda {
 
-inline constexpr int kRanksInBucket = 2;
-
-JAXFIX_INLINE uint32_t buckets_for(uint32_t ranks) { return (ranks - 1) / kRanksInBucket + 1; }
-
-// For the entries whose expected ranks start at `first_expected`. The whole block takes part.
+// For the entries whose expected places start at `first_expected`. The whole block takes part.
 template <class T, bool kLog>
-struct Ranking {
+struct BucketSort {
   const RaceJob& job;
   int64_t row;
   uint64_t top_rank;
@@ -21,14 +21,14 @@ struct Ranking {
   uint32_t* counts;  // By bucket: 0, then a count, then a start, and once all are placed an end.
 
   __device__ uint32_t bucket_of(uint64_t entry) const {
-    return (job.format.expected_rank(entry) - first_expected) / kRanksInBucket;
+    return (job.format.expected_place(entry) - first_expected) / kPlacesInBucket;
   }
 
   __device__ void count(uint64_t entry) const { atomicAdd(counts + bucket_of(entry), 1); }
 
   // Once all are counted, writes the winners among them from draw `first` on. `order` is scratch.
   template <class Position>
-  __device__ __forceinline__ void write_winners(Team<>& team, const uint64_t* entries,
+  __device__ __forceinline__ void write_winners(Block& team, const uint64_t* entries,
                                                 Position* order, uint32_t size,
                                                 uint32_t first) const {
     team.sync();
@@ -38,17 +38,17 @@ struct Ranking {
       order[atomicAdd(counts + bucket_of(entries[i]), 1)] = i;
     }
     team.sync();
-    const bool tied = write_ranked<false>(entries, order, size, first);
+    const bool tied = write_placed<false>(entries, order, size, first);
     if (JAXFIX_RARELY(tied)) write_tied(*this, entries, order, size, first);
   }
 
  private:
   // Out of line and last, as exact scores need all the registers.
   template <class Position>
-  __device__ __noinline__ static void write_tied(Ranking ranking, const uint64_t* entries,
+  __device__ __noinline__ static void write_tied(BucketSort sort, const uint64_t* entries,
                                                  const Position* order, uint32_t size,
                                                  uint32_t first) {
-    ranking.write_ranked<true>(entries, order, size, first);
+    sort.write_placed<true>(entries, order, size, first);
   }
 
   __device__ __noinline__ static uint64_t exact_score(const RaceCall& call, int64_t row,
@@ -65,7 +65,7 @@ struct Ranking {
   // Writes this thread's share of the entries that tie with another, or of those that do not.
   // Returns whether it has any that do.
   template <bool kTied, class Position>
-  __device__ __forceinline__ bool write_ranked(const uint64_t* entries, const Position* order,
+  __device__ __forceinline__ bool write_placed(const uint64_t* entries, const Position* order,
                                                uint32_t size, uint32_t first) const {
     const RaceCall& call = job.call;
     const uint32_t wanted = call.draws - first;
@@ -77,14 +77,14 @@ struct Ranking {
       const uint32_t begin = bucket > 0 ? counts[bucket - 1] : 0, end = counts[bucket];
       if (begin >= wanted) break;
       const uint64_t least = own & ~job.format.class_mask, most = own | job.format.class_mask;
-      uint32_t rank = begin, through = begin;
+      uint32_t place = begin, through = begin;
 #pragma unroll 1
       for (uint32_t i = begin; i < end; ++i) {
         const uint64_t other = entries[order[i]];
-        rank += other < least;
+        place += other < least;
         through += other <= most;
       }
-      const bool tied = through - rank > 1;
+      const bool tied = through - place > 1;
       any_tied |= tied;
       if (tied != kTied) continue;
       if constexpr (kTied) {
@@ -92,10 +92,11 @@ struct Ranking {
 #pragma unroll 1
         for (uint32_t i = begin; i < end; ++i) {
           const uint64_t other = entries[order[i]];
-          if (other != own && other >= least && other <= most) rank += finisher(other) < exact;
+          if (other != own && other >= least && other <= most) place += finisher(other) < exact;
         }
       }
-      if (rank < wanted) call.out.store(row * call.draws + first + rank, job.format.class_of(own));
+      if (place < wanted)
+        call.out.store(row * call.draws + first + place, job.format.class_of(own));
     }
     return any_tied;
   }

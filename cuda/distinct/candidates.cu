@@ -1,50 +1,46 @@
-// Lists a long race's candidates, each with its expected rank.
-#pragma once
-
-#include "cuda/distinct/race_partition.cuh"
+// Lists a long race's candidates, each with its expected place.
+#include "cuda/distinct/entries.cuh"
+#include "cuda/distinct/estimates.cuh"
+#include "cuda/distinct/scores.cuh"
 
 namespace jaxfix::cuda {
+namespace {
 
-inline constexpr int kRaceThreads = 256;
-inline constexpr int kListingBlocks = 4;  // In a multiprocessor.
-inline constexpr int kFewestRunsInBatch = 64;
-inline constexpr int kMostRunsInBatch = 2048;
-
-// Counts the trailing logits of some runs, by stretch.
+// Counts the trailing logits of some runs, by chunk.
 template <class T>
-__device__ __noinline__ void count_trailing(const RaceJob& job, int64_t row, uint32_t first_run,
-                                            uint32_t runs) {
+__device__ __noinline__ void count_trailing(const CandidateRows& job, int64_t row,
+                                            uint32_t first_run, uint32_t runs) {
   const Race<ScaleFor<T, true>> race(job.header(row).top_rank);
   const T* logits = job.call.weights_of<T>(row);
-  uint32_t* counts = job.at<uint32_t>(row, job.layout.trailing);
+  uint32_t* counts = job.trailing(row);
   for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) {
     const uint32_t first = (first_run + i) * kRun;
     const auto run = Run<T, true>::consecutive(logits, job.call.classes, first);
     uint32_t count = 0;
 #pragma unroll
     for (const Wide<T> x : run.value) count += race.trails(x);
-    if (count > 0) atomicAdd(counts + first / job.layout.stretch, count);
+    if (count > 0) atomicAdd(counts + first / job.layout.chunk_classes, count);
   }
 }
 
-// A block for each `batch` runs. It narrows them to the runs with a candidate, and those to the
+// A block for each batch of runs. It narrows them to the runs with a candidate, and those to the
 // candidates, so that its warps are full at each step.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kRaceThreads, kListingBlocks)
-    list_candidates(const __grid_constant__ RaceJob job, uint32_t batches, uint32_t batch) {
+    list_batches(const __grid_constant__ CandidateRows job, uint32_t batches, uint32_t batch_runs) {
   using Scale = ScaleFor<T, kLog>;
   __shared__ uint16_t picked[kMostRunsInBatch], candidates[kRaceThreads * kRun];
-  __shared__ uint16_t masks[kRaceThreads], places[kRaceThreads];
+  __shared__ uint16_t masks[kRaceThreads], slots[kRaceThreads];
   __shared__ uint32_t picked_count, block_start, cell_counts[1 << kRaceDigitBits];
   const RaceCall& call = job.call;
   const int64_t row = blockIdx.x / batches;
   const uint64_t top_rank = job.header(row).top_rank;
   const int last = job.header(row).last_octave;
   if (fault_of<Scale>(top_rank) != Fault::kNone) return;
-  const uint32_t first_run = blockIdx.x % batches * batch;
-  const uint32_t runs = min<uint32_t>(batch, ceil_div(call.classes, kRun) - first_run);
-  const uint16_t* run_octaves = job.at<uint16_t>(row, job.layout.run_octaves) + first_run;
-  const Forecast<Octaves<T, kLog>> forecast{job.at<uint32_t>(row, job.layout.octaves)};
+  const uint32_t first_run = blockIdx.x % batches * batch_runs;
+  const uint32_t runs = min<uint32_t>(batch_runs, ceil_div(call.classes, kRun) - first_run);
+  const uint16_t* run_octaves = job.run_octaves(row) + first_run;
+  const Forecast<Octaves<T, kLog>> forecast{job.octaves(row)};
   if (kLog && JAXFIX_RARELY(forecast.total() < call.draws))
     count_trailing<T>(job, row, first_run, runs);
   if (threadIdx.x == 0) picked_count = 0;
@@ -65,13 +61,15 @@ __global__ void __launch_bounds__(kRaceThreads, kListingBlocks)
     for (int i = 0; i < kRun; ++i) mask |= uint32_t{race.runs(run.value[i])} << i;
     return mask;
   };
-  const auto append = [&](uint32_t place, uint64_t score, uint32_t index) {
-    if (block_start + place >= job.layout.capacity) return;
+  const auto append = [&](uint32_t slot, uint64_t score, uint32_t index) {
+    if (block_start + slot >= job.layout.capacity) return;
     const uint64_t entry = forecast.entry(job.format, score, index);
-    EntryList(job, row, 0)[block_start + place] = entry;
+    EntryList(job, row, 0)[block_start + slot] = entry;
     if (job.layout.levels > 0) atomicAdd(cell_counts + Cells(job, row, 0).of(entry), 1);
   };
-  Team<> team;
+  // The scan's barrier also keeps a turn from overwriting what the last one still reads. CUB
+  // promises none, and would need a second.
+  Block team;
 #pragma unroll 1
   for (uint32_t done = 0; done < picks; done += kRaceThreads) {
     const uint32_t held = min<uint32_t>(picks - done, kRaceThreads);
@@ -79,26 +77,27 @@ __global__ void __launch_bounds__(kRaceThreads, kListingBlocks)
     const uint32_t mask = threadIdx.x < held ? candidates_in(first_of(threadIdx.x)) : 0;
     const auto [before, count] = team.scan<uint32_t>(__popc(mask));
     if (threadIdx.x == 0) block_start = atomicAdd(&job.header(row).listed, count);
-    if (4 * count > 3 * held * kRun) {
-      // Nearly all are candidates, so a thread takes the four classes that share random blocks.
-      masks[threadIdx.x] = mask, places[threadIdx.x] = before;
+    const bool nearly_all = 4 * count > 3 * held * kRun;
+    if (nearly_all) {
+      // A thread takes the four classes that share random blocks.
+      masks[threadIdx.x] = mask, slots[threadIdx.x] = before;
       team.sync();
 #pragma unroll 1
       for (uint32_t at = threadIdx.x * kQuad; at < held * kRun; at += kRaceThreads * kQuad) {
         const uint32_t pick = at / kRun, lane = at % kRun, first = first_of(pick) + lane;
-        uint32_t place = places[pick] + __popc(masks[pick] & ((1u << lane) - 1));
+        uint32_t slot = slots[pick] + __popc(masks[pick] & ((1u << lane) - 1));
         const uint32_t own = masks[pick] >> lane;
         uint64_t scores[kQuad];
         score_quad(race, stream, values, first, own, scores);
 #pragma unroll
         for (int i = 0; i < kQuad; ++i) {
-          if (own >> i & 1) append(place++, scores[i], first + i);
+          if (own >> i & 1) append(slot++, scores[i], first + i);
         }
       }
     } else {
-      uint32_t place = before;
+      uint32_t slot = before;
       for (uint32_t left = mask; left; left &= left - 1) {
-        candidates[place++] = threadIdx.x * kRun + __ffs(left) - 1;
+        candidates[slot++] = threadIdx.x * kRun + __ffs(left) - 1;
       }
       team.sync();
 #pragma unroll 1
@@ -115,19 +114,16 @@ __global__ void __launch_bounds__(kRaceThreads, kListingBlocks)
   }
 }
 
-template <class T, bool kLog>
-void write_candidates(const Context& context, const RaceJob& job) {
-  const RaceCall& call = job.call;
-  const int64_t runs = ceil_div(call.classes, kRun), resident = kListingBlocks * multiprocessors();
-  // A small input gets no more blocks than run at once, while each takes only one turn.
-  const int64_t at_once = std::max<int64_t>(resident / call.distributions, 1);
-  const int64_t least =
-      std::clamp<int64_t>(ceil_div(runs, at_once), kFewestRunsInBatch, kRaceThreads);
-  const uint32_t batch = std::clamp<int64_t>(
-      round_up(ceil_div(call.distributions * runs, 2 * resident), kWarp), least, kMostRunsInBatch);
-  const uint32_t batches = ceil_div(runs, batch);
-  launch(context, list_candidates<T, kLog>, {call.distributions * batches, kRaceThreads}, job,
-         batches, batch);
+}  // namespace
+
+CandidateRows list_candidates(const Context& context, const ListingPlan& plan,
+                              const ForecastRows& rows) {
+  const CandidateRows candidates{rows};
+  dispatch_weighted(rows.call, [&](auto element, auto log) {
+    launch(context, list_batches<decltype(element), decltype(log)::value>, plan.grid, candidates,
+           plan.batches, plan.batch_runs);
+  });
+  return candidates;
 }
 
 }  // namespace jaxfix::cuda

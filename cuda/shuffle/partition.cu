@@ -1,19 +1,20 @@
-// One level of a long shuffle: a stable partition of every segment by random digits.
+// The levels of a long shuffle (Rao, 1961; Sandelius, 1962). Each is a stable partition of every
+// segment by random digits, in the three steps of a radix sort's pass: count, scan and move.
 //
 // Digits are made twice and never stored: once to count them in each chunk of a segment, and once
-// to move the values.
-#pragma once
-
+// to move the values. CUB's radix sort would need them as keys in memory.
 #include <cuda_pipeline_primitives.h>
 
-#include "core/ops/randperm.h"
-#include "cuda/collectives/team.cuh"
+#include <cub/block/block_scan.cuh>
+
+#include "cuda/collectives/warp.cuh"
 #include "cuda/platform/workspace.cuh"
+#include "cuda/shuffle/stages.h"
 
 namespace jaxfix::cuda {
+namespace {
 
-inline constexpr int kPartitionThreads = kPartitionTile / kDigitsPerBlock;
-inline constexpr int kMaxDigits = 1 << kMaxDigitBits;
+constexpr int kMaxDigits = 1 << kMaxDigitBits;
 static_assert(kPartitionThreads == kMaxDigits && kDigitLanes == kWarp);
 
 struct PartitionLevel {
@@ -31,7 +32,7 @@ struct PartitionLevel {
   __device__ int digits() const { return 1 << bits; }
 };
 
-// A stretch of a segment.
+// Neighbouring values of a segment.
 struct Chunk {
   int64_t row;
   uint32_t segment, index;
@@ -83,7 +84,7 @@ struct Chunk {
   }
 };
 
-static __global__ void __launch_bounds__(kPartitionThreads)
+__global__ void __launch_bounds__(kPartitionThreads)
     count_digits(const __grid_constant__ PartitionLevel level) {
   __shared__ uint32_t counts[kMaxDigits];
   const Chunk chunk(level, blockIdx.x);
@@ -115,7 +116,7 @@ static __global__ void __launch_bounds__(kPartitionThreads)
 }
 
 // A warp turns one digit's counts in a segment's chunks into starts, and a total.
-static __global__ void scan_digits(const __grid_constant__ PartitionLevel level, int64_t rows) {
+__global__ void scan_digits(const __grid_constant__ PartitionLevel level, int64_t rows) {
   const int64_t columns = int64_t{level.segments} << level.bits, item = grid_thread() / kWarp;
   if (item >= rows * columns) return;
   const int64_t row = item >> (bit_length(columns) - 1), column = item & (columns - 1);
@@ -149,7 +150,8 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   __shared__ uint32_t staged[kPartitionTile];
   __shared__ uint32_t incoming[kReads ? kPartitionTile : 1];
   __shared__ uint32_t shifts[kMaxDigits];  // From a place in `staged` to one in the row.
-  Team<> team;
+  using Scan = cub::BlockScan<uint32_t, kPartitionThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ typename Scan::TempStorage scan_storage;
   const Chunk chunk(level, blockIdx.x / level.parts);
   const int part = blockIdx.x % level.parts;
   const uint32_t begin = chunk.begin + part * kPartitionTile;
@@ -164,7 +166,9 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   const uint32_t earlier_chunks = has_digit ? chunk.count(level, own_digit) : 0;
   const uint32_t earlier_parts =
       has_digit && part > 0 ? chunk.part_start(level, part, own_digit) : 0;
-  const uint32_t start = chunk.start + team.scan(total).before;
+  uint32_t start;
+  Scan(scan_storage).ExclusiveSum(total, start);
+  start += chunk.start;
   if (has_digit && chunk.index == 0 && part == 0) {
     uint32_t* next_starts = level.next_starts.at<uint32_t>(chunk.row, 0);
     next_starts[column + 1] = start + total;
@@ -179,8 +183,8 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   for (uint32_t tile = begin; tile < end; tile += kPartitionTile) {
     const uint32_t first = chunk.first_position(tile);
     const int held = chunk.held(tile);
+    __syncthreads();  // The holders are clear, and the last tile has left.
     if constexpr (kReads) {
-      __syncthreads();
 #pragma unroll
       for (int j = 0; j < kDigitsPerBlock; ++j) {
         const uint32_t at = first + j * kWarp;
@@ -191,18 +195,18 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
     }
     const Words<uint32_t> words = chunk.digits(level, tile);
 
-    // Each value's rank among its warp's with the same digit.
+    // For each value, how many before it in its warp have the same digit.
     reinterpret_cast<uint4*>(counts)[lane_id()] = {};
-    uint32_t ranks[kDigitsPerBlock];
+    uint32_t earlier[kDigitsPerBlock];
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
       const uint32_t digit = digit_at(words, j, level.bits);
       if (j < held) atomicOr(holders + digit, 1u << lane_id());
       __syncwarp();
       const uint32_t peers = holders[digit];
-      ranks[j] = counts[digit] + __popc(peers & ((1u << lane_id()) - 1));
+      earlier[j] = counts[digit] + __popc(peers & ((1u << lane_id()) - 1));
       __syncwarp();
-      if (peers >> lane_id() == 1) counts[digit] = ranks[j] + 1, holders[digit] = 0;
+      if (peers >> lane_id() == 1) counts[digit] = earlier[j] + 1, holders[digit] = 0;
       __syncwarp();
     }
     __syncthreads();
@@ -210,7 +214,8 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
     uint32_t count = 0;
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) count += warp_counts[warp][own_digit];
-    uint32_t place = team.scan(count).before;
+    uint32_t place;
+    Scan(scan_storage).ExclusiveSum(count, place);
     shifts[own_digit] = cursor - place;
     cursor += count;
 #pragma unroll
@@ -225,7 +230,7 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
     for (int j = 0; j < kDigitsPerBlock; ++j) {
       const uint32_t digit = digit_at(words, j, level.bits);
       if (j < held)
-        staged[counts[digit] + ranks[j]] = (first - tile + j * kWarp) << kMaxDigitBits | digit;
+        staged[counts[digit] + earlier[j]] = (first - tile + j * kWarp) << kMaxDigitBits | digit;
     }
     if constexpr (kReads) __pipeline_wait_prior(0);
     __syncthreads();
@@ -238,13 +243,44 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   }
 }
 
-inline void partition(const Context& context, const PartitionLevel& level, int64_t rows) {
-  const int64_t chunks = rows * level.segments * level.chunks;
-  launch(context, count_digits, {chunks, kPartitionThreads}, level);
-  launch(context, scan_digits, item_grid(rows, int64_t{kWarp} * level.segments << level.bits),
-         level, rows);
-  launch(context, level.level > 0 ? move_values<true> : move_values<false>,
-         {chunks * level.parts, kPartitionThreads}, level);
+}  // namespace
+
+ShuffleLeaves partition_by_digits(const Context& context, const std::vector<DigitsPlan>& levels,
+                                  const UniformCall& call) {
+  const Partitions partitions(call.n);
+  const ShuffleLayout layout(call.n);
+  require_room(call.workspace, layout);
+  const auto at = [&](int64_t offset) {
+    return Workspace{call.workspace.data + offset, call.workspace.row_bytes};
+  };
+  // The levels alternate between the result's memory and the workspace, and end in the workspace.
+  const int64_t result_bytes = call.n * (call.out.wide ? sizeof(int64_t) : sizeof(int32_t));
+  const Workspace buffers[2] = {at(layout.values),
+                                {static_cast<uint8_t*>(call.out.data), result_bytes}};
+  int segments = 1;
+  for (int i = 0; i < partitions.levels; ++i) {
+    const DigitsPlan& plan = levels[i];
+    const int to = (partitions.levels - 1 - i) % 2, from = 1 - to;
+    const PartitionLevel level{i,
+                               partitions.bits(i),
+                               segments,
+                               plan.cuts.chunks,
+                               plan.cuts.parts,
+                               static_cast<uint32_t>(call.n),
+                               buffers[from],
+                               at(layout.starts[from]),
+                               at(layout.counts),
+                               at(layout.part_starts),
+                               at(layout.totals),
+                               buffers[to],
+                               at(layout.starts[to]),
+                               call.keys};
+    launch(context, count_digits, plan.count, level);
+    launch(context, scan_digits, plan.scan, level, call.rows);
+    launch(context, i > 0 ? move_values<true> : move_values<false>, plan.move, level);
+    segments <<= partitions.bits(i);
+  }
+  return {buffers[0], at(layout.starts[0]), partitions.total_bits};
 }
 
 }  // namespace jaxfix::cuda

@@ -1,0 +1,164 @@
+// Cheap estimates of scores, which tell the few classes that can win from the rest.
+#pragma once
+
+#include "cuda/distinct/layouts.h"
+#include "cuda/rows/tiles.cuh"
+
+namespace jaxfix::cuda {
+
+template <class T, bool kLog>
+struct Octaves {
+  static constexpr int kFirst = octave_range(sizeof(T) == 8, kLog).first;
+  static constexpr int kCount = octave_range(sizeof(T) == 8, kLog).count;
+};
+
+// Estimates of a run's scores, in octaves from the first, made with the hardware's logarithm.
+template <class T, bool kLog>
+class Estimates {
+  using Scale = ScaleFor<T, kLog>;
+  static constexpr float kError = 1.0f / 32;
+
+ public:
+  // Of no classes.
+  __device__ __forceinline__ Estimates() {
+#pragma unroll
+    for (float& octave : octave_) octave = kInfinity<float>;
+  }
+
+  __device__ __forceinline__ Estimates(const Race<Scale>& race, const Stream& stream,
+                                       const Run<T, kLog>& run, uint32_t first) {
+#pragma unroll
+    for (int block = 0; block < kRun / 4; ++block) {
+      const Words<uint32_t> highs = stream.block(Purpose::kRaceHigh, first / 4 + block, 0);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        octave_[4 * block + i] = estimate(race, run.value[4 * block + i], highs.word[i]);
+      }
+    }
+  }
+
+  // Counts each class in an octave no earlier than its true one. Those with no estimate go to one
+  // entry past the last octave, which costs less than a branch.
+  __device__ __forceinline__ void add_to(uint32_t* histogram) const {
+#pragma unroll
+    for (const float octave : octave_) {
+      const float rounded =
+          fminf(abs(octave), Octaves<T, kLog>::kCount) + (kError - 0.5f) + 0x1p23f;
+      atomicAdd(histogram + (to_bits(rounded) - to_bits(0x1p23f)), 1);
+    }
+  }
+
+  // A bit for each class whose true octave may be `last` or earlier.
+  __device__ __forceinline__ uint32_t candidates(int last) const {
+    uint32_t mask = 0;
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) mask |= uint32_t{octave_[i] < last + (1 + kError)} << i;
+    return mask;
+  }
+
+  // The least `last` for which there are candidates.
+  __device__ __forceinline__ uint16_t earliest() const {
+    float least = 0xffff;
+#pragma unroll
+    for (const float octave : octave_) least = fminf(least, octave);
+    return static_cast<uint16_t>(fmaxf(least - 2 * kError, 0));
+  }
+
+ private:
+  __device__ __forceinline__ static float fast_log2(float x) {
+    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+
+  // +inf for a class that does not compete, and -inf where the high word says too little.
+  __device__ __forceinline__ static float estimate(const Race<Scale>& race, Wide<T> x,
+                                                   uint32_t high) {
+    float log2_weight;
+    if constexpr (kLog) {
+      log2_weight = static_cast<float>(race.depth(x)) * float{kLog2E};
+    } else if constexpr (sizeof(T) == 8) {
+      const int exponent = exponent_of(x);
+      log2_weight =
+          exponent + fast_log2(static_cast<float>(PowerOfTwo<double>(-exponent).times(x)));
+    } else {
+      log2_weight = __log2f(x);
+    }
+    const bool small = high < 1u << 27;
+    const float tail = (small ? high : ~high) * 0x1p-32f;
+    const float time = small ? fma(0.5f * tail, tail, tail) : fast_log2(tail) * -float{kLn2};
+    const float octave = fast_log2(time) - log2_weight + (kScoreBias - Octaves<T, kLog>::kFirst);
+    return !race.runs(x) ? kInfinity<float> : tail < 0x1p-24f ? -kInfinity<float> : octave;
+  }
+
+  float octave_[kRun];
+};
+
+// A thread's share of a row: every `step`-th run from `first`.
+template <class T, bool kLog>
+class RunShare {
+  using Scale = ScaleFor<T, kLog>;
+  using Rank = Bits<Wide<T>>;
+
+ public:
+  __device__ RunShare(const RaceCall& call, int64_t row, uint32_t first, uint32_t step)
+      : values_(call.weights_of<T>(row)), classes_(call.classes), first_(first), step_(step) {}
+
+  // In the whole row.
+  __device__ uint32_t runs() const { return ceil_div(classes_, kRun); }
+
+  // Logits need their top before they can be estimated; weights do not.
+  __device__ __forceinline__ Rank top_rank() const {
+    Rank top = 0;
+    for (uint32_t i = first_; i < runs(); i += step_) top = max(top, load(i).top_rank());
+    return top;
+  }
+
+  // Adds the estimates to a histogram, and notes each run's earliest. Returns the top of weights.
+  __device__ __forceinline__ Rank count(const Race<Scale>& race, const Stream& stream,
+                                        uint32_t* histogram, uint16_t* run_octaves) const {
+    Rank top = 0;
+    for (uint32_t i = first_; i < runs(); i += step_) {
+      const Run<T, kLog> run = load(i);
+      if constexpr (!kLog) {
+        top = max(top, run.top_rank());
+        if (top > Scale::rank(kLargest<Wide<T>>)) continue;
+      }
+      const Estimates<T, kLog> estimates(race, stream, run, i * kRun);
+      estimates.add_to(histogram);
+      run_octaves[i] = estimates.earliest();
+    }
+    return top;
+  }
+
+ private:
+  __device__ __forceinline__ Run<T, kLog> load(uint32_t i) const {
+    return Run<T, kLog>::consecutive(values_, classes_, i * kRun);
+  }
+
+  const T* values_;
+  int64_t classes_;
+  uint32_t first_, step_;
+};
+
+// Lists the runs that have a candidate, so that whole warps go back to them, and returns how many.
+// `count` is shared, and starts at 0. It syncs.
+__device__ __forceinline__ uint32_t pick_runs(const uint16_t* run_octaves, uint32_t runs, int last,
+                                              uint16_t* picked, uint32_t& count) {
+  constexpr int kAtOnce = 4;  // Loads in flight.
+  for (uint32_t first = threadIdx.x; first < runs; first += kAtOnce * blockDim.x) {
+    int octaves[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const uint32_t run = first + i * blockDim.x;
+      octaves[i] = run < runs ? run_octaves[run] : last + 1;
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (octaves[i] <= last) picked[atomicAdd(&count, 1)] = first + i * blockDim.x;
+    }
+  }
+  __syncthreads();
+  return count;
+}
+
+}  // namespace jaxfix::cuda

@@ -1,0 +1,53 @@
+// What a race keeps in shared memory. Its workspace is a RaceLayout.
+#pragma once
+
+#include "core/ops/multinomial_distinct.h"
+#include "cuda/distinct/tuning.h"
+
+namespace jaxfix::cuda {
+
+// The exponents that scores can have.
+struct OctaveRange {
+  int first;
+  int count;
+};
+
+constexpr OctaveRange octave_range(bool float64, bool log) {
+  if (log) return {1024, 1600};
+  return float64 ? OctaveRange{0, kMaxRaceOctaves} : OctaveRange{896, 384};
+}
+
+JAXFIX_INLINE uint32_t buckets_for(uint32_t places) { return (places - 1) / kPlacesInBucket + 1; }
+
+inline constexpr int kMostBlockRaceClasses = 1 << 16;  // They are listed in 16 bits.
+
+// For a whole row. `stored_runs` is 0 if every run has a thread to hold it.
+struct BlockRaceLayout : Layout {
+  int64_t listed, picked_count, octaves, counts, cleared, entries, order, run_octaves, picked;
+
+  BlockRaceLayout(uint32_t capacity, int octave_count, int64_t stored_runs) {
+    listed = reserve<uint32_t>(1);
+    picked_count = reserve<uint32_t>(1);
+    octaves = reserve<uint32_t>(octave_count + 1);
+    counts = reserve<uint32_t>(buckets_for(capacity));
+    cleared = bytes;
+    entries = reserve<uint64_t>(capacity);
+    order = reserve<uint16_t>(capacity);
+    run_octaves = reserve<uint16_t>(stored_runs);
+    picked = reserve<uint16_t>(stored_runs);
+  }
+};
+
+// For a leaf of `places` expected places and up to `room` entries.
+struct LeafLayout : Layout {
+  uint32_t buckets, room;
+  int64_t counts, entries, order;
+
+  LeafLayout(uint32_t places, uint32_t room) : buckets(buckets_for(places)), room(room) {
+    counts = reserve<uint32_t>(buckets);
+    entries = reserve<uint64_t>(room);
+    order = reserve<uint16_t>(room);
+  }
+};
+
+}  // namespace jaxfix::cuda

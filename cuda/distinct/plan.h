@@ -1,0 +1,207 @@
+// How a call draws without replacement. Every route gives the same draws.
+#pragma once
+
+#include <vector>
+
+#include "cuda/distinct/layouts.h"
+#include "cuda/platform/grid.h"
+
+namespace jaxfix::cuda {
+
+enum class DistinctRoute {
+  kAllPairs,      // A thread for each class compares its score with all the others.
+  kBlock,         // A block for each row, and a thread for each run.
+  kBlockInTurns,  // A block for each row, whose threads take several runs each.
+  kGrid,          // Many blocks for each row, and a launch for each step.
+};
+
+struct ForecastPlan {
+  Grid clear;
+  Grid find_top;  // Only logits need it.
+  Grid count;
+  int slices = 0;  // The blocks that split a row, in those two.
+  Grid choose_octave;
+};
+
+struct ListingPlan {
+  Grid grid;
+  uint32_t batches = 0;  // In a row.
+  uint32_t batch_runs = 0;
+};
+
+// One level of partitioning. Listing the candidates counts the first.
+struct CellsPlan {
+  Grid count;
+  Grid scan;
+  Grid move;
+  uint32_t tiles;  // In a row.
+};
+
+struct LeavesPlan {
+  Grid grid;
+  uint32_t places = 0;  // Those of a LeafLayout.
+  uint32_t room = 0;
+};
+
+struct DistinctPlan {
+  Option<DistinctRoute> route;
+  Grid race = {};  // The one launch of any route but kGrid.
+  ForecastPlan forecast = {};
+  ListingPlan listing = {};
+  std::vector<CellsPlan> levels = {};
+  LeavesPlan leaves = {};
+};
+
+inline BlockRaceLayout block_race_layout(const RaceCall& call, DistinctRoute route) {
+  return {RaceLayout(call.classes, call.draws).capacity,
+          octave_range(call.dtype == DType::kF64, call.log).count,
+          route == DistinctRoute::kBlockInTurns ? ceil_div(call.classes, kRun) : 0};
+}
+
+class DistinctPlanner {
+  using Route = DistinctRoute;
+
+ public:
+  DistinctPlanner(const RaceCall& call, const Device& device)
+      : call_(call),
+        device_(device),
+        tuning_(device.tuning(kDistinctTuning)),
+        layout_(call.classes, call.draws),
+        rows_(call.distributions),
+        runs_(ceil_div(call.classes, kRun)),
+        most_threads_(most_block_race_threads(call.dtype == DType::kF64)) {}
+
+  DistinctPlan plan() const {
+    const Option<Route> route = choose_route();
+    if (route.route == Route::kAllPairs) {
+      return {route, {ceil_div(rows_, kAllPairsThreads / call_.classes), kAllPairsThreads}};
+    }
+    if (route.route != Route::kGrid) return {route, block_grid(route.route)};
+    return {route, {}, forecast(), listing(), levels(), leaves()};
+  }
+
+ private:
+  Option<Route> choose_route() const {
+    const auto fits = [&](Route route) {
+      return call_.classes <= kMostBlockRaceClasses &&
+             block_race_layout(call_, route).bytes <= device_.most_shared_bytes();
+    };
+    const bool has_workspace = call_.classes > kShortRow;
+    const bool block = !has_workspace || block_beats_grid(), turns = prefers_turns();
+    return choose<Route>(device_.overrides,
+                         {{Route::kAllPairs, "distinct.all_pairs",
+                           call_.classes <= kMostAllPairsClasses, cost_if(true)},
+                          {Route::kBlock, "distinct.block",
+                           runs_ <= most_threads_ && fits(Route::kBlock), cost_if(block && !turns)},
+                          {Route::kBlockInTurns, "distinct.block_in_turns",
+                           fits(Route::kBlockInTurns), cost_if(block && turns)},
+                          {Route::kGrid, "distinct.grid", has_workspace, kUsualRoute}});
+  }
+
+  // What a block for each row leaves idle of the GPU must cost less than more launches do.
+  bool block_beats_grid() const {
+    const BlockRaceTime& time = tuning_.block;
+    // The last winner's octave ends at between one and two times its score.
+    const int64_t candidates = std::min(call_.classes, call_.draws + call_.draws / 2);
+    const double idle = 1 - static_cast<double>(rows_) / device_.multiprocessors;
+    return time.nanoseconds(call_.classes, candidates) * idle <=
+           (layout_.levels > 0 ? time.grid_launches_with_partitions : time.grid_launches);
+  }
+
+  // Of those that take turns, in a multiprocessor.
+  int64_t blocks_at_once() const {
+    const int64_t room =
+        device_.most_shared_bytes() / block_race_layout(call_, Route::kBlockInTurns).bytes;
+    return std::clamp<int64_t>(std::min(ceil_div(rows_, device_.multiprocessors), room), 1,
+                               tuning_.most_blocks_at_once);
+  }
+
+  bool prefers_turns() const {
+    return runs_ > most_threads_ ||
+           (runs_ > tuning_.threads_that_fill_a_multiprocessor && blocks_at_once() > 1 &&
+            runs_ > tuning_.runs_per_draw_for_turns * call_.draws);
+  }
+
+  Grid block_grid(Route route) const {
+    const int64_t helpers =
+        call_.draws / (rows_ > device_.multiprocessors ? tuning_.draws_per_helper : 1);
+    const int64_t wanted = route == Route::kBlockInTurns
+                               ? tuning_.threads_at_once / blocks_at_once() / kWarp * kWarp
+                               : std::max(helpers, runs_);
+    const int threads = round_up(std::min(wanted, most_threads_), kWarp);
+    return {rows_, threads, block_race_layout(call_, route).bytes};
+  }
+
+  ForecastPlan forecast() const {
+    const int slices = std::clamp<int64_t>(tuning_.reading_blocks * device_.multiprocessors / rows_,
+                                           1, ceil_div(runs_, kRaceThreads));
+    const Grid sliced{rows_ * slices, kRaceThreads};
+    return {clear_grid(rows_, layout_.cleared),
+            call_.log ? sliced : Grid{},
+            sliced,
+            slices,
+            {rows_, kRaceThreads}};
+  }
+
+  ListingPlan listing() const {
+    const int64_t wave = kListingBlocks * device_.multiprocessors;
+    // A small input gets no more blocks than one wave, while each takes only one turn.
+    const int64_t least = std::clamp<int64_t>(ceil_div(runs_, std::max<int64_t>(wave / rows_, 1)),
+                                              tuning_.fewest_runs_in_batch, kRaceThreads);
+    const int64_t even = round_up(ceil_div(rows_ * runs_, tuning_.listing_waves * wave), kWarp);
+    const uint32_t batch_runs = std::clamp<int64_t>(even, least, kMostRunsInBatch);
+    const uint32_t batches = ceil_div(runs_, batch_runs);
+    return {{rows_ * batches, kRaceThreads}, batches, batch_runs};
+  }
+
+  std::vector<CellsPlan> levels() const {
+    const uint32_t tiles = ceil_div(layout_.capacity, kEntryTile);
+    const Grid by_tile{rows_ * tiles, kEntryThreads};
+    std::vector<CellsPlan> plans;
+    for (int level = 0; level < layout_.levels; ++level) {
+      const int64_t threads = ceil_div(layout_.cells(level), tuning_.cells_per_thread);
+      plans.push_back(
+          {level > 0 ? by_tile : Grid{}, scan_grid(device_, rows_, threads), by_tile, tiles});
+    }
+    return plans;
+  }
+
+  LeavesPlan leaves() const {
+    const uint32_t share = 1 << kRaceLeafBits,
+                   places = layout_.levels > 0 ? share : layout_.capacity;
+    // A row's only leaf gets room for every candidate, if the device has it.
+    const bool whole =
+        layout_.levels == 0 && LeafLayout(places, places).bytes <= device_.most_shared_bytes();
+    const LeafLayout leaf(places, whole ? places : tuning_.shares_in_leaf * share);
+    const int threads = std::min<int64_t>(round_up(leaf.buckets, kWarp), kEntryThreads);
+    return {{rows_ * layout_.leaves(), threads, leaf.bytes}, places, leaf.room};
+  }
+
+  const RaceCall& call_;
+  const Device& device_;
+  const DistinctTuning& tuning_;
+  RaceLayout layout_;
+  int64_t rows_, runs_, most_threads_;
+};
+
+inline DistinctPlan plan_distinct(const RaceCall& call, const Device& device) {
+  return DistinctPlanner(call, device).plan();
+}
+
+inline void print(std::ostream& out, const DistinctPlan& plan) {
+  print(out, plan.route);
+  print(out, "race", plan.race);
+  print(out, "clear", plan.forecast.clear);
+  print(out, "find_top", plan.forecast.find_top);
+  print(out, "count_octaves", plan.forecast.count);
+  print(out, "choose_octave", plan.forecast.choose_octave);
+  print(out, "list_candidates", plan.listing.grid);
+  for (const CellsPlan& level : plan.levels) {
+    print(out, "count_cells", level.count);
+    print(out, "scan_cells", level.scan);
+    print(out, "move_entries", level.move);
+  }
+  print(out, "order_leaves", plan.leaves.grid);
+}
+
+}  // namespace jaxfix::cuda

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "cuda/platform/device.h"
+
+namespace jaxfix::cuda {
+
+// Compiled into the kernels, and so the same for every device.
+
+// Comparing all pairs is quadratic, and beats a histogram's set-up only up to here.
+inline constexpr int kMostAllPairsClasses = 64;
+inline constexpr int kAllPairsThreads = 256;
+
+// A thread keeps a run's values and estimates in registers, of which float64 takes twice as many.
+constexpr int most_block_race_threads(bool float64) { return float64 ? 512 : 1024; }
+
+// Of the kernels that read a long row.
+inline constexpr int kRaceThreads = 256;
+// Blocks that list candidates, in a multiprocessor. More would spill the exact scores' registers.
+inline constexpr int kListingBlocks = 4;
+// Such a block keeps its picked runs in static shared memory.
+inline constexpr int kMostRunsInBatch = 2048;
+
+// Of the kernels that read entries. A tile of them fills most of the static shared memory.
+inline constexpr int kEntryThreads = 512;
+inline constexpr int kHeldEntries = 8;
+inline constexpr int kEntryTile = kEntryThreads * kHeldEntries;
+
+// Smaller buckets take longer to scan, and larger ones to put in order.
+inline constexpr int kPlacesInBucket = 2;
+
+// One block's nanoseconds for a row, and what the several launches of distinct.grid add. Fitted to
+// float32 weights.
+struct BlockRaceTime {
+  double per_class;
+  double per_candidate;
+  double grid_launches;
+  double grid_launches_with_partitions;
+
+  double nanoseconds(int64_t classes, int64_t candidates) const {
+    return per_class * classes + per_candidate * candidates;
+  }
+};
+
+struct DistinctTuning {
+  BlockRaceTime block;
+  // Blocks that take turns share a multiprocessor's threads, so that one works while another waits
+  // at a barrier. More than these are each too small.
+  int most_blocks_at_once;
+  int threads_at_once;
+  // A block of more threads fills a multiprocessor, which then idles at each of its barriers. That
+  // costs more than estimating the picked runs again,
+  int threads_that_fill_a_multiprocessor;
+  // if those are few: that is, with more runs than this for each draw.
+  int runs_per_draw_for_turns;
+  // Threads past a row's runs help with its candidates. Where other rows want the multiprocessor,
+  // there is one for so many draws; otherwise one for each.
+  int draws_per_helper;
+
+  // The blocks for each multiprocessor that read long rows. Each adds a histogram to its row's.
+  int reading_blocks;
+  // Blocks that list candidates come in so many waves, which evens out their work,
+  int listing_waves;
+  // but take at least so many runs, to repay their set-up.
+  int fewest_runs_in_batch;
+  // A thread of the scan over cells keeps so many in registers.
+  int cells_per_thread;
+  // The forecast is linear within an octave, so a leaf can get several times its share. Shared
+  // memory has room for so many shares, and a fuller leaf is ordered in the workspace.
+  int shares_in_leaf;
+};
+
+inline constexpr ByDeviceClass<DistinctTuning> kDistinctTuning = {{{
+    /*block=*/{0.333, 2.7, 10000, 19000},
+    /*most_blocks_at_once=*/4,
+    /*threads_at_once=*/1024,
+    /*threads_that_fill_a_multiprocessor=*/512,
+    /*runs_per_draw_for_turns=*/2,
+    /*draws_per_helper=*/8,
+    /*reading_blocks=*/8,
+    /*listing_waves=*/2,
+    /*fewest_runs_in_batch=*/64,
+    /*cells_per_thread=*/4,
+    /*shares_in_leaf=*/2,
+}}};
+
+}  // namespace jaxfix::cuda

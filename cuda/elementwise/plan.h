@@ -1,0 +1,98 @@
+// How the elementwise ops are launched. Every route gives the same values.
+#pragma once
+
+#include "core/ops/polygamma.h"
+#include "core/ops/remainder.h"
+#include "cuda/elementwise/tuning.h"
+#include "cuda/platform/grid.h"
+
+namespace jaxfix::cuda {
+
+inline constexpr int kPackBytes = 16;
+
+// The elements in one Pack.
+inline int64_t pack_size(DType dtype) {
+  int64_t size = 0;
+  dispatch_real(dtype, [&](auto element) { size = kPackBytes / sizeof(element); });
+  return size;
+}
+
+enum class DivisionRoute {
+  kByScalar,  // A thread inverts the divisor once.
+  kByArray,
+};
+
+struct DivisionPlan {
+  Option<DivisionRoute> route;
+  Grid divide;
+};
+
+inline DivisionPlan plan_division(const RemainderCall& call, const Device& device) {
+  using R = DivisionRoute;
+  const Option<R> route = choose<R>(
+      device.overrides,
+      {{R::kByScalar, "remainder.by_scalar", call.divisor.rows.is_constant(), cost_if(true)},
+       {R::kByArray, "remainder.by_array", true, kUsualRoute}});
+  const int64_t block_packs =
+      kDivisionThreads * (route.route == R::kByScalar ? kPacksPerInverse : 1);
+  return {route, {ceil_div(call.count, block_packs * pack_size(call.dtype)), kDivisionThreads}};
+}
+
+// A table has a function's value for every 16-bit number.
+inline constexpr int kTableSize = 1 << 16;
+inline constexpr int kTableBytes = kTableSize * sizeof(uint16_t);
+
+enum class SpecialRoute {
+  kElements,     // A thread for each.
+  kPacks,        // A thread for several packs, of 32- or 64-bit numbers.
+  kTable,        // Read through the caches.
+  kSharedTable,  // Copied to shared memory first.
+};
+
+struct SpecialPlan {
+  Option<SpecialRoute> route;
+  Grid fill_table;
+  Grid evaluate;
+};
+
+inline Grid plan_by_element(int64_t count) {
+  return {ceil_div(count, kSpecialThreads), kSpecialThreads};
+}
+
+// For digamma and trigamma.
+inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
+  using R = SpecialRoute;
+  const SpecialTuning& tuning = device.tuning(kSpecialTuning);
+  const int64_t packs = call.count / pack_size(call.dtype);
+  const bool aligned =
+      (bit_cast<uintptr_t>(call.x) | bit_cast<uintptr_t>(call.out)) % kPackBytes == 0;
+  // The threads of the first block also take the elements past the last pack.
+  const bool packed = aligned && packs >= kSpecialThreads;
+  const bool narrow = call.dtype == DType::kF16 || call.dtype == DType::kBF16;
+  const bool table_fits = kTableBytes <= device.most_shared_bytes();
+  const Option<R> route = choose<R>(
+      device.overrides,
+      {{R::kElements, "special.elements", true, cost_if(call.count <= tuning.few_elements)},
+       {R::kPacks, "special.packs", packed && !narrow, kUsualRoute},
+       {R::kTable, "special.table", packed && narrow, kUsualRoute},
+       {R::kSharedTable, "special.shared_table", packed && narrow && table_fits,
+        cost_if(call.count >= tuning.many_elements)}});
+  if (route.route == R::kElements) return {route, {}, plan_by_element(call.count)};
+  if (route.route == R::kPacks) return {route, {}, plan_by_element(ceil_div(packs, kSpecialPacks))};
+  return {route, plan_by_element(kTableSize),
+          route.route == R::kTable ? plan_by_element(ceil_div(packs, kTablePacksInFlight))
+                                   : Grid{device.multiprocessors, kTableThreads, kTableBytes}};
+}
+
+inline void print(std::ostream& out, const DivisionPlan& plan) {
+  print(out, plan.route);
+  print(out, "divide", plan.divide);
+}
+
+inline void print(std::ostream& out, const SpecialPlan& plan) {
+  print(out, plan.route);
+  print(out, "fill_table", plan.fill_table);
+  print(out, "evaluate", plan.evaluate);
+}
+
+}  // namespace jaxfix::cuda

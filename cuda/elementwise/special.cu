@@ -1,0 +1,228 @@
+// The functions of core/special/, by element, by pack or from a table.
+#include "core/special/polygamma.h"
+#include "cuda/elementwise/stages.h"
+#include "cuda/platform/packs.cuh"
+
+namespace jaxfix::cuda {
+namespace {
+
+using special::Digamma;
+using special::Trigamma;
+
+template <class T>
+__device__ __forceinline__ Pack<T> load_whole_pack(const void* array, int64_t pack) {
+  return bit_cast<Pack<T>>(__ldg(static_cast<const uint4*>(array) + pack));
+}
+
+template <class T>
+__device__ __forceinline__ void store_whole_pack(void* array, int64_t pack, const Pack<T>& value) {
+  static_cast<uint4*>(array)[pack] = bit_cast<uint4>(value);
+}
+
+template <template <class> class Function, class T>
+__global__ void __launch_bounds__(kSpecialThreads) unary_by_element(const UnaryCall call) {
+  const int64_t i = grid_thread();
+  if (i >= call.count) return;
+  static_cast<T*>(call.out)[i] = special::evaluate<Function>(static_cast<const T*>(call.x)[i]);
+}
+
+// The elements after the last whole pack.
+template <class T, class Evaluate>
+__device__ __forceinline__ void finish_tail(const UnaryCall& call, Evaluate evaluate) {
+  if (blockIdx.x == 0 && threadIdx.x < call.count % Pack<T>::kSize) {
+    const int64_t i = call.count - 1 - threadIdx.x;
+    static_cast<T*>(call.out)[i] = evaluate(static_cast<const T*>(call.x)[i]);
+  }
+}
+
+template <template <class> class Function, bool kAnyNegative, class T>
+__device__ __forceinline__ Pack<T> estimate_pack(const Pack<T>& x) {
+  Pack<T> y;
+#pragma unroll
+  for (int i = 0; i < Pack<T>::kSize; ++i) {
+    y.item[i] = Function<T>::template estimate<kAnyNegative>(double{x.item[i]});
+  }
+  return y;
+}
+
+// The whole warp takes one side, as a split warp would pay for both.
+template <class T>
+__device__ __forceinline__ bool warp_has_negative(const Pack<T>& x) {
+  Bits<T> signs = 0;
+#pragma unroll
+  for (T item : x.item) signs |= to_bits(item);
+  return __any_sync(__activemask(), (signs & kSignBit<T>) != 0);
+}
+
+// The rare work, kept out of the main loop so that it spills no registers there: the tail, and pack
+// `first + i * kSpecialThreads` for each set bit i of `unresolved`. Which of its items had no
+// estimate shows as a NaN in the result, as a bit for each would cost the main loop instructions.
+template <template <class> class Function, class T>
+__device__ __noinline__ void finish_packs(const UnaryCall call, int64_t first,
+                                          uint32_t unresolved) {
+  const T* x = static_cast<const T*>(call.x);
+  T* out = static_cast<T*>(call.out);
+  for (; unresolved != 0; unresolved &= unresolved - 1) {
+    const int64_t start = (first + (__ffs(unresolved) - 1) * kSpecialThreads) * Pack<T>::kSize;
+#pragma unroll 1
+    for (int64_t i = start; i < start + Pack<T>::kSize; ++i) {
+      if (out[i] != out[i]) out[i] = Function<T>::resolve(x[i]);
+    }
+  }
+  finish_tail<T>(call, [](T item) { return special::evaluate<Function>(item); });
+}
+
+template <template <class> class Function, class T>
+__global__ void __launch_bounds__(kSpecialThreads, kSpecialBlocks)
+    unary_by_pack(const UnaryCall call) {
+  const int64_t first = int64_t{blockIdx.x} * kSpecialPacks * kSpecialThreads + threadIdx.x;
+  const int64_t packs = call.count / Pack<T>::kSize;
+  if (first >= packs) return;
+  const int span = static_cast<int>(::min(packs - first, int64_t{kSpecialPacks * kSpecialThreads}));
+
+  uint32_t unresolved = 0;
+  Pack<T> next = load_whole_pack<T>(call.x, first);
+#pragma unroll 1
+  for (int offset = 0; offset < span; offset += kSpecialThreads) {
+    const Pack<T> x = next;
+    if (offset + kSpecialThreads < span)
+      next = load_whole_pack<T>(call.x, first + offset + kSpecialThreads);
+    const Pack<T> y =
+        warp_has_negative(x) ? estimate_pack<Function, true>(x) : estimate_pack<Function, false>(x);
+    bool any_nan = false;
+#pragma unroll
+    for (T item : y.item) any_nan |= item != item;
+    if (any_nan) unresolved |= 1u << offset / kSpecialThreads;
+    store_whole_pack(call.out, first + offset, y);
+  }
+  if (unresolved != 0 || blockIdx.x == 0) finish_packs<Function, T>(call, first, unresolved);
+}
+
+// Every value of a 16-bit function. Each call fills the table before reading it, so that nothing
+// is initialised lazily; calls on other streams can only write the values that it already holds.
+template <template <class> class Function, class T>
+__device__ uint4 value_table[kTableBytes / sizeof(uint4)];
+
+template <template <class> class Function, class T>
+__global__ void __launch_bounds__(kSpecialThreads) unary_fill_table() {
+  const auto bits = static_cast<uint16_t>(grid_thread());
+  reinterpret_cast<T*>(value_table<Function, T>)[bits] = Function<T>::resolve(T{bits});
+}
+
+template <template <class> class Function, class T, bool kShared>
+__global__ void __launch_bounds__(kTableThreads) unary_by_table(const UnaryCall call) {
+  uint4* shared_table = dynamic_shared<uint4>();
+  if constexpr (kShared) {
+#pragma unroll
+    for (int i = 0; i < kTableBytes / int{sizeof(uint4)}; i += kTableThreads) {
+      shared_table[i + threadIdx.x] = value_table<Function, T>[i + threadIdx.x];
+    }
+    __syncthreads();
+  }
+  const T* table = reinterpret_cast<const T*>(kShared ? shared_table : value_table<Function, T>);
+  finish_tail<T>(call, [&](T x) { return table[x.bits]; });
+
+  const auto store_values = [&](int64_t pack, Pack<T> x) {
+#pragma unroll
+    for (T& item : x.item) item = table[item.bits];
+    store_whole_pack(call.out, pack, x);
+  };
+  const int64_t packs = call.count / Pack<T>::kSize, stride = int64_t{gridDim.x} * blockDim.x;
+  int64_t first = grid_thread();
+  for (; first + (kTablePacksInFlight - 1) * stride < packs;
+       first += kTablePacksInFlight * stride) {
+    Pack<T> x[kTablePacksInFlight];
+#pragma unroll
+    for (int i = 0; i < kTablePacksInFlight; ++i)
+      x[i] = load_whole_pack<T>(call.x, first + i * stride);
+#pragma unroll
+    for (int i = 0; i < kTablePacksInFlight; ++i) store_values(first + i * stride, x[i]);
+  }
+  for (; first < packs; first += stride) store_values(first, load_whole_pack<T>(call.x, first));
+}
+
+template <class T>
+__global__ void __launch_bounds__(kSpecialThreads)
+    polygamma_by_element(const __grid_constant__ PolygammaCall call) {
+  const int64_t i = grid_thread();
+  if (i >= call.count) return;
+  const int32_t order = call.order.as<int32_t>()[call.order.rows(i)];
+  static_cast<T*>(call.out)[i] = special::polygamma(order, call.x.as<T>()[call.x.rows(i)]);
+}
+
+// Launches whichever of two kernels computes `function`.
+template <class Kernel, class... Arguments>
+void launch_for(SpecialFunction function, Kernel digamma, Kernel trigamma, const Context& context,
+                const Grid& grid, const Arguments&... arguments) {
+  launch(context, function == SpecialFunction::kDigamma ? digamma : trigamma, grid, arguments...);
+}
+
+// Like dispatch_float, for only the 16-bit types or only the others.
+template <bool kNarrow, class Visit>
+void dispatch_width(DType dtype, Visit visit) {
+  dispatch_float(dtype, [&](auto element) {
+    if constexpr ((sizeof(element) == 2) == kNarrow) {
+      visit(element);
+    } else {
+      throw std::logic_error("the route does not take this dtype");
+    }
+  });
+}
+
+template <bool kShared>
+void look_up(const Context& context, const Grid& grid, const FilledTable& table,
+             const UnaryCall& call) {
+  dispatch_width<true>(table.dtype, [&](auto element) {
+    using T = decltype(element);
+    launch_for(table.function, unary_by_table<Digamma, T, kShared>,
+               unary_by_table<Trigamma, T, kShared>, context, grid, call);
+  });
+}
+
+}  // namespace
+
+void evaluate_elements(const Context& context, const Grid& grid, SpecialFunction function,
+                       const UnaryCall& call) {
+  dispatch_float(call.dtype, [&](auto element) {
+    using T = decltype(element);
+    launch_for(function, unary_by_element<Digamma, T>, unary_by_element<Trigamma, T>, context, grid,
+               call);
+  });
+}
+
+void evaluate_packs(const Context& context, const Grid& grid, SpecialFunction function,
+                    const UnaryCall& call) {
+  dispatch_width<false>(call.dtype, [&](auto element) {
+    using T = decltype(element);
+    launch_for(function, unary_by_pack<Digamma, T>, unary_by_pack<Trigamma, T>, context, grid,
+               call);
+  });
+}
+
+FilledTable fill_table(const Context& context, const Grid& grid, SpecialFunction function,
+                       DType dtype) {
+  dispatch_width<true>(dtype, [&](auto element) {
+    using T = decltype(element);
+    launch_for(function, unary_fill_table<Digamma, T>, unary_fill_table<Trigamma, T>, context,
+               grid);
+  });
+  return {function, dtype};
+}
+
+void read_table(const Context& context, const Grid& grid, const FilledTable& table,
+                const UnaryCall& call) {
+  look_up<false>(context, grid, table, call);
+}
+
+void read_shared_table(const Context& context, const Grid& grid, const FilledTable& table,
+                       const UnaryCall& call) {
+  look_up<true>(context, grid, table, call);
+}
+
+void evaluate_orders(const Context& context, const Grid& grid, const PolygammaCall& call) {
+  dispatch_float(call.dtype, [&](auto element) {
+    launch(context, polygamma_by_element<decltype(element)>, grid, call);
+  });
+}
+
+}  // namespace jaxfix::cuda

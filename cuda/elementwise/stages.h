@@ -1,0 +1,33 @@
+// The stages of the elementwise ops. All but fill_table write the results.
+#pragma once
+
+#include "cuda/elementwise/plan.h"
+#include "cuda/platform/context.h"
+
+namespace jaxfix::cuda {
+
+void divide_by_scalar(const Context& context, const Grid& grid, const RemainderCall& call);
+void divide_by_array(const Context& context, const Grid& grid, const RemainderCall& call);
+
+enum class SpecialFunction { kDigamma, kTrigamma };
+
+// Names a table in the module's own device memory that holds all its values.
+struct FilledTable {
+  SpecialFunction function;
+  DType dtype;
+};
+
+void evaluate_elements(const Context& context, const Grid& grid, SpecialFunction function,
+                       const UnaryCall& call);
+void evaluate_packs(const Context& context, const Grid& grid, SpecialFunction function,
+                    const UnaryCall& call);
+FilledTable fill_table(const Context& context, const Grid& grid, SpecialFunction function,
+                       DType dtype);
+void read_table(const Context& context, const Grid& grid, const FilledTable& table,
+                const UnaryCall& call);
+void read_shared_table(const Context& context, const Grid& grid, const FilledTable& table,
+                       const UnaryCall& call);
+
+void evaluate_orders(const Context& context, const Grid& grid, const PolygammaCall& call);
+
+}  // namespace jaxfix::cuda

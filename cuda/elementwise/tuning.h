@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cuda/platform/device.h"
+
+namespace jaxfix::cuda {
+
+// Compiled into the kernels, and so the same for every device.
+
+inline constexpr int kDivisionThreads = 128;
+// Enough to spread the cost of inverting a scalar divisor, and to keep memory busy.
+inline constexpr int kPacksPerInverse = 2;
+
+// A block stays until its slowest warp is done, so small ones lose less to a rare slow path.
+inline constexpr int kSpecialThreads = 64;
+// Resident blocks, which keep the rare slow paths from claiming registers that the fast one lacks.
+inline constexpr int kSpecialBlocks = 16;
+// Packs for each thread of a large call, each loaded while the one before it is computed.
+inline constexpr int kSpecialPacks = 8;
+
+// A table in shared memory leaves room for one block, which must keep the memory busy alone.
+inline constexpr int kTableThreads = 1024;
+inline constexpr int kTablePacksInFlight = 4;
+
+struct SpecialTuning {
+  // Up to here, packs would leave multiprocessors idle, and a table costs more than it saves.
+  int64_t few_elements;
+  // From here, copying the table to every multiprocessor pays.
+  int64_t many_elements;
+};
+
+inline constexpr ByDeviceClass<SpecialTuning> kSpecialTuning = {{{
+    /*few_elements=*/1 << 18,
+    /*many_elements=*/1 << 22,
+}}};
+
+}  // namespace jaxfix::cuda
