@@ -107,5 +107,5 @@ if(JAXFIX_CUDA AND CMAKE_CUDA_COMPILER)
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " cuda_architectures)
 endif()
 
-add_module(_host bindings/host_module.cc)
+add_module(_host bindings/host_module.cc bindings/cuda_plans.cc)
 target_compile_definitions(_host PRIVATE JAXFIX_CUDA_ARCHITECTURES="${cuda_architectures}")

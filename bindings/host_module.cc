@@ -2,6 +2,7 @@
 // the CUDA workspace sizes, which lowering needs even in a build without CUDA.
 #include <nanobind/nanobind.h>
 
+#include "bindings/cuda_plans.h"
 #include "core/ops/multinomial_distinct.h"
 #include "core/ops/randperm.h"
 #include "core/ops/resample.h"
@@ -68,4 +69,5 @@ NB_MODULE(_host, module) {
   module.def("multinomial_distinct_workspace",
              [](int64_t classes, int64_t draws) { return RaceLayout(classes, draws).bytes; });
   module.def("randperm_workspace", randperm_workspace_bytes);
+  define_cuda_plans(module.def_submodule("plans"));
 }

@@ -77,11 +77,23 @@ inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
        {R::kTable, "special.table", packed && narrow, kUsualRoute},
        {R::kSharedTable, "special.shared_table", packed && narrow && table_fits,
         cost_if(call.count >= tuning.many_elements)}});
-  if (route.route == R::kElements) return {route, {}, plan_by_element(call.count)};
-  if (route.route == R::kPacks) return {route, {}, plan_by_element(ceil_div(packs, kSpecialPacks))};
-  return {route, plan_by_element(kTableSize),
-          route.route == R::kTable ? plan_by_element(ceil_div(packs, kTablePacksInFlight))
-                                   : Grid{device.multiprocessors, kTableThreads, kTableBytes}};
+  SpecialPlan plan{route, {}, {}};
+  switch (route.route) {
+    case R::kElements:
+      plan.evaluate = plan_by_element(call.count);
+      break;
+    case R::kPacks:
+      plan.evaluate = plan_by_element(ceil_div(packs, kSpecialPacks));
+      break;
+    case R::kTable:
+      plan.fill_table = plan_by_element(kTableSize);
+      plan.evaluate = plan_by_element(ceil_div(packs, kTablePacksInFlight));
+      break;
+    case R::kSharedTable:
+      plan.fill_table = plan_by_element(kTableSize);
+      plan.evaluate = {device.multiprocessors, kTableThreads, kTableBytes};
+  }
+  return plan;
 }
 
 inline void print(std::ostream& out, const DivisionPlan& plan) {

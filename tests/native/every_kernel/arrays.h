@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/base/dtypes.h"
+#include "core/base/dtype_names.h"
 
 namespace jaxfix::testing {
 
@@ -18,12 +18,7 @@ inline int64_t size_of(DType dtype) {
   return size;
 }
 
-inline const char* name_of(DType dtype) {
-  constexpr const char* kNames[] = {"float16", "bfloat16", "float32", "float64",
-                                    "int8",    "int16",    "int32",   "int64",
-                                    "uint8",   "uint16",   "uint32",  "uint64"};
-  return kNames[static_cast<int>(dtype)];
-}
+inline const char* name_of(DType dtype) { return kDTypeNames[static_cast<int>(dtype)]; }
 
 // SplitMix64 (Steele, Lea and Flood, 2014).
 class Random {
