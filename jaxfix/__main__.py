@@ -37,7 +37,7 @@ def _compare(
 def _best_time(
     function: Callable[..., jax.Array], operands: tuple[Any, ...]
 ) -> tuple[np.ndarray, float]:
-    result = np.asarray(function(*operands))
+    result = np.asarray(function(*operands).block_until_ready())
     samples: list[float] = []
     while sum(samples) < _TIMING_SECONDS:
         start = time.perf_counter()
@@ -120,14 +120,29 @@ def _show_randperm(key: jax.Array) -> None:
 
 
 def _show_remainder(generator: np.random.Generator) -> None:
-    x = _starting_with([1e9, -2 * math.pi, -1e-40], generator.uniform(-1e9, 1e9, _VALUES))
+    hashes = generator.integers(2**32, size=_VALUES, dtype=np.uint32)
+    hashes[0] = 3 * 10**9
+    buckets = hashes.astype(np.int64) % 7
+
+    def judged(result: np.ndarray) -> str:
+        return f"{result[0]}, and {np.mean(result != buckets):.0%} of all are wrong"
+
     _compare(
-        "remainder: 2^20 values mod pi, starting with 1e9, -2 pi and -1e-40",
+        "remainder: 2^20 uint32 hashes mod an int32 7, starting with 3e9",
+        jaxfix.remainder,
+        jnp.remainder,
+        (hashes, np.int32(7)),
+        judged,
+        right=judged(buckets),
+    )
+    x = _starting_with([-2 * math.pi, -1e-40], generator.uniform(-1e9, 1e9, _VALUES))
+    _compare(
+        "remainder: 2^20 floats mod pi, starting with -2 pi and -1e-40",
         lambda x: jaxfix.remainder(x, math.pi),
         lambda x: jnp.remainder(x, math.pi),
         (x,),
-        lambda result: _listed(result[:3]),
-        right=_listed(np.remainder(x[:3], math.pi)),
+        lambda result: _listed(result[:2]),
+        right=_listed(np.remainder(x[:2], math.pi)),
     )
 
 

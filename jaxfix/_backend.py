@@ -48,6 +48,7 @@ def _register(module: ModuleType, platform: str) -> list[str]:
 
 _require_recent_jaxlib()
 host = _load("_host")
+Fault, Filter, Method = host.Fault, host.Filter, host.Method
 instruction_set = _choose_instruction_set()
 TARGETS = _register(_load(f"_cpu_{instruction_set}"), "cpu")
 if host.cuda_architectures:

@@ -3,12 +3,13 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxfix._arguments import (
@@ -18,23 +19,27 @@ from jaxfix._arguments import (
     as_weights,
     default_int,
     index_dtype,
+    static_flag,
     static_size,
+    static_value,
 )
+from jaxfix._errors import explained
 from jaxfix._faults import checked
-from jaxfix._keys import as_key
+from jaxfix._keys import Key, as_key
 from jaxfix._multinomial import draw, require_enough_classes
+from jaxfix._narrowing import refuse_wrapping
 from jaxfix._randperm import MAX_ELEMENTS, bounded_integers, shuffle
 
 
 def categorical(
-    key: Array,
+    key: Key,
     logits: ArrayLike,
     axis: int = -1,
-    shape: Sequence[int] | None = None,
+    shape: SupportsIndex | Sequence[SupportsIndex] | None = None,
     replace: bool = True,
     mode: str | None = None,
     *,
-    out_sharding: Any = None,
+    out_sharding: NamedSharding | PartitionSpec | None = None,
     check: bool | None = None,
 ) -> Array:
     """`jax.random.categorical` with the right odds, in memory that is never classes x draws.
@@ -58,20 +63,20 @@ def categorical(
     [1 1 1]
     """
     op = "categorical"
-    logits = as_weights(op, "logits", logits, 1, axis=axis)
+    logits = as_weights(op, "logits", logits, 1, log=True, axis=axis)
+    replace = static_flag(op, "replace", replace)
     sizes = list(np.shape(logits))
     axis = as_axis(op, axis, len(sizes))
     classes, batch = sizes.pop(axis), tuple(sizes)
-    shape = batch if shape is None else _as_shape(op, shape)
-    split = len(shape) - len(batch)
-    if split < 0 or any(m not in (1, n) for m, n in zip(batch, shape[split:], strict=True)):
-        raise ValueError(f"{op} needs a shape that rows of shape {batch} broadcast to, got {shape}")
+    whole = batch if shape is None else _as_shape(op, shape)
+    split = len(whole) - len(batch)
+    if split < 0 or any(m not in (1, n) for m, n in zip(batch, whole[split:], strict=True)):
+        raise ValueError(f"{op} needs a shape that rows of shape {batch} broadcast to, got {whole}")
     if not replace:
-        require_enough_classes(op, "shape", math.prod(shape[:split]), classes)
-    indices, faults = _categorical(
-        as_key(op, key, batched=False), logits, axis, shape, bool(replace)
-    )
-    return _resharded(checked(op, indices, faults, check, log=True), out_sharding)
+        draws = static_size(op, "number of draws in shape", math.prod(whole[:split]), MAX_SIZE)
+        require_enough_classes(op, "shape", draws, classes)
+    indices, faults = _categorical(as_key(op, key, batched=False), logits, axis, whole, replace)
+    return _resharded(op, checked(op, indices, faults, check, log=True), out_sharding)
 
 
 @functools.partial(jax.jit, static_argnames=("axis", "shape", "replace"), inline=True)
@@ -81,20 +86,20 @@ def _categorical(
     split = len(shape) - (logits.ndim - 1)
     logits, draws = jnp.moveaxis(logits, axis, -1), math.prod(shape[:split])
     dtype = default_int() if replace else np.dtype(np.int32)  # JAX's come from argmax and top_k.
-    if replace and jax.export.is_symbolic_dim(draws):
-        indices, faults = draw("categorical", key, logits, 1, True, dtype, log=True, rows=shape)
-        return indices[..., 0], faults
-    draws = static_size("categorical", "number of draws", draws, MAX_SIZE)
+    # A symbolic count may turn out to be 0, which a kernel refuses.
+    asked = jax.core.max_dim(draws, 1) if jax.export.is_symbolic_dim(draws) else draws
     indices, faults = draw(
-        "categorical", key, logits, draws, replace, dtype, log=True, rows=shape[split:]
+        "categorical", key, logits, asked, replace, dtype, log=True, rows=shape[split:]
     )
+    if asked != draws:
+        indices = jax.lax.slice_in_dim(indices, 0, draws, axis=-1)
     return jnp.moveaxis(indices, -1, 0).reshape(shape), faults
 
 
 def choice(
-    key: Array,
+    key: Key,
     a: int | ArrayLike,
-    shape: Sequence[int] = (),
+    shape: Sequence[SupportsIndex] = (),
     replace: bool = True,
     p: ArrayLike | None = None,
     axis: int = 0,
@@ -125,21 +130,23 @@ def choice(
     [30 30]
     """
     op = "choice"
-    key, a = as_key(op, key, batched=False), as_operand(op, "a", a)
+    key, a = as_key(op, key, batched=False), _array_or_size(op, "a", a)
+    replace = static_flag(op, "replace", replace)
     if not isinstance(shape, Sequence):
-        raise TypeError(f"{op} needs a sequence for shape, got {shape!r}")
-    shape = _as_shape(op, shape)
-    draws = static_size(op, "number of draws", math.prod(shape), MAX_SIZE)
+        raise TypeError(f"{op} needs a sequence for shape, got {shape!r}. Pass a tuple.")
+    sizes = _as_shape(op, shape)
+    draws = static_size(op, "number of draws in shape", math.prod(sizes), MAX_SIZE)
     gathers = np.ndim(a) > 0
     if gathers:
         axis = as_axis(op, axis, np.ndim(a))
         size: Any = np.shape(a)[axis]
     else:
-        size = a if isinstance(a, jax.core.Tracer) else int(a)  # type: ignore[arg-type]
+        with explained(f"{op} needs an array or an integer for a:"):
+            size = int(a)  # type: ignore[arg-type]
     n = static_size(op, "a", size, MAX_SIZE)
     if draws == 0:
-        empty = (*np.shape(a)[:axis], *shape, *np.shape(a)[axis + 1 :]) if gathers else shape
-        return jnp.zeros(empty, jax.dtypes.result_type(a))
+        empty = (*np.shape(a)[:axis], *sizes, *np.shape(a)[axis + 1 :]) if gathers else sizes
+        return _empty(empty, jax.dtypes.result_type(a))
     if n == 0:
         raise ValueError(f"{op} needs a of at least 1 to make {draws} draws, got 0")
     dtype = index_dtype(op, "a", n, None)
@@ -147,10 +154,10 @@ def choice(
         require_enough_classes(op, "shape", draws, n)
 
     if p is not None:
-        p = as_weights(op, "p", p, draws)
+        p = as_weights(op, "p", p, draws, log=False)
         if np.shape(p) != (n,):
             raise ValueError(f"{op} needs p of shape ({n},), got {np.shape(p)}")
-        indices, faults = draw(op, key, p, draws, bool(replace), dtype)
+        indices, faults = draw(op, key, p, draws, replace, dtype)
         indices = checked(op, indices, faults, check, log=False)
     elif replace:
         indices = bounded_integers(op, key, n, draws, dtype)
@@ -158,17 +165,23 @@ def choice(
         indices = shuffle(
             op, key, n, static_size(op, "number of draws", draws, MAX_ELEMENTS), dtype
         )
-    indices = indices.reshape(shape)
+    indices = indices.reshape(sizes)
     return _take(a, indices, axis, False) if gathers else indices
 
 
+@functools.partial(jax.jit, static_argnames=("shape", "dtype"), inline=True)
+def _empty(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """Outside `jit`, the zero would be a transfer from the host."""
+    return jnp.zeros(shape, dtype)
+
+
 def permutation(
-    key: Array,
+    key: Key,
     x: int | ArrayLike,
     axis: int = 0,
     independent: bool = False,
     *,
-    out_sharding: Any = None,
+    out_sharding: NamedSharding | PartitionSpec | None = None,
 ) -> Array:
     """`jax.random.permutation`, exactly uniform and with no sort. It is differentiable in `x`.
 
@@ -187,13 +200,14 @@ def permutation(
     [10 20 30]
     """
     op = "permutation"
-    key, x = as_key(op, key, batched=False), as_operand(op, "x", x)
+    key, x = as_key(op, key, batched=False), _array_or_size(op, "x", x)
     axis = as_axis(op, axis, np.ndim(x) or 1)
     if np.ndim(x) == 0:
         n = static_size(op, "x", x, MAX_ELEMENTS)
-        return _resharded(shuffle(op, key, n, n, default_int()), out_sharding)
+        return _resharded(op, shuffle(op, key, n, n, default_int()), out_sharding)
     static_size(op, f"size of axis {axis} of x", np.shape(x)[axis], MAX_ELEMENTS)
-    return _resharded(_permute(key, x, axis, bool(independent)), out_sharding)
+    independent = static_flag(op, "independent", independent)
+    return _resharded(op, _permute(key, x, axis, independent), out_sharding)
 
 
 @functools.partial(jax.jit, static_argnames=("axis", "independent"), inline=True)
@@ -204,7 +218,7 @@ def _permute(key: Array, x: Array, axis: int, independent: bool) -> Array:
     if not rows:
         return _take(x, order, axis, True)
     x = jnp.moveaxis(x, axis, -1)
-    order = _resharded(order, _explicit_sharding(x, len(rows), [None]))
+    order = _resharded("permutation", order, _explicit_sharding(x, len(rows), [None]))
     # Unlike take_along_axis, this can state its result's sharding.
     take: Callable[..., Array] = functools.partial(_take, axis=0, unique=True)
     for _ in rows:
@@ -227,7 +241,19 @@ def _take(x: Array, indices: Array, axis: int, unique: bool) -> Array:
     )
 
 
+def _array_or_size(op: str, name: str, x: Any) -> Any:
+    """An array to gather from, or the static scalar that stands for `arange`."""
+    if not jax.export.is_symbolic_dim(x):
+        x = as_operand(op, name, x)
+        if np.ndim(x):
+            refuse_wrapping(op, name, x)
+            return x
+    return static_value(op, name, x)
+
+
 def _as_shape(op: str, shape: Any) -> tuple[Any, ...]:
+    if isinstance(shape, Array):
+        shape = static_value(op, "shape", shape)
     sizes = shape if np.iterable(shape) else (shape,)
     return tuple(
         size if jax.export.is_symbolic_dim(size) else static_size(op, "shape", size, MAX_SIZE)
@@ -247,5 +273,8 @@ def _explicit_sharding(x: Array, axis: int, instead: list[None] | None) -> Any:
     return jax.NamedSharding(mesh, jax.P(*spec))
 
 
-def _resharded(x: Array, sharding: Any) -> Array:
-    return x if sharding is None else jax.sharding.reshard(x, sharding)
+def _resharded(op: str, x: Array, sharding: Any) -> Array:
+    if sharding is None:
+        return x
+    with explained(f"{op} needs an out_sharding that fits its result, on an explicit mesh."):
+        return jax.sharding.reshard(x, sharding)

@@ -9,6 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxfix._errors import explained
+
+Key = Array | np.ndarray
+
 # Up to here positions are a constant, which on a GPU saves the launch of an iota.
 _CONSTANT_POSITIONS = 1024
 
@@ -18,8 +22,9 @@ def as_key(op: str, key: Any, *, batched: bool = True) -> Array:
     if not jax.dtypes.issubdtype(getattr(key, "dtype", np.float32), jax.dtypes.prng_key):
         if getattr(key, "dtype", None) != np.uint32:
             found = f"an array of {key.dtype}" if hasattr(key, "dtype") else repr(key)
-            raise TypeError(f"{op} needs a jax.random key, got {found}")
-        key = jax.random.wrap_key_data(jax.random.key_data(key))
+            raise TypeError(f"{op} needs a jax.random key, got {found}. Use jax.random.key(seed).")
+        with explained(f"{op} needs a jax.random key, got uint32 of shape {key.shape}."):
+            key = jax.random.wrap_key_data(jax.random.key_data(key))
     if key.ndim and not batched:
         raise ValueError(f"{op} takes a single key, got shape {key.shape}. Use jax.vmap for more.")
     return key
@@ -31,7 +36,8 @@ def seed_operands(op: str, key: Array, rows: Sequence[int]) -> tuple[Array, Arra
         shape = lax.broadcast_shapes(key.shape, tuple(rows))
     except (TypeError, ValueError):
         raise ValueError(
-            f"{op} cannot broadcast keys of shape {key.shape} against rows of shape {tuple(rows)}"
+            f"{op} cannot broadcast keys of shape {key.shape} against rows of shape {tuple(rows)}. "
+            "Pass one key, or one for each row."
         ) from None
     _consume(key)
     words = jax.random.key_data(key)

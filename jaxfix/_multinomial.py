@@ -2,32 +2,34 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxfix._arguments import (
     MAX_SIZE,
+    as_dtype,
     as_weights,
     index_dtype,
     kernel_index_dtype,
     readable,
+    require_addressable,
+    static_flag,
     static_size,
 )
-from jaxfix._backend import host
+from jaxfix._backend import Method, host
 from jaxfix._faults import checked
-from jaxfix._keys import as_key, seed_operands
+from jaxfix._keys import Key, as_key, seed_operands
 from jaxfix._primitive import Aval, Kernel, Result, Workspace, rows_of_zeros
 
 
 def multinomial(
-    key: Array,
+    key: Key,
     weights: ArrayLike,
-    num_samples: int,
+    num_samples: SupportsIndex,
     replacement: bool = False,
     *,
     dtype: DTypeLike | None = None,
@@ -58,20 +60,24 @@ def multinomial(
     """
     op = "multinomial"
     draws = static_size(op, "num_samples", num_samples, MAX_SIZE)
-    weights = as_weights(op, "weights", weights, draws)
+    weights = as_weights(op, "weights", weights, draws, log=False)
+    replacement = static_flag(op, "replacement", replacement)
     classes = np.shape(weights)[-1]
-    if dtype is not None and not jnp.issubdtype(dtype, jnp.signedinteger):
-        raise TypeError(f"{op} needs a signed integer dtype, got {np.dtype(dtype)}")
+    if as_dtype(op, dtype).kind != "i":
+        raise TypeError(f"{op} needs a signed integer dtype, got {as_dtype(op, dtype)}")
     chosen = index_dtype(op, "classes", classes, dtype)
     if not replacement:
         require_enough_classes(op, "num_samples", draws, classes)
-    indices, faults = draw(op, as_key(op, key), weights, draws, bool(replacement), chosen)
+    indices, faults = draw(op, as_key(op, key), weights, draws, replacement, chosen)
     return checked(op, indices, faults, check, log=False)
 
 
 def require_enough_classes(op: str, name: str, draws: int, classes: int) -> None:
     if draws > classes:
-        raise ValueError(f"{op} cannot make {draws} distinct draws ({name}) from {classes} classes")
+        raise ValueError(
+            f"{op} cannot make {draws} distinct draws ({name}) from {classes} classes. "
+            "Draw fewer, or with replacement."
+        )
 
 
 @functools.partial(
@@ -92,6 +98,8 @@ def draw(
     seeds = seed_operands(op, key, weights.shape[:-1] if rows is None else rows)
     if draws == 0:
         return no_draws(*seeds, weights, dtype=dtype)
+    batch = lax.broadcast_shapes(*(x.shape[:-1] for x in seeds))
+    require_addressable(op, (*batch, draws), kernel_index_dtype(dtype))
     # A lone draw cannot repeat, and is cheaper with replacement.
     kernel = _MULTINOMIAL if replacement or draws == 1 else _MULTINOMIAL_DISTINCT
     indices, faults = kernel(
@@ -110,7 +118,11 @@ def draws_and_faults(*avals: Aval, draws: int, dtype: np.dtype, **params: Any) -
 
 
 def distribution_workspace(
-    *avals: Aval, draws: int, method: int = 0, filters: int = 0, **params: Any
+    *avals: Aval,
+    draws: int,
+    method: int = Method.INDEPENDENT.value,
+    filters: int = 0,
+    **params: Any,
 ) -> list[Workspace]:
     """A workspace for each distribution. The operands after the two seeds make one up."""
     rows = lax.broadcast_shapes(*(x.shape[:-1] for x in avals))

@@ -1,6 +1,7 @@
 """Digamma and its derivatives: SciPy's conventions, mpmath's values."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxfix import _complex_polygamma
-from jaxfix._arguments import FLOATS, as_operand, static_size
+from jaxfix._arguments import FLOATS, as_operand, default_int, require_broadcastable, static_size
+from jaxfix._errors import explained
+from jaxfix._narrowing import would_wrap
 from jaxfix._primitive import Elementwise
 
 MAX_ORDER = 100
+MAX_COMPLEX_ORDER = 2
 
 
 def digamma(x: ArrayLike) -> Array:
@@ -23,7 +27,8 @@ def digamma(x: ArrayLike) -> Array:
 
     Returns:
       An array of the same shape and dtype. The bound holds at roots and next to poles too. Complex
-      results are within `16 * eps * max(1, abs(result))`.
+      results are within `16 * eps * max(1, abs(result))`, and within `16 * eps * abs(result)` up
+      to 0.01 from the roots at 1.46 and -0.50.
 
     The poles differ, as in SciPy: +0 gives -inf and -0 gives +inf, but a negative integer gives
     NaN. Every float32 below -2**23 is a negative integer.
@@ -33,17 +38,18 @@ def digamma(x: ArrayLike) -> Array:
     >>> print(jax.grad(jaxfix.digamma)(-9.5))
     9.769688
     """
-    return _digamma(as_operand("digamma", "x", x))
+    return _of_order("digamma", 0, _as_argument("digamma", x))
 
 
 def trigamma(x: ArrayLike) -> Array:
     """The derivative of `digamma`: correctly rounded in 16 bits, 1 ULP in float32, 2 in float64.
 
     Args:
-      x: A real array. Integers and booleans become floats, as in `jax.scipy.special`.
+      x: A real or complex array. Integers and booleans become floats, as in `jax.scipy.special`.
 
     Returns:
-      An array of the same shape and dtype.
+      An array of the same shape and dtype. Complex results are within
+      `16 * eps * max(1, abs(result))`.
 
     Zeros, negative integers and -inf give +inf. It grows as `1 / x**2`, so it overflows float16
     below `x = 0.004`, where `digamma` is still finite.
@@ -51,7 +57,7 @@ def trigamma(x: ArrayLike) -> Array:
     >>> print(jaxfix.trigamma(jnp.array([2.0, -9.5, -1.0])))
     [0.64493406 9.769688          inf]
     """
-    return _trigamma(as_operand("trigamma", "x", x))
+    return _of_order("trigamma", 1, _as_argument("trigamma", x))
 
 
 def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
@@ -60,76 +66,90 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
     Args:
       n: The order, from 0 to 100: an integer, or an integer array that broadcasts against `x`.
         Orders 0 and 1 equal `digamma` and `trigamma`.
-      x: A real array. Integers and booleans become floats, as in `jax.scipy.special`.
+      x: A real array. Integers and booleans become floats, as in `jax.scipy.special`. It may be
+        complex if `n` is a Python or NumPy scalar up to 2, with the bound of `trigamma`.
 
     Returns:
       An array of the broadcast shape and the dtype of `x`. From order 1, zeros, negative integers
       and -inf give `(-1)**(n + 1) * inf`.
 
-    A Python `n` out of range raises `ValueError`, but an array or traced one gives NaN, as does the
-    derivative of order 100. Even orders have roots at negative `x`; there the bound is in ULPs of
-    the two terms that cancel.
+    A Python or NumPy scalar `n` out of range raises `ValueError`, but an array or a traced one
+    gives NaN, as does the derivative of order 100. Even orders have roots at negative `x`; there
+    the bound is in ULPs of the two terms that cancel.
 
     >>> print(jaxfix.polygamma(jnp.arange(3), 1.0))
     [-0.5772157  1.644934  -2.4041138]
     """
-    n, x = as_operand("polygamma", "n", n), as_operand("polygamma", "x", x)
+    op = "polygamma"
+    n, x = as_operand(op, "n", n), _as_argument(op, x)
     if not jnp.issubdtype(jax.dtypes.result_type(n), jnp.integer):
-        raise TypeError(f"polygamma needs an integer for n, got {jax.dtypes.result_type(n)}")
-    if isinstance(n, int):
-        return _polygamma_of_order(static_size("polygamma", "n", n, MAX_ORDER), x)
-    if isinstance(n, np.ndarray | np.generic):
+        raise TypeError(f"{op} needs an integer for n, got {jax.dtypes.result_type(n)}")
+    if isinstance(n, int | np.integer):
+        order = static_size(op, "n", n, MAX_ORDER)
+        return _of_order(op, order, x, n.dtype if isinstance(n, np.integer) else None)
+    if isinstance(n, np.ndarray):
         # Without x64, JAX would wrap a 64-bit order into range.
         n = np.minimum(n, MAX_ORDER + 1) if n.dtype.kind == "u" else np.clip(n, -1, MAX_ORDER + 1)
-    return _polygamma(n, x)
+    return _of_orders(n, x)
 
 
-@functools.partial(jax.jit, inline=True)
-def _digamma(x: Array) -> Array:
+def _as_argument(op: str, x: Any) -> Any:
+    """An integer too large for JAX's integers becomes a float on the host."""
+    x = as_operand(op, "x", x)
+    if type(x) is int and abs(x) > np.iinfo(default_int()).max:
+        with explained(f"{op} needs an x that a float holds:"):
+            return float(x)
+    return x.astype(np.float32) if would_wrap(x) else x
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 3), inline=True)
+def _of_order(op: str, n: int, x: Array, order_dtype: np.dtype | None = None) -> Array:
     x = jnp.asarray(x)  # Under disable_jit it may still be a Python scalar.
-    if jnp.issubdtype(x.dtype, jnp.complexfloating):
-        return _complex(0, x)
-    return _DIGAMMA.apply(_as_float("digamma", x))[0]
+    if jnp.issubdtype(x.dtype, jnp.complexfloating) and n <= MAX_COMPLEX_ORDER:
+        return _complex(n, x)
+    orders = [n if order_dtype is None else order_dtype] if op == "polygamma" else []
+    return _real(n, _as_float(op, x, *orders))
 
 
-@functools.partial(jax.jit, inline=True)
-def _trigamma(x: Array) -> Array:
-    return _TRIGAMMA.apply(_as_float("trigamma", jnp.asarray(x)))[0]
-
-
-@functools.partial(jax.jit, static_argnums=0, inline=True)
-def _polygamma_of_order(n: int, x: Array) -> Array:
-    x = _as_float("polygamma", jnp.asarray(x), n)
+def _real(n: int, x: Array) -> Array:
     if n < 2:
         return (_DIGAMMA, _TRIGAMMA)[n].apply(x)[0]
     return _POLYGAMMA.apply(jnp.int32(n), x)[0]
 
 
 @functools.partial(jax.jit, inline=True)
-def _polygamma(n: Array, x: Array) -> Array:
+def _of_orders(n: Array, x: Array) -> Array:
     n, x = jnp.asarray(n), jnp.asarray(x)
+    require_broadcastable("polygamma", n=n, x=x)
     x = _as_float("polygamma", x, n)
     if n.dtype.itemsize > 4:
         n = jnp.where((n >= 0) & (n <= MAX_ORDER), n, MAX_ORDER + 1)
     return _POLYGAMMA.apply(lax.convert_element_type(n, np.int32), x)[0]
 
 
-def _as_float(op: str, x: Array, *integers: Array | int) -> Array:
+def _as_float(op: str, x: Array, *integers: Array | np.dtype | int) -> Array:
     """Converts as `jax.scipy.special` does, where an integer x is first promoted with the order."""
     if x.dtype in FLOATS:
         return x
+    if jnp.issubdtype(x.dtype, jnp.complexfloating):
+        raise TypeError(
+            f"{op} takes a complex x only if n is a Python integer up to {MAX_COMPLEX_ORDER}, "
+            f"got {x.dtype} with another n"
+        )
     if not (jnp.issubdtype(x.dtype, jnp.integer) or x.dtype == np.bool_):
-        raise TypeError(f"{op} takes integers and real 16- to 64-bit floats for x, got {x.dtype}")
-    dtype, weak = jax.dtypes.result_type(x, *integers, return_weak_type_flag=True)
+        raise TypeError(
+            f"{op} takes integers and 16- to 64-bit floats for x, got {x.dtype}. "
+            "Convert it with astype."
+        )
+    with explained(f"{op} cannot promote an integer x with n. Convert x to a float."):
+        dtype, weak = jax.dtypes.result_type(x, *integers, return_weak_type_flag=True)
     return x * 1.0 if weak else x.astype(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _complex(order: int, z: Array) -> Array:
     with jax.numpy_dtype_promotion("standard"):
-        if order == 0:
-            return _complex_polygamma.digamma(z, _DIGAMMA.apply(z.real)[0])
-        return _complex_polygamma.polygamma(order, z)
+        return _complex_polygamma.polygamma(order, z, functools.partial(_real, order))
 
 
 @_complex.defjvp

@@ -5,6 +5,7 @@ of size 1 on an axis as it is. Only this module touches JAX's extension APIs.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,20 +16,27 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir, lower_with_sharding_in_types
+from jax.extend.mlir.dialects import sdy
 from jax.interpreters import ad, batching, mlir, xla
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxfix import _backend
+from jaxfix._arguments import require_addressable
+from jaxfix._errors import explained
 
 Aval = Any  # jax.core.ShapedArray
 
+# A kernel follows an operand across this many separate groups of axes.
+_MAX_GROUPS = 6
+
 
 class Result(NamedTuple):
-    """The core axis and dtype of a result."""
+    """The core axis and dtype of a result. One that is not `written` never reaches JAX."""
 
     size: int
     dtype: Any
     weak_type: bool = False
+    written: bool = True
 
 
 class Workspace(NamedTuple):
@@ -78,7 +86,10 @@ class Kernel:
                     f"{self._primitive} needs each row on one device, but an operand of type "
                     f"{aval} is sharded along the row. Use jax.sharding.reshard to gather it."
                 )
-        return [_row_aval(avals, result) for result in self._results(*avals, **params)]
+        with explained(f"{self._primitive}:"):
+            results = [_row_aval(avals, r) for r in self._results(*avals, **params) if r.written]
+        require_addressable(self._primitive.name, results[0].shape, results[0].dtype)
+        return results
 
     def _batch(
         self, axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
@@ -95,12 +106,15 @@ class Kernel:
         self, platform: str, ctx: mlir.LoweringRuleContext, *operands: ir.Value, **params: Any
     ) -> list[ir.Value]:
         _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
+        shared = [space.operands for space in self._workspaces(*ctx.avals_in, **params)]
+        ctx, operands = _merge_groups(ctx, operands, shared)
         avals = ctx.avals_in
+        unwritten = [_row_aval(avals, r) for r in self._results(*avals, **params) if not r.written]
         workspaces = [
             _row_aval(avals[space.operands], Result(space.size * (platform == "cuda"), np.uint8))
             for space in self._workspaces(*avals, **params)
         ]
-        call_ctx = ctx.replace(avals_out=[*ctx.avals_out, *workspaces])
+        call_ctx = ctx.replace(avals_out=[*ctx.avals_out, *unwritten, *workspaces])
         sharding = {}
         if _is_partitioned(ctx):
             call_ctx, operands = _copy_for_each_shard(call_ctx, operands)
@@ -125,10 +139,6 @@ class Elementwise(Kernel):
         super().__init__(name, results)
 
     def apply(self, *operands: Array) -> list[Array]:
-        shaped = [jax.ShapeDtypeStruct(x.shape, bool) for x in operands if x.ndim]
-        if len(shaped) > 1:
-            # Traced only for its verdict on the shapes, which follows jax_numpy_rank_promotion.
-            jax.eval_shape(jnp.logical_and, *shaped)
         # Before JAX 0.12, only a call with a core axis is partitioned. This one is a bitcast.
         results = self(*(lax.expand_dims(x, [x.ndim]) for x in operands))
         return [lax.squeeze(result, [result.ndim - 1]) for result in results]
@@ -161,18 +171,20 @@ def rows_of_zeros(operands: Sequence[Array], result: Result) -> Array:
     return _broadcast_as(jnp.zeros((), aval.dtype), aval)
 
 
-def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., list[Array]]:
-    """Makes `f(flags, *xs, **params)`, which returns xs once `check(flags, **params)` has run.
+def over_all_rows(name: str, guard: Callable[..., Sequence[Array]]) -> Callable[..., list[Array]]:
+    """Makes `f(flags, *xs, **params)`, which returns `guard(flags, xs, in_step=..., **params)`.
 
-    `check` may call back to the host. Under `vmap` it sees the flags of the whole batch at once, so
-    that a `lax.cond` in it stays a branch.
+    `guard` may call back to the host. Under `vmap` it sees the flags of the whole batch at once, so
+    that a `lax.cond` in it stays a branch. `in_step` says that it may use collectives.
     """
     primitive = Primitive(f"jaxfix_{name}")
     primitive.multiple_results = True
 
-    def run(flags: Array, *xs: Array, **params: Any) -> Sequence[Array]:
-        check(flags, **params)
-        return xs
+    def run(flags: Array, *xs: Array, in_step: bool = False, **params: Any) -> Sequence[Array]:
+        return guard(flags, xs, in_step=in_step, **params)
+
+    def lower(ctx: mlir.LoweringRuleContext, *operands: ir.Value, **params: Any) -> Any:
+        return mlir.lower_fun(run)(ctx, *operands, in_step=_devices_are_in_step(ctx), **params)
 
     def batch(
         axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
@@ -183,8 +195,23 @@ def over_all_rows(name: str, check: Callable[..., None]) -> Callable[..., list[A
     primitive.def_impl(run)
     primitive.def_effectful_abstract_eval(lambda flags, *xs, **params: (xs, _callback_effects()))
     batching.fancy_primitive_batchers[primitive] = batch
-    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=True), cacheable=False)
+    mlir.register_lowering(primitive, lower, cacheable=False)
     return primitive.bind
+
+
+def _devices_are_in_step(ctx: mlir.LoweringRuleContext) -> bool:
+    """Whether this op stands directly in the body of `shard_map`, which every device runs.
+
+    Not so in a branch or a loop, nor in an inner function, which a branch may come to call.
+    """
+    flags: Aval = ctx.avals_in[0]
+    parent: Any = ir.InsertionPoint.current.block.owner.operation
+    entered = set()
+    while parent is not None and parent.name == "sdy.manual_computation":
+        entered |= set(sdy.ManualAxesAttr(parent.attributes["manual_axes"]))
+        parent = parent.parent
+    mesh = flags.sharding.mesh
+    return all(str(axis) in entered for axis in mesh.manual_axes if mesh.shape[axis] > 1)
 
 
 @functools.cache
@@ -229,7 +256,10 @@ def _row_aval(avals: Sequence[Aval], result: Result) -> Aval:
         names = {aval.sharding.spec[axis] for aval in avals} - {None}
         if len(names) > 1:
             types = " and ".join(map(str, avals))
-            raise ValueError(f"operands of types {types} are sharded differently on axis {axis}")
+            raise ValueError(
+                f"operands of types {types} are sharded differently on axis {axis}. "
+                "Use jax.sharding.reshard to make them agree."
+            )
         spec.append(names.pop() if names else None)
     template = max(avals, key=lambda aval: not aval.sharding.mesh.empty)
     return template.update(
@@ -238,6 +268,40 @@ def _row_aval(avals: Sequence[Aval], result: Result) -> Aval:
         weak_type=result.weak_type,
         sharding=NamedSharding(template.sharding.mesh, PartitionSpec(*spec, None)),
     )
+
+
+def _merge_groups(
+    ctx: mlir.LoweringRuleContext, operands: Sequence[ir.Value], shared: Sequence[slice]
+) -> tuple[mlir.LoweringRuleContext, Any]:
+    """Broadcasts the operands along their outer axes, if the kernel could not follow them all.
+
+    It follows each operand, the rows of each workspace, and the rows that share one of those.
+    """
+    result: Aval = ctx.avals_out[0]
+    given: Sequence[Aval] = ctx.avals_in
+    axes = [axis for axis, size in enumerate(result.shape[:-1]) if size != 1]
+
+    def spans(avals: Sequence[Aval]) -> list[bool]:
+        return [any(x.shape[axis] != 1 for x in avals) for axis in axes]
+
+    followed = [spans([x]) for x in given]
+    for own in shared:
+        followed += [spans(given[own]), [not spanned for spanned in spans(given[own])]]
+    if all(sum(key for key, _ in itertools.groupby(row)) <= _MAX_GROUPS for row in followed):
+        return ctx, operands
+    split = axes[1 - 2 * _MAX_GROUPS]  # The axes before it become one group.
+    avals = [
+        x.update(
+            shape=(*result.shape[:split], *x.shape[split:]),
+            sharding=NamedSharding(
+                result.sharding.mesh,
+                PartitionSpec(*result.sharding.spec[:split], *x.sharding.spec[split:]),
+            ),
+        )
+        for x in given
+    ]
+    broadcast = mlir.lower_fun(lambda *arrays: list(map(_broadcast_as, arrays, avals)))
+    return ctx.replace(avals_in=avals), broadcast(ctx.replace(avals_out=avals), *operands)
 
 
 def _targets_a_gpu(ctx: mlir.LoweringRuleContext) -> bool:

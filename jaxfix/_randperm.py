@@ -1,16 +1,22 @@
 """Permutations, whole and partial, and unbiased bounded integers."""
 
 import functools
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxfix._arguments import MAX_SIZE, index_dtype, kernel_index_dtype, static_size
+from jaxfix._arguments import (
+    MAX_SIZE,
+    index_dtype,
+    kernel_index_dtype,
+    require_addressable,
+    static_size,
+)
 from jaxfix._backend import host
-from jaxfix._keys import as_key, seed_operands
+from jaxfix._keys import Key, as_key, seed_operands
 from jaxfix._multinomial import no_draws
 from jaxfix._primitive import Aval, Kernel, Result, Workspace
 
@@ -21,7 +27,9 @@ MAX_ELEMENTS = 2**31
 _WHOLE_SHUFFLE_SHARE = 5
 
 
-def randperm(key: Array, n: int, *, k: int | None = None, dtype: DTypeLike | None = None) -> Array:
+def randperm(
+    key: Key, n: SupportsIndex, *, k: SupportsIndex | None = None, dtype: DTypeLike | None = None
+) -> Array:
     """A uniformly random permutation of `range(n)`, or `k` distinct values of it in random order.
 
     Args:
@@ -63,6 +71,7 @@ def shuffle(
 @functools.partial(jax.jit, static_argnames=("op", "n", "draws", "dtype"), inline=True)
 def bounded_integers(op: str, key: Array, n: int, draws: int, dtype: np.dtype) -> Array:
     """`draws` independent values below n."""
+    require_addressable(op, (draws,), dtype)
     (values,) = _RANDINT(
         *seed_operands(op, key, ()), n=n, draws=draws, dtype=kernel_index_dtype(dtype)
     )

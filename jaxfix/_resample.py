@@ -1,30 +1,37 @@
 """Particle resampling."""
 
 import functools
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Literal, SupportsIndex
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._arguments import MAX_CLASSES, as_weights, default_int, readable, static_size
-from jaxfix._backend import host
+from jaxfix._arguments import (
+    MAX_CLASSES,
+    as_weights,
+    default_int,
+    readable,
+    static_flag,
+    static_size,
+)
+from jaxfix._backend import Method, host
 from jaxfix._faults import checked
-from jaxfix._keys import as_key, seed_operands
+from jaxfix._keys import Key, as_key, seed_operands
 from jaxfix._multinomial import distribution_workspace, draws_and_faults, no_draws
 from jaxfix._primitive import Aval, Kernel, Workspace
 
-# The values of Method in core/calls.h.
-_METHODS = {"systematic": 1, "stratified": 2, "residual": 3, "multinomial": 4}
+_METHODS = {method.name.lower(): method.value for method in Method if method != Method.INDEPENDENT}
 
 
 def resample(
-    key: Array,
+    key: Key,
     weights: ArrayLike,
-    num_samples: int | None = None,
+    num_samples: SupportsIndex | None = None,
     *,
-    method: str = "systematic",
+    method: Literal["systematic", "stratified", "residual", "multinomial"] = "systematic",
     log: bool = False,
     check: bool | None = None,
 ) -> Array:
@@ -49,13 +56,15 @@ def resample(
     [0 2 2 2]
     """
     op = "resample"
-    if method not in _METHODS:
-        raise ValueError(f"{op} needs method to be one of {list(_METHODS)}, got {method!r}")
+    if not isinstance(method, str) or method not in _METHODS:
+        error = ValueError if isinstance(method, Hashable) else TypeError
+        raise error(f"{op} needs method to be one of {list(_METHODS)}, got {method!r}")
     asked = 0 if num_samples is None else static_size(op, "num_samples", num_samples, MAX_CLASSES)
-    weights = as_weights(op, "weights", weights, asked)
+    log = static_flag(op, "log", log)
+    weights = as_weights(op, "weights", weights, asked, log=log)
     draws = np.shape(weights)[-1] if num_samples is None else asked
-    indices, faults = _resample(as_key(op, key), weights, draws, _METHODS[method], bool(log))
-    return checked(op, indices, faults, check, log=bool(log))
+    indices, faults = _resample(as_key(op, key), weights, draws, _METHODS[method], log)
+    return checked(op, indices, faults, check, log=log)
 
 
 @functools.partial(jax.jit, static_argnames=("draws", "method", "log"), inline=True)

@@ -17,6 +17,7 @@ ROW_SAMPLERS = {
     "sample_logits": lambda key, x, y: jaxfix.sample_logits(
         key, x, temperature=2.0, top_k=9, top_p=y[..., 0], min_p=0.01, return_logprob=True
     ),
+    "sample_logits plain": lambda key, x, y: jaxfix.sample_logits(key, x),
     "resample": lambda key, x, y: jaxfix.resample(key, x),
     "resample residual": lambda key, x, y: jaxfix.resample(key, x, 7, method="residual", log=True),
     "randperm": lambda key, x, y: jaxfix.randperm(key, 9),

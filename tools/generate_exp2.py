@@ -1,4 +1,4 @@
-"""Writes core/base/exp2_coefficients.h. The coefficients decide draws, so they must never change."""
+"""Writes core/base/exp2_coefficients.h. The coefficients decide draws, and must never change."""
 
 from pathlib import Path
 

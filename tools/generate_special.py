@@ -278,7 +278,9 @@ def headers() -> dict[str, str]:
                 precise_series(),
             ),
             "generated_orders.h": header(
-                "Constants for each order of polygamma.", ["core/base/platform.h"], order_constants()
+                "Constants for each order of polygamma.",
+                ["core/base/platform.h"],
+                order_constants(),
             ),
         }
 

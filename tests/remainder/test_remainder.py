@@ -98,6 +98,7 @@ def test_all_8_bit_pairs(dtype):
         ((37, 48), (48,)),
         ((5, 1, 7, 1), (3, 1, 2050)),
         ((2, 1) * 5, (1, 2) * 5),
+        ((2, 1) * 7, (1, 2) * 7),
     ],
     ids=str,
 )
@@ -168,8 +169,33 @@ def test_bad_operands_are_refused():
         jaxfix.remainder(1j, 2)
     with pytest.raises(TypeError, match="x1, got list"):
         jaxfix.remainder([1], 2)
-    with pytest.raises((TypeError, ValueError), match="broadcast"):
-        jaxfix.remainder(np.ones(2), np.ones(3))
+    # As in jax.numpy, the class depends on whether the ranks are equal.
+    for shape, error in [((3,), TypeError), ((1, 3), ValueError)]:
+        with pytest.raises(error, match=r"fmod cannot broadcast x1 of shape \(2,\) against x2"):
+            jaxfix.fmod(np.ones(2), np.ones(shape))
+    with jax.numpy_dtype_promotion("strict"), pytest.raises(ValueError, match=r"fmod .* astype"):
+        jaxfix.fmod(np.int8(1), np.float32(1))
+
+
+@pytest.mark.parametrize("signed", [np.int8, np.int32, np.int64])
+@pytest.mark.parametrize("unsigned", [np.uint32, np.uint64])
+def test_a_uint32_beside_a_signed_array_keeps_its_value(unsigned, signed):
+    """JAX promotes the pair to int32. 64-bit NumPy arrays that fit arrive as 32-bit ones."""
+    own = np.dtype(np.uint32), np.dtype(np.int8 if signed == np.int8 else np.int32)
+    u, s = (np.concatenate([special_values(t), random_pairs(t, 40, 0)[1]]) for t in own)
+    u, s = u.astype(unsigned)[:, None], s.astype(signed)
+    for x, y in [(u, s), (s, u)]:
+        wide = x.astype(np.int64), y.astype(np.int64)
+        for name in NAMES:
+            with np.errstate(all="ignore"):
+                expected = np.array(getattr(np, name)(*wide)).astype(np.int32)
+            assert_same_bits(getattr(jaxfix, name)(x, y), expected)
+
+
+def test_a_python_scalar_beside_a_uint32_is_unsigned():
+    big = np.uint32(3e9)
+    assert [int(part) for part in jaxfix.divmod(big, np.int32(7))] == [428571428, 4]
+    assert_same_bits(jax.jit(jaxfix.remainder)(big, -7), big)
 
 
 def test_python_scalars_keep_subnormals():

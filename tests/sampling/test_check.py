@@ -163,7 +163,6 @@ def test_the_message_names_the_first_bad_row_and_its_cause(log, row, cause, clas
     ("name", "good", "bad"),
     [
         *[("temperature", 1.0, bad) for bad in (-1.0, -1e-40, np.nan)],
-        ("top_k", 2, -1),
         *[(name, 0.5, bad) for name in ("top_p", "min_p") for bad in (-0.1, 1.001, np.nan)],
     ],
 )

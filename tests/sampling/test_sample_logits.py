@@ -179,3 +179,16 @@ def test_changing_the_settings_compiles_nothing(caplog):
         compilations(function, SETTINGS[:1])
         assert compilations(function, [*SETTINGS, (0.0, 0, 1.0, 0.0)]) == 0
     assert compilations(jax.jit(lambda setting: call(setting)), SETTINGS) == 1
+
+
+@pytest.mark.parametrize("classes", [9, 5000])
+def test_a_negative_top_k_is_off(classes):
+    logits = np.random.default_rng(0).standard_normal((3, classes), np.float32)
+
+    def draw(top_k):
+        return jaxfix.sample_logits(keys((20, 1)), logits, top_k=top_k, top_p=0.9)
+
+    for off in (-1, np.int8(-1), -(2**70)):
+        np.testing.assert_array_equal(draw(off), draw(0))
+    for call in (jax.jit(draw), draw):
+        np.testing.assert_array_equal(call(np.int32([-1, 0, 2])), draw(np.int32([0, 0, 2])))

@@ -4,8 +4,10 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
+from jax.experimental import checkify
 from jax.scipy import special
 
 import jaxfix
@@ -79,9 +81,11 @@ def test_orders_broadcast(device):
         (lambda: jaxfix.polygamma(2**70, 1.0), ValueError, "n from 0 to 100"),
         (lambda: jaxfix.polygamma(2.0, 1.0), TypeError, "integer for n, got float"),
         (lambda: jaxfix.polygamma(True, 1.0), TypeError, "integer for n, got bool"),
-        (lambda: jaxfix.polygamma(jnp.arange(3), jnp.ones(2)), (TypeError, ValueError), "shapes"),
-        (lambda: jaxfix.polygamma(2, 1j), TypeError, "got complex"),
-        (lambda: jaxfix.trigamma(1j), TypeError, "got complex"),
+        (lambda: jaxfix.polygamma(jnp.arange(3), jnp.ones(2)), TypeError, "polygamma cannot"),
+        (lambda: jaxfix.polygamma(np.int64(101), 1.0), ValueError, "n from 0 to 100, got 101"),
+        (lambda: jaxfix.polygamma(3, 1j), TypeError, "up to 2, got complex"),
+        (lambda: jaxfix.polygamma(jnp.int32(1), 1j), TypeError, "up to 2, got complex"),
+        (lambda: jaxfix.digamma(10**400), OverflowError, "digamma needs an x"),
         (lambda: jaxfix.digamma([1.0]), TypeError, "got list"),
         (lambda: jaxfix.digamma(jnp.ones(2, jnp.float8_e4m3fn)), TypeError, "got float8"),
     ],
@@ -151,31 +155,73 @@ def complex_sample(dtype, count):
         (signed_powers(huge - 2, huge), signed_powers(huge - 2, huge)),
         (signed_powers(0, 30), signed_powers(-3, 30)),
     ]
-    z = np.concatenate([x + 1j * y for x, y in parts]).astype(dtype)
-    return z, np.array([complex(reference.exact(0, value)[0]) for value in z.tolist()])
+    return np.concatenate([x + 1j * y for x, y in parts]).astype(dtype)
+
+
+def exact(order, z):
+    return np.array([complex(reference.exact(order, value)[0]) for value in z.tolist()])
 
 
 @pytest.mark.parametrize("count", [100, pytest.param(3000, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-def test_complex_digamma(device, dtype, count):
-    z, expected = complex_sample(dtype, count)
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_complex_values(device, order, dtype, count):
+    z = complex_sample(dtype, count)
+    expected = exact(order, z)
+    held = np.maximum(abs(expected.real), abs(expected.imag)) < np.finfo(dtype).max / 2
+    z, expected = z[held], expected[held]
     with jax.enable_x64(dtype == np.complex128):
-        results = np.asarray(jaxfix.digamma(z))
+        results = np.asarray(jaxfix.polygamma(order, z))
     assert results.dtype == dtype
     errors = abs(results - expected) / np.maximum(1, abs(expected)) / np.finfo(dtype).eps
-    print(f"{np.dtype(dtype)}: {errors.max():.2f} eps")
+    print(f"order {order}, {np.dtype(dtype)}: {errors.max():.2f} eps")
     assert errors.max() <= 16, z[errors.argmax()]
 
 
-def test_complex_digamma_on_the_real_axis(device, x64):
-    assert abs(jaxfix.digamma(4 - 2j) - (1.3953607461432083 - 0.5169611287960764j)) < 1e-15
+@pytest.mark.parametrize("count", [100, pytest.param(3000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_digamma_has_a_small_relative_error_near_its_roots(device, dtype, count):
+    rng, eps = np.random.default_rng(0), np.finfo(dtype).eps
+    radii = np.geomspace(eps / 100, 0.01, count)
+    offsets = radii * np.exp(2j * np.pi * rng.random(count))
+    roots = [[float(mpmath.findroot(mpmath.digamma, x))] for x in (1.46, -0.5)]
+    z = (roots + np.concatenate([offsets, 1j * radii])).astype(dtype).ravel()
+    expected = exact(0, z)
+    with jax.enable_x64(dtype == np.complex128):
+        errors = abs(np.asarray(jaxfix.digamma(z)) - expected) / abs(expected) / eps
+    print(f"near the roots, {np.dtype(dtype)}: {errors.max():.2f} eps")
+    assert errors.max() <= 16, z[errors.argmax()]
+
+
+def test_complex_values_that_were_lost_or_refused(device):
+    assert jaxfix.digamma(np.complex64(1.4616321 + 1e-9j)).real == np.float32(-1.2036052e-08)
+    np.testing.assert_allclose(jaxfix.trigamma(1.5 + 2j), 0.207681 - 0.400895j, atol=1e-6)
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_complex_input_trips_no_check_unless_the_result_is_nan(device, order):
+    """Formulas that do not apply to an element are computed for it all the same."""
+    function = functools.partial(jaxfix.polygamma, order)
+    z = np.complex64([1.5, 7 + 4j, 2 + 1j, 1j, -2 + 1j, -2.5, -2.4 + 0.01j, 1, -3 + 1e30j, np.inf])
+    with jax.debug_nans(True), jax.disable_jit():
+        function(z)
+    error, _ = checkify.checkify(function, checkify.float_checks)(z)
+    assert error.get() is None
+    with jax.debug_nans(True), pytest.raises(FloatingPointError):
+        function(np.complex64(-2))
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_complex_input_on_the_real_axis(device, x64, order):
+    function = functools.partial(jaxfix.polygamma, order)
     x = np.array([*POINTS, np.inf])
-    np.testing.assert_array_equal(jaxfix.digamma(x.astype(complex)), jaxfix.digamma(x))
-    at_poles = jaxfix.digamma(np.array([0, -1, -1e300], complex))
+    np.testing.assert_array_equal(function(x.astype(complex)), function(x))
+    at_poles = function(np.array([0, -1, -1e300], complex))
     assert np.isnan(at_poles.real).all() and np.isnan(at_poles.imag).all()
 
 
 def test_complex_derivatives(device, x64):
+    assert abs(jaxfix.digamma(4 - 2j) - (1.3953607461432083 - 0.5169611287960764j)) < 1e-15
     z = np.array([4 - 2j, 0.01 + 0.02j, -9.5 + 0j, -3.3 + 0.4j, -5 + 100j, -1e6 - 1e-3j, 1e9j])
     function = jaxfix.digamma
     for order, differentiate in enumerate([jax.grad, jax.jacfwd, jax.grad], 1):

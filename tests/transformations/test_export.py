@@ -41,12 +41,16 @@ def test_symbolic_batch_sizes(function, shapes, arguments, device):
         assert_same_results(jax.jit(loaded.call)(*args), jax.jit(function)(*args))
 
 
-def test_a_symbolic_number_of_draws_from_one_distribution(device):
+@pytest.mark.parametrize(("rows", "fewer"), [((), 0), ((3,), 0), ((), 1)])
+def test_a_symbolic_number_of_draws(rows, fewer, device):
     def draw(logits, like):
-        return jaxfix.categorical(key(), logits, shape=like.shape)
+        return jaxfix.categorical(key(), logits, shape=(like.shape[0] - fewer, *rows))
 
-    args = np.float32([0, -np.inf, 0]), np.zeros(100, np.float32)
-    assert set(round_trip(draw, args, ("_", "a")).call(*args).tolist()) == {0, 2}
+    logits = np.zeros((*rows, 100), np.float32)
+    loaded = round_trip(draw, (logits, np.zeros(2, np.float32)), ("...", "a"))
+    for draws in (1, 8, 5000):
+        args = logits, np.zeros(draws, np.float32)
+        assert_same_results(loaded.call(*args), jax.jit(draw)(*args))
 
 
 def test_a_gradient_is_exported_too(device):
@@ -65,9 +69,19 @@ def test_a_program_exported_for_one_device_is_right_on_four():
     assert_same_results(jax.jit(loaded.call)(args[0], *sharded), jax.jit(function)(*args))
 
 
-def test_a_symbolic_class_count_is_refused():
-    with pytest.raises(TypeError, match="static number of classes"):
-        round_trip(lambda x: jaxfix.multinomial(key(), x, 1), (np.ones(3, np.float32),), ("a",))
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda x: jaxfix.multinomial(key(), x, 1), "number of classes in weights"),
+        (lambda x: jaxfix.permutation(key(), x), "size of axis 0 of x"),
+        (lambda x: jaxfix.permutation(key(), x.size), "x"),
+        (lambda x: jaxfix.choice(key(), x.size), "a"),
+        (lambda x: jaxfix.categorical(key(), np.ones(3), shape=x.shape, replace=False), "number"),
+    ],
+)
+def test_a_size_that_cannot_be_symbolic_is_refused(call, name):
+    with pytest.raises(TypeError, match=f"static {name}.* symbolic size a. Export a program for"):
+        round_trip(call, (np.ones(3, np.float32),), ("a",))
 
 
 def test_export_needs_the_checks():

@@ -254,8 +254,30 @@ def test_check_under_shard_map(wrap):
     x = operands(8)[0]
     assert_same_results(draw(keys(8), x), jaxfix.multinomial(keys(8), x, 2))
     x[5] = 0
-    with pytest.raises(jax.errors.JaxRuntimeError, match="has no mass"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"row 5 has no mass.* row 1 of shard 2"):
         jax.block_until_ready(draw(keys(8), x))
+
+
+@both_kinds
+def test_check_under_shard_map_over_one_axis_of_two(kind):
+    @jax.jit
+    @jax.shard_map(in_specs=P("a"), out_specs=P("a"), axis_names={"a"})
+    def draw(batch, x):
+        return jaxfix.multinomial(batch, x, 2, check=True)
+
+    args = keys(8), operands(8)[0]
+    expected = jaxfix.multinomial(*args, 2)
+    with jax.set_mesh(mesh := square(kind, kind)):
+        assert_same_results(draw(*place(mesh, args, [P("a")] * 2)), expected)
+        args[1][5] = 0
+        with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+            draw(*place(mesh, args, [P("a")] * 2)).block_until_ready()
+
+
+@both_kinds
+def test_an_operand_over_many_groups_of_axes(kind):
+    args = operands(4, *(1, 2) * 6)[0], operands(1, *(2, 1) * 6)[1]
+    assert_shards(jax.jit(jaxfix.remainder), line(kind), args, (P("a"), P()))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """Every public function under every transformation and flag."""
 
 import itertools
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import checkify
 from numpy.testing import assert_array_equal
 
 import jaxfix
@@ -234,11 +236,66 @@ def test_strict_promotion_accepts_every_dtype_of_weights(dtype):
 def test_rank_promotion_is_refused_when_the_flag_says_so():
     with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank"):
         jaxfix.remainder(np.ones((2, 3)), np.ones(3))
+    with jax.numpy_rank_promotion("warn"), pytest.warns(UserWarning, match="polygamma broadcasts"):
+        jaxfix.polygamma(np.ones((2, 3), int), np.ones(3))
 
 
-def test_debug_nans_finds_none_in_valid_calls():
-    with jax.debug_nans(True):
-        assert_same_results(everything(key(), *operands(3)), compiled(key(), *operands(3)))
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_debug_nans_finds_none_in_valid_calls(one_by_one):
+    # A result that no kernel writes would get one of these buffers, which read as NaN.
+    jax.block_until_ready([jnp.full((3, 1), -1, np.int32) for _ in range(200)])
+    with jax.debug_nans(True), jax.disable_jit(one_by_one):
+        results = everything(key(), *operands(3))
+    assert_same_results(results, compiled(key(), *operands(3)))
+
+
+@pytest.mark.parametrize("wanted", [False, True])
+def test_a_log_probability_that_is_not_computed_is_no_value(wanted):
+    program = jax.make_jaxpr(lambda x: jaxfix.sample_logits(key(), x, return_logprob=wanted))
+    (results,) = re.findall(r"(.*) = jaxfix_sample_logits", str(program(operands(3)[0])))
+    assert ("f32" in results) == wanted
+
+
+def test_checkify_finds_no_float_error_in_valid_calls():
+    error, results = jax.jit(checkify.checkify(everything, checkify.float_checks))(
+        key(), *operands(3)
+    )
+    assert error.get() is None
+    assert_same_results(results, compiled(key(), *operands(3)))
+
+
+def test_transfer_guard_sees_no_transfer_of_jaxfix(device):
+    """What a caller passes from the host is a transfer, as in `jax.numpy`, so none is passed."""
+    k, x, y, half, count = jax.device_put((key(), *operands(3), 0.5, 2))
+    row, none = jax.device_put((np.arange(12.0), np.zeros((3, 12), np.float32)))
+    from_the_device = {
+        "sample_logits": lambda key, x, y: jaxfix.sample_logits(
+            key, x, temperature=half, top_k=count, top_p=half, min_p=half, return_logprob=True
+        ),
+        "choice weighted": lambda key, x, y: jaxfix.choice(key, x, (5,), p=row, axis=-1),
+        "choice none": lambda key, x, y: jaxfix.choice(key, x, (0,)),
+        "multinomial none": lambda key, x, y: jaxfix.multinomial(key, x, 0),
+        "mod": lambda key, x, y: jaxfix.mod(x, half),
+        "fmod": lambda key, x, y: jaxfix.fmod(count, x),
+        "polygamma orders": lambda key, x, y: jaxfix.polygamma(count, x),
+    }
+    eager = together(CALLS | from_the_device)
+    with jax.transfer_guard("disallow"):
+        results = eager(k, x, y), compiled(k, x, y)
+        with pytest.raises(ValueError, match="row 0 has no mass"):
+            jaxfix.multinomial(k, none, 1)
+    assert_same_results(results, (jax.jit(eager)(k, x, y), everything(k, x, y)))
+
+
+@pytest.mark.parametrize("pattern", [(2, 1) * 6 + (2,), (1, 2) * 6 + (1,)], ids=["own", "shared"])
+def test_weights_over_more_groups_of_axes_than_a_kernel_follows(pattern):
+    """The axes that the weights span make seven groups, or those that they are shared along do."""
+    samplers = {name: call for name, call in ROW_SAMPLERS.items() if "randperm" not in name}
+    sample, rows = jax.jit(together(samplers)), (2,) * len(pattern)
+    x, y = operands(*pattern)
+    flat = (np.broadcast_to(a, (*rows, a.shape[-1])).reshape(-1, a.shape[-1]) for a in (x, y))
+    results = jax.tree.map(np.ravel, sample(keys(rows), x, y))
+    assert_same_results(results, jax.tree.map(np.ravel, sample(keys(rows).ravel(), *flat)))
 
 
 def test_samplers_pass_no_gradient_to_weights_or_settings():

@@ -1,0 +1,122 @@
+"""Programs that could hang or abort. tests/runtime/test_hangs.py gives each a process."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import P, lax
+
+import jaxfix
+from tests.helpers import key, keys
+
+WEIGHTS = np.ones((8, 3), np.float32)
+ONE_EMPTY_ROW = np.where(np.arange(8)[:, None] == 5, 0, WEIGHTS)
+
+
+def out_of_memory():
+    """Each call reads from a device: fault codes, a size or a flag."""
+    many, row = 2**44, jnp.ones(4)
+    failed = jax.jit(lambda: jaxfix.multinomial(key(), row, many, True)[0])
+    for call in [
+        lambda: jaxfix.categorical(key(), row[None], shape=(many // 2**4,)),
+        lambda: jaxfix.multinomial(key(), row, many, True),
+        lambda: jaxfix.choice(key(), 4, (many,), p=row),
+        lambda: jaxfix.sample_logits(key(), row * failed()),
+        lambda: jaxfix.resample(key(), row * failed()),
+        lambda: jaxfix.randperm(key(), failed()),
+        lambda: jaxfix.choice(key(), failed()),
+        lambda: jaxfix.multinomial(key(), row, 1, failed()),
+    ]:
+        with pytest.raises(jax.errors.JaxRuntimeError, match=r"RESOURCE_EXHAUSTED|Out of memory"):
+            call()
+    assert jaxfix.categorical(key(), row) >= 0
+
+
+def interrupted():
+    """Ctrl-C ends the wait for a draw whose logits would take days."""
+    after = jax.jit(lambda x, steps: lax.fori_loop(0, steps, lambda _, y: jnp.sin(y @ x), x))
+    x = jnp.ones((300, 300))
+    jaxfix.categorical(key(), after(x, 1))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    k, logits = key(), after(x, 2**31 - 1)
+    threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        jaxfix.categorical(k, logits)
+    os._exit(0)  # A normal exit would wait for the logits.
+
+
+def total(batch, weights):
+    return lax.psum(jaxfix.multinomial(batch, weights, 2, check=True).sum(), ("a", "b"))
+
+
+def on_mesh(function, **options):
+    mesh = jax.make_mesh((2, 2), ("a", "b"), (jax.sharding.AxisType.Auto,) * 2)
+    rows = P(("a", "b"))
+    return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, **options)
+
+
+def check_before_a_collective():
+    def in_pmap(batch, weights):
+        def run(batch, weights):
+            return lax.psum(jaxfix.multinomial(batch, weights, 2, check=True).sum(), "a")
+
+        return jax.pmap(run, "a")(batch.reshape(4, 2), weights.reshape(4, 2, 3))
+
+    def shard(batch, weights):
+        return total(batch, weights)[None]
+
+    expected = jaxfix.multinomial(keys(8), WEIGHTS, 2).sum()
+    eager = on_mesh(shard)
+    for run in (jax.jit(eager), eager, jax.jit(on_mesh(shard, check_vma=False)), in_pmap):
+        assert (run(keys(8), WEIGHTS) == expected).all()
+        for device in range(4):
+            with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+                run(keys(8), ONE_EMPTY_ROW).addressable_data(device).block_until_ready()
+
+
+def check_in_a_branch_of_some_devices():
+    """A collective there would hang. A fault is logged at once, by the device that has it."""
+
+    @jax.jit
+    def draw(batch, weights):
+        return jaxfix.multinomial(batch, weights, 1, check=True)
+
+    def in_cond(batch, weights, draw=draw):
+        taken = lax.axis_index("a") == 1
+        return lax.cond(taken, draw, lambda _, w: jnp.int32(w[:, :1]), batch, weights)
+
+    def directly_in_cond(batch, weights):
+        return in_cond(batch, weights, draw.__wrapped__)
+
+    def before_and_in_cond(batch, weights):
+        return draw(batch, weights) + in_cond(batch, weights)
+
+    def in_while(batch, weights):
+        def step(state):
+            return state[0] - 1, draw.__wrapped__(batch, weights)
+
+        start = lax.axis_index("a"), jnp.int32(weights[:, :1])
+        return lax.while_loop(lambda state: state[0] > 0, step, start)[1]
+
+    logged = []
+    handler = logging.Handler()
+    handler.emit = lambda record: logged.append(handler.format(record))
+    logging.getLogger("jax").addHandler(handler)
+    for function in (in_cond, directly_in_cond, before_and_in_cond, in_while):
+        run = jax.jit(on_mesh(function))
+        assert (run(keys(8), WEIGHTS) >= 0).all()
+        logged.clear()
+        with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+            run(keys(8), ONE_EMPTY_ROW).block_until_ready()
+        assert any("row 5 has no mass" in message for message in logged)
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_num_cpu_devices", 4)
+    globals()[sys.argv[1]]()

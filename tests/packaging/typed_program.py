@@ -1,0 +1,40 @@
+"""A user's program, for mypy alone. Each ignored error must be there, or mypy reports it."""
+
+from typing import assert_type
+
+import jax
+import numpy as np
+from jax import Array
+
+import jaxfix
+
+
+def right(key: Array, x: Array, wanted: bool) -> None:
+    assert_type(jaxfix.sample_logits(key, x, top_k=5), Array)
+    assert_type(jaxfix.sample_logits(key, x, return_logprob=False), Array)
+    assert_type(jaxfix.sample_logits(key, x, return_logprob=True), tuple[Array, Array])
+    assert_type(jaxfix.sample_logits(key, x, return_logprob=wanted), Array | tuple[Array, Array])
+    assert_type(jaxfix.multinomial(np.zeros(2, np.uint32), np.ones(3), np.int64(2)), Array)
+    assert_type(jaxfix.resample(key, x, method="residual"), Array)
+    assert_type(jaxfix.randperm(key, 5, k=2, dtype=np.int8), Array)
+    assert_type(jaxfix.categorical(key, x, shape=(2,), out_sharding=jax.P("a")), Array)
+    assert_type(jaxfix.choice(key, 5, (2,), p=x), Array)
+    assert_type(jaxfix.permutation(key, x), Array)
+    assert_type(jaxfix.remainder(x, 2), Array)
+    assert_type(jaxfix.mod(x, 2), Array)
+    assert_type(jaxfix.fmod(x, 2), Array)
+    assert_type(jaxfix.floor_divide(x, 2), Array)
+    assert_type(jaxfix.divmod(x, 2), tuple[Array, Array])
+    assert_type(jaxfix.digamma(1j), Array)
+    assert_type(jaxfix.trigamma(x), Array)
+    assert_type(jaxfix.polygamma(2, x), Array)
+    assert_type(jaxfix.EXPORT_CHECKS, tuple[jax.export.DisabledSafetyCheck, ...])
+
+
+def wrong(key: Array, x: Array) -> None:
+    jaxfix.resample(key, x, method="sistematic")  # type: ignore[arg-type]
+    jaxfix.sample_logits(key, x, return_logprob=True).sum()  # type: ignore[attr-defined]
+    jaxfix.multinomial(0, x, 1)  # type: ignore[arg-type]
+    jaxfix.randperm(key, 2.5)  # type: ignore[arg-type]
+    jaxfix.permutation(key, x, out_sharding="a")  # type: ignore[arg-type]
+    jaxfix.digamma([1.0])  # type: ignore[arg-type]
