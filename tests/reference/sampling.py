@@ -143,3 +143,12 @@ def sample_logits(stream, row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
             if kept[trial] > -np.inf:
                 return trial
     return with_replacement(stream, class_ends(kept, True, temperature), 1)[0]
+
+
+def log_probability(token, row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
+    if temperature == 0:
+        return np.float32(0)
+    kept = filtered(row, temperature, top_k, top_p, min_p)
+    total = float(class_ends(kept, True, temperature)[-1])
+    depth = (float(kept[token]) / 2 - float(kept.max()) / 2) / float(np.float32(temperature)) * 2
+    return np.float32(depth - natural_log(total * 2.0**-MASS_BITS))

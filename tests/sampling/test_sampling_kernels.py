@@ -446,15 +446,9 @@ def assert_filters_equal_reference(logits, settings):
         ),
     )
     for position, (i, row) in enumerate(np.ndindex(tokens.shape)):
-        temperature = float(np.float32(settings[i][0]))
-        kept = sampling.filtered(logits[row], *settings[i])
         token = sampling.sample_logits(Stream(key(), position), logits[row], *settings[i])
-        assert tokens[i, row] == token, (settings[i], row)
-        if temperature > 0:
-            total = float(sampling.class_ends(kept, True, temperature)[-1])
-            depth = (float(kept[token]) / 2 - float(kept.max()) / 2) / temperature * 2
-            expected = np.float32(depth - sampling.natural_log(total * 2.0**-41))
-            assert logprobs[i, row] == expected, (settings[i], row)
+        expected = token, sampling.log_probability(token, logits[row], *settings[i])
+        assert (tokens[i, row], logprobs[i, row]) == expected, (settings[i], row)
 
 
 @pytest.mark.parametrize("classes", [8, 50, 3000, 9000, 20000, 40000])
