@@ -35,6 +35,7 @@ NB_MODULE(_host, module) {
   using namespace jaxfix;
   module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
   module.attr("rigged") = kRigged;
+  module.attr("max_groups") = RowMap::kMaxRuns;
   nb::enum_<Fault>(module, "Fault")
       .value("NONE", Fault::kNone)
       .value("NAN", Fault::kNaN)

@@ -1,11 +1,12 @@
 """Loads the compiled modules and registers their FFI targets, without starting a JAX backend."""
 
 import importlib
+import importlib.metadata
 import os
+import re
 from types import ModuleType
 
 import jax
-import jaxlib.version
 
 OLDEST_JAXLIB = (0, 10, 2)
 _BUILD_COMMAND = "pip install --force-reinstall --no-deps --no-cache-dir <path or URL of jaxfix>"
@@ -13,10 +14,11 @@ _BUILD_COMMAND = "pip install --force-reinstall --no-deps --no-cache-dir <path o
 
 def _require_recent_jaxlib() -> None:
     # Registering with an older one would break every backend, with no hint of the cause.
-    if jaxlib.version.__version_info__ < OLDEST_JAXLIB:
+    version = importlib.metadata.version("jaxlib")
+    if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_JAXLIB:
         oldest = ".".join(map(str, OLDEST_JAXLIB))
         raise ImportError(
-            f"jaxfix needs jaxlib {oldest} or later, and this is {jaxlib.version.__version__}. "
+            f"jaxfix needs jaxlib {oldest} or later, and this is {version}. "
             f'Run: pip install --upgrade "jax>={oldest}"'
         )
 

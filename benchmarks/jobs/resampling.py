@@ -14,7 +14,7 @@ from benchmarks.operands import Operand
 from benchmarks.workload import Form, Job, bound
 
 
-def resample(weights: Operand, method: str, *, log: bool = False) -> Job:
+def resample(weights: Operand, method: Any, *, log: bool = False) -> Job:
     forms = [
         Form("jaxfix", "resample", lambda key, w: jaxfix.resample(key, w, method=method, log=log)),
         *(

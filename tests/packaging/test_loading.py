@@ -6,10 +6,10 @@ import sys
 import textwrap
 
 import jax
-import jaxlib.version
 import pytest
 
-from jaxfix import _backend, _primitive
+from jaxfix import _backend
+from jaxfix._jax import kernel
 from tests.calls import CALLS, operands, together
 from tests.helpers import key
 
@@ -43,8 +43,7 @@ def test_a_platform_with_no_kernel(platforms):
 
 
 def test_a_jaxlib_that_is_too_old(monkeypatch):
-    monkeypatch.setattr(jaxlib.version, "__version_info__", (0, 10, 1))
-    monkeypatch.setattr(jaxlib.version, "__version__", "0.10.1")
+    monkeypatch.setattr(importlib.metadata, "version", {"jaxlib": "0.10.1"}.get)
     with pytest.raises(ImportError, match=r"0\.10\.2 or later.* 0\.10\.1.*pip install --upgrade"):
         import_backend_again()
 
@@ -71,7 +70,7 @@ def test_a_build_without_cuda_runs_on_the_cpu_and_exports_for_cuda(without_cuda)
 
 
 def test_a_build_without_cuda_on_a_mock_gpu(without_cuda, monkeypatch):
-    monkeypatch.setattr(_primitive, "_targets_a_gpu", lambda ctx: True)
+    monkeypatch.setattr(kernel, "_targets_a_gpu", lambda ctx: True)
     with pytest.raises(RuntimeError, match=r"built without CUDA.*JAXFIX_CUDA=ON pip install"):
         lower(together(CALLS), "cuda")
 

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from jaxfix import _faults, _primitive
+from jaxfix._jax import guard
+from jaxfix._sampling import faults
 from tests.helpers import key, keys
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -88,7 +89,7 @@ def test_using_only_the_log_probability_still_raises():
 
 def test_an_unused_draw_is_checked():
     """Also where the first check of a process is traced with constants folded."""
-    _primitive._callback_effects.cache_clear()
+    guard._callback_effects.cache_clear()
 
     @jax.jit
     def call(x):
@@ -103,7 +104,7 @@ def test_an_unused_draw_is_checked():
 @pytest.mark.parametrize("depth", [0, 1, 2])
 def test_valid_rows_make_no_host_callback(depth, monkeypatch):
     reports = []
-    monkeypatch.setattr(_faults, "_fail", lambda *args: reports.append(args))
+    monkeypatch.setattr(faults, "_fail", lambda *args: reports.append(args))
 
     def call(x):
         return jaxfix.multinomial(key(), x, 2, check=True)

@@ -8,17 +8,12 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxfix._arguments import (
-    MAX_SIZE,
-    index_dtype,
-    kernel_index_dtype,
-    require_addressable,
-    static_size,
-)
 from jaxfix._backend import host
-from jaxfix._keys import Key, as_key, seed_operands
-from jaxfix._multinomial import no_draws
-from jaxfix._primitive import Aval, Kernel, Result, Workspace
+from jaxfix._common.arguments import MAX_SIZE, static_size
+from jaxfix._common.dtypes import index_dtype, kernel_index_dtype
+from jaxfix._common.errors import require_addressable
+from jaxfix._common.keys import SEED, Key, as_key, seed_operands
+from jaxfix._jax import Kernel, Operands, Result, Workspace, rows_of_zeros
 
 MAX_ELEMENTS = 2**31
 
@@ -62,9 +57,11 @@ def shuffle(
     """`draws` distinct values below n, for each row that the keys and `rows` broadcast to."""
     seeds = seed_operands(op, key, rows)
     if draws == 0:
-        return no_draws(*seeds, dtype=dtype)[0]
+        return rows_of_zeros(seeds, Result((0,), dtype))
     whole = n <= min(_WHOLE_SHUFFLE_SHARE * draws, MAX_ELEMENTS)
-    (values,) = _RANDPERM(*seeds, n=n, draws=n if whole else draws, dtype=kernel_index_dtype(dtype))
+    (values,) = _RANDPERM(
+        **seeds, n=n, draws=n if whole else draws, dtype=kernel_index_dtype(dtype)
+    )
     return values[..., :draws].astype(dtype)
 
 
@@ -73,18 +70,18 @@ def bounded_integers(op: str, key: Array, n: int, draws: int, dtype: np.dtype) -
     """`draws` independent values below n."""
     require_addressable(op, (draws,), dtype)
     (values,) = _RANDINT(
-        *seed_operands(op, key, ()), n=n, draws=draws, dtype=kernel_index_dtype(dtype)
+        **seed_operands(op, key, ()), n=n, draws=draws, dtype=kernel_index_dtype(dtype)
     )
     return values.astype(dtype)
 
 
-def _results(*avals: Aval, draws: int, dtype: np.dtype, **params: Any) -> list[Result]:
-    return [Result(draws, dtype)]
+def _results(operands: Operands, *, draws: int, dtype: np.dtype, **_: Any) -> list[Result]:
+    return [Result((draws,), dtype)]
 
 
-def _workspaces(*avals: Aval, n: int, draws: int, **params: Any) -> list[Workspace]:
+def _workspaces(operands: Operands, *, n: int, draws: int, **_: Any) -> list[Workspace]:
     return [Workspace(host.randperm_workspace(n, draws))]
 
 
-_RANDPERM = Kernel("randperm", _results, _workspaces, ["n"])
-_RANDINT = Kernel("randint", _results, attributes=["n"])
+_RANDPERM = Kernel("randperm", SEED, _results, _workspaces, ["n"])
+_RANDINT = Kernel("randint", SEED, _results, attributes=["n"])

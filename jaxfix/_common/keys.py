@@ -9,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxfix._errors import explained
+from jaxfix._common.errors import explained
 
 Key = Array | np.ndarray
+
+# The core ranks of the operands that `seed_operands` gives.
+SEED = {"key": 1, "position": 1}
 
 # Up to here positions are a constant, which on a GPU saves the launch of an iota.
 _CONSTANT_POSITIONS = 1024
@@ -30,7 +33,7 @@ def as_key(op: str, key: Any, *, batched: bool = True) -> Array:
     return key
 
 
-def seed_operands(op: str, key: Array, rows: Sequence[int]) -> tuple[Array, Array]:
+def seed_operands(op: str, key: Array, rows: Sequence[int]) -> dict[str, Array]:
     """The words of `key`, and each row's position among those that share its key."""
     try:
         shape = lax.broadcast_shapes(key.shape, tuple(rows))
@@ -44,7 +47,7 @@ def seed_operands(op: str, key: Array, rows: Sequence[int]) -> tuple[Array, Arra
     words = lax.collapse(words, key.ndim)
     key_shape = (1,) * (len(shape) - key.ndim) + key.shape
     sharing = tuple(size if own == 1 else 1 for size, own in zip(shape, key_shape, strict=True))
-    return words, _positions(sharing)
+    return {"key": words, "position": _positions(sharing)}
 
 
 def _consume(key: Array) -> None:

@@ -9,19 +9,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._arguments import (
-    MAX_CLASSES,
-    as_weights,
-    default_int,
-    readable,
-    static_flag,
-    static_size,
-)
 from jaxfix._backend import Method, host
-from jaxfix._faults import checked
-from jaxfix._keys import Key, as_key, seed_operands
-from jaxfix._multinomial import distribution_workspace, draws_and_faults, no_draws
-from jaxfix._primitive import Aval, Kernel, Workspace
+from jaxfix._common.arguments import MAX_CLASSES, static_flag, static_size
+from jaxfix._common.dtypes import default_int
+from jaxfix._common.keys import SEED, Key, as_key, seed_operands
+from jaxfix._jax import Kernel, Operands, Workspace
+from jaxfix._sampling.draws import distribution_workspace, draws_and_faults, no_draws
+from jaxfix._sampling.faults import checked
+from jaxfix._sampling.weights import as_weights, readable
 
 _METHODS = {method.name.lower(): method.value for method in Method if method != Method.INDEPENDENT}
 
@@ -69,18 +64,21 @@ def resample(
 
 @functools.partial(jax.jit, static_argnames=("draws", "method", "log"), inline=True)
 def _resample(key: Array, weights: Array, draws: int, method: int, log: bool) -> tuple[Array, ...]:
-    seeds = seed_operands("resample", key, weights.shape[:-1])
+    operands = seed_operands("resample", key, weights.shape[:-1])
+    operands["weights"] = readable(weights, log=log)
     if draws == 0:
-        return no_draws(*seeds, weights, dtype=default_int())
-    weights = readable(weights, log=log)
-    return tuple(
-        _RESAMPLE(*seeds, weights, draws=draws, dtype=default_int(), log=log, method=method)
-    )
+        return no_draws(operands, default_int())
+    return tuple(_RESAMPLE(**operands, draws=draws, dtype=default_int(), log=log, method=method))
 
 
-def _workspaces(*avals: Aval, draws: int, method: int, **params: Any) -> list[Workspace]:
-    shared = distribution_workspace(*avals, draws=draws, method=method)
-    return [*shared, Workspace(host.resample_row_workspace(draws, method))]
+def _workspaces(operands: Operands, *, draws: int, method: int, **_: Any) -> list[Workspace]:
+    (classes,) = operands.core("weights")
+    return [
+        distribution_workspace(operands, classes, draws, method=method),
+        Workspace(host.resample_row_workspace(draws, method)),
+    ]
 
 
-_RESAMPLE = Kernel("resample", draws_and_faults, _workspaces, ["log", "method"])
+_RESAMPLE = Kernel(
+    "resample", SEED | {"weights": 1}, draws_and_faults, _workspaces, ["log", "method"]
+)

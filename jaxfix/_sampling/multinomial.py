@@ -1,7 +1,6 @@
 """Weighted sampling, with and without replacement."""
 
 import functools
-import math
 from typing import Any, SupportsIndex
 
 import jax
@@ -9,21 +8,15 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxfix._arguments import (
-    MAX_SIZE,
-    as_dtype,
-    as_weights,
-    index_dtype,
-    kernel_index_dtype,
-    readable,
-    require_addressable,
-    static_flag,
-    static_size,
-)
-from jaxfix._backend import Method, host
-from jaxfix._faults import checked
-from jaxfix._keys import Key, as_key, seed_operands
-from jaxfix._primitive import Aval, Kernel, Result, Workspace, rows_of_zeros
+from jaxfix._backend import host
+from jaxfix._common.arguments import MAX_SIZE, static_flag, static_size
+from jaxfix._common.dtypes import as_dtype, index_dtype, kernel_index_dtype
+from jaxfix._common.errors import require_addressable
+from jaxfix._common.keys import SEED, Key, as_key, seed_operands
+from jaxfix._jax import Kernel, Operands, Workspace
+from jaxfix._sampling.draws import distribution_workspace, draws_and_faults, no_draws
+from jaxfix._sampling.faults import checked
+from jaxfix._sampling.weights import as_weights, readable
 
 
 def multinomial(
@@ -97,46 +90,28 @@ def draw(
     """Indices and fault codes. The weights' leading axes broadcast to `rows`, if given."""
     seeds = seed_operands(op, key, weights.shape[:-1] if rows is None else rows)
     if draws == 0:
-        return no_draws(*seeds, weights, dtype=dtype)
-    batch = lax.broadcast_shapes(*(x.shape[:-1] for x in seeds))
+        return no_draws(seeds | {"weights": weights}, dtype)
+    batch = lax.broadcast_shapes(*(x.shape[:-1] for x in seeds.values()))
     require_addressable(op, (*batch, draws), kernel_index_dtype(dtype))
     # A lone draw cannot repeat, and is cheaper with replacement.
     kernel = _MULTINOMIAL if replacement or draws == 1 else _MULTINOMIAL_DISTINCT
+    weights = readable(weights, log=log)
     indices, faults = kernel(
-        *seeds, readable(weights, log=log), draws=draws, dtype=kernel_index_dtype(dtype), log=log
+        **seeds, weights=weights, draws=draws, dtype=kernel_index_dtype(dtype), log=log
     )
     return indices.astype(dtype), faults
 
 
-def no_draws(*operands: Array, dtype: np.dtype) -> tuple[Array, Array]:
-    indices, faults = (rows_of_zeros(operands, r) for r in draws_and_faults(draws=0, dtype=dtype))
-    return indices, faults
+def _workspaces(operands: Operands, *, draws: int, **_: Any) -> list[Workspace]:
+    return [distribution_workspace(operands, operands.core("weights")[0], draws)]
 
 
-def draws_and_faults(*avals: Aval, draws: int, dtype: np.dtype, **params: Any) -> list[Result]:
-    return [Result(draws, dtype), Result(1, np.uint8)]
+def _distinct_workspaces(operands: Operands, *, draws: int, **_: Any) -> list[Workspace]:
+    return [Workspace(host.multinomial_distinct_workspace(*operands.core("weights"), draws))]
 
 
-def distribution_workspace(
-    *avals: Aval,
-    draws: int,
-    method: int = Method.INDEPENDENT.value,
-    filters: int = 0,
-    **params: Any,
-) -> list[Workspace]:
-    """A workspace for each distribution. The operands after the two seeds make one up."""
-    rows = lax.broadcast_shapes(*(x.shape[:-1] for x in avals))
-    own = lax.broadcast_shapes(*(x.shape[:-1] for x in avals[2:]))
-    lookups = draws * math.prod(n for n, m in zip(rows, own, strict=True) if m == 1)
-    if jax.export.is_symbolic_dim(lookups):
-        lookups = MAX_SIZE
-    size = host.multinomial_workspace(avals[2].shape[-1], lookups, method, filters != 0)
-    return [Workspace(size, slice(2, None))]
-
-
-def _race_workspace(*avals: Aval, draws: int, **params: Any) -> list[Workspace]:
-    return [Workspace(host.multinomial_distinct_workspace(avals[2].shape[-1], draws))]
-
-
-_MULTINOMIAL = Kernel("multinomial", draws_and_faults, distribution_workspace, ["log"])
-_MULTINOMIAL_DISTINCT = Kernel("multinomial_distinct", draws_and_faults, _race_workspace, ["log"])
+_OPERANDS = SEED | {"weights": 1}
+_MULTINOMIAL = Kernel("multinomial", _OPERANDS, draws_and_faults, _workspaces, ["log"])
+_MULTINOMIAL_DISTINCT = Kernel(
+    "multinomial_distinct", _OPERANDS, draws_and_faults, _distinct_workspaces, ["log"]
+)

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxfix._arguments import on_host
 from jaxfix._backend import Fault
-from jaxfix._primitive import over_all_rows
+from jaxfix._common.arguments import on_host
+from jaxfix._jax import is_traced, over_all_rows
 
 _CAUSES = {
     Fault.NAN: "has a NaN {value}. To exclude a class, give it {absent}",
@@ -31,7 +31,7 @@ _CAUSES = {
 def checked(op: str, draws: Any, faults: Array, check: bool | None, *, log: bool) -> Any:
     """Returns `draws`, one array or several, having raised for a bad row where `check` says to."""
     _require_check_mode(op, check)
-    if not isinstance(faults, jax.core.Tracer):
+    if not is_traced(faults):
         if check is None or check:
             _raise_now(faults, op, log)
     elif check:
@@ -56,7 +56,7 @@ def _raise_now(faults: Array, op: str, log: bool) -> None:
 def _guard(
     faults: Array, draws: Sequence[Array], *, in_step: bool, op: str, log: bool
 ) -> Sequence[Array]:
-    if not isinstance(faults, jax.core.Tracer):
+    if not is_traced(faults):
         _raise_now(faults, op, log)
     elif faults.size:
         if axes := _manual_axes(faults):
@@ -128,7 +128,7 @@ def _call_back(function: Any, *operands: Any) -> None:
 def _first_fault(faults: Array) -> tuple[Array, list[Array]]:
     """The code and index of the first row with a fault, by reductions that suit any sharding."""
     candidates, row = faults != 0, []
-    for axis, size in enumerate(faults.shape[:-1]):
+    for axis, size in enumerate(faults.shape):
         index = lax.broadcasted_iota(np.uint32, faults.shape, axis)
         row.append(jnp.where(candidates, index, np.uint32(min(size, 2**32 - 1))).min())
         candidates &= index == row[-1]

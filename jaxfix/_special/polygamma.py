@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxfix import _complex_polygamma
-from jaxfix._arguments import FLOATS, as_operand, default_int, require_broadcastable, static_size
-from jaxfix._errors import explained
-from jaxfix._narrowing import would_wrap
-from jaxfix._primitive import Elementwise
+from jaxfix._common.arguments import as_operand, require_broadcastable, static_size
+from jaxfix._common.dtypes import FLOATS, default_int
+from jaxfix._common.errors import explained
+from jaxfix._common.narrowing import would_wrap
+from jaxfix._jax import Elementwise
+from jaxfix._special import complex_polygamma
 
 MAX_ORDER = 100
 MAX_COMPLEX_ORDER = 2
@@ -113,8 +114,8 @@ def _of_order(op: str, n: int, x: Array, order_dtype: np.dtype | None = None) ->
 
 def _real(n: int, x: Array) -> Array:
     if n < 2:
-        return (_DIGAMMA, _TRIGAMMA)[n].apply(x)[0]
-    return _POLYGAMMA.apply(jnp.int32(n), x)[0]
+        return (_DIGAMMA, _TRIGAMMA)[n](x=x)[0]
+    return _POLYGAMMA(n=jnp.int32(n), x=x)[0]
 
 
 @functools.partial(jax.jit, inline=True)
@@ -124,7 +125,7 @@ def _of_orders(n: Array, x: Array) -> Array:
     x = _as_float("polygamma", x, n)
     if n.dtype.itemsize > 4:
         n = jnp.where((n >= 0) & (n <= MAX_ORDER), n, MAX_ORDER + 1)
-    return _POLYGAMMA.apply(lax.convert_element_type(n, np.int32), x)[0]
+    return _POLYGAMMA(n=lax.convert_element_type(n, np.int32), x=x)[0]
 
 
 def _as_float(op: str, x: Array, *integers: Array | np.dtype | int) -> Array:
@@ -149,7 +150,7 @@ def _as_float(op: str, x: Array, *integers: Array | np.dtype | int) -> Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _complex(order: int, z: Array) -> Array:
     with jax.numpy_dtype_promotion("standard"):
-        return _complex_polygamma.polygamma(order, z, functools.partial(_real, order))
+        return complex_polygamma.polygamma(order, z, functools.partial(_real, order))
 
 
 @_complex.defjvp
@@ -157,13 +158,13 @@ def _complex_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> t
     return _complex(order, *primals), tangents[0] * _complex(order + 1, *primals)
 
 
-_DIGAMMA = Elementwise("digamma")
-_TRIGAMMA = Elementwise("trigamma")
-_POLYGAMMA = Elementwise("polygamma")
+_DIGAMMA = Elementwise("digamma", "x")
+_TRIGAMMA = Elementwise("trigamma", "x")
+_POLYGAMMA = Elementwise("polygamma", "n", "x")
 
-_DIGAMMA.define_derivatives(lambda dx, x: dx * _TRIGAMMA(x)[0])
-_TRIGAMMA.define_derivatives(lambda dx, x: dx * _POLYGAMMA(jnp.int32(2), x)[0])
+_DIGAMMA.define_derivatives(x=lambda dx, x: dx * _TRIGAMMA(x=x)[0])
+_TRIGAMMA.define_derivatives(x=lambda dx, x: dx * _POLYGAMMA(n=jnp.int32(2), x=x)[0])
 # A negative order stays invalid.
 _POLYGAMMA.define_derivatives(
-    None, lambda dx, n, x: dx * _POLYGAMMA(jnp.where(n < 0, n, n + 1), x)[0]
+    x=lambda dx, n, x: dx * _POLYGAMMA(n=jnp.where(n < 0, n, n + 1), x=x)[0]
 )

@@ -1,0 +1,1 @@
+"""Arguments, keys and errors, as every family takes and raises them."""

@@ -1,0 +1,113 @@
+"""The temperature and the filters, as arguments and as the kernels read them."""
+
+import math
+import warnings
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxfix._backend import Filter
+from jaxfix._common.arguments import MAX_CLASSES, as_operand
+from jaxfix._common.errors import explained
+from jaxfix._jax import is_traced
+
+# Those that a call was given, by name.
+Settings = dict[str, Any]
+
+# Known by identity. Left out, it needs no transfer; a 1.0 that is passed must not recompile.
+DEFAULT_TEMPERATURE = float("1")
+
+_OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
+_LARGEST = {"temperature": math.inf, "top_k": math.inf, "top_p": 1, "min_p": 1}
+_FILTERS = {"top_k": Filter.TOP_K, "top_p": Filter.TOP_P, "min_p": Filter.MIN_P}
+
+# The core ranks of the operands that `setting_operands` gives.
+SETTINGS = dict.fromkeys(_OFF, 0)
+
+
+def as_settings(op: str, rows: tuple[int, ...], **given: Any) -> Settings:
+    """Call it from the public function, to whose caller a warning points."""
+    settings = {
+        name: _as_setting(op, name, value)
+        for name, value in given.items()
+        if value is not None and value is not DEFAULT_TEMPERATURE
+    }
+    for name, value in settings.items():
+        _warn_if_rows_are_crossed(op, name, value.shape, rows)
+    return settings
+
+
+def _as_setting(op: str, name: str, value: Any) -> Any:
+    """Checks the dtype, and the value of a scalar on the host. NumPy rounds whatever is there."""
+    value = as_operand(op, name, value)
+    integral = name == "top_k"
+    kinds = (jnp.integer,) if integral else (jnp.integer, jnp.floating)
+    if not any(jnp.issubdtype(getattr(value, "dtype", type(value)), kind) for kind in kinds):
+        found = f"dtype {value.dtype}" if hasattr(value, "dtype") else repr(value)
+        raise TypeError(f"{op} needs {'an integer' if integral else 'a real'} {name}, got {found}")
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, int) and integral:
+        return np.int32(min(max(value, 0), MAX_CLASSES))
+    with explained(f"{op} needs a {name} that a float holds:"), np.errstate(over="ignore"):
+        exact = np.asarray(value, np.float64)
+        rounded = exact.clip(0, MAX_CLASSES).astype(np.int32) if integral else np.float32(exact)
+    if not isinstance(value, np.ndarray) and not 0 <= rounded <= _LARGEST[name]:
+        raise ValueError(f"{op} needs {name} from 0 to {_LARGEST[name]}, got {value}")
+    return rounded
+
+
+def _warn_if_rows_are_crossed(
+    op: str, name: str, shape: tuple[int, ...], rows: tuple[int, ...]
+) -> None:
+    """A setting with one value a row, on other axes than the rows', is most likely a slip."""
+    if shape in ((), rows) or math.prod(shape) != math.prod(rows):
+        return
+    try:
+        crossed = lax.broadcast_shapes(rows, shape)
+    except (TypeError, ValueError):
+        return
+    if math.prod(crossed) != math.prod(rows):
+        warnings.warn(
+            f"{op} got {name} of shape {shape} for rows of shape {rows}, so every row "
+            f"meets every value and the result has shape {crossed}. For one value a row, pass "
+            f"{name}.reshape({rows}). To cross them, broadcast {name} to {crossed}.",
+            stacklevel=4,
+        )
+
+
+def filter_bits(settings: Settings, classes: int, *operands: Any) -> int:
+    """What is known of the filters while tracing. It spares kernels, and changes no result."""
+    bits = sum(bit.value for name, bit in _FILTERS.items() if name in settings)
+    # In an eager call, a constant is no promise: the next may differ, and must not recompile.
+    k = settings.get("top_k", 0)
+    constant = not isinstance(k, Array) and any(map(is_traced, operands))
+    if constant and np.all((k > 0) & (k < classes)):
+        bits |= Filter.ALWAYS_TOP_K.value
+    return bits
+
+
+def rows_with(op: str, settings: Settings, rows: tuple[int, ...]) -> tuple[int, ...]:
+    """What the settings and `rows` broadcast to."""
+    try:
+        return lax.broadcast_shapes(rows, *(x.shape for x in settings.values()))
+    except (TypeError, ValueError):
+        shapes = ", ".join(f"{name} {x.shape}" for name, x in settings.items())
+        raise ValueError(
+            f"{op} cannot broadcast its settings ({shapes}) against rows {rows}. "
+            "Pass a scalar, or one value for each row."
+        ) from None
+
+
+def setting_operands(settings: Settings) -> dict[str, Array]:
+    return {name: _as_operand(name, jnp.asarray(x)) for name, x in (_OFF | settings).items()}
+
+
+def _as_operand(name: str, value: Array) -> Array:
+    if name != "top_k":
+        return lax.stop_gradient(value).astype(np.float32)
+    if not np.can_cast(value.dtype, np.int32):
+        value = jnp.clip(value, 0, MAX_CLASSES)
+    return value.astype(np.int32)

@@ -1,0 +1,1 @@
+"""`categorical`, `choice` and `permutation`, with the arguments and result types of JAX's own."""

@@ -1,0 +1,19 @@
+"""Makes JAX primitives of FFI targets. Only this subpackage touches JAX's unstable APIs."""
+
+from jaxfix._jax.elementwise import Elementwise
+from jaxfix._jax.guard import over_all_rows
+from jaxfix._jax.kernel import Kernel, rows_of_zeros
+from jaxfix._jax.tracing import at_least_one, is_traced
+from jaxfix._jax.types import Operands, Result, Workspace
+
+__all__ = [
+    "Elementwise",
+    "Kernel",
+    "Operands",
+    "Result",
+    "Workspace",
+    "at_least_one",
+    "is_traced",
+    "over_all_rows",
+    "rows_of_zeros",
+]

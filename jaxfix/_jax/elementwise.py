@@ -1,0 +1,46 @@
+"""Kernels that take one element of each operand, and their derivatives."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.interpreters import ad
+
+from jaxfix._jax.kernel import Kernel
+from jaxfix._jax.types import Operands, Result, broadcast_as
+
+
+class Elementwise(Kernel):
+    """A kernel whose `count` results have the broadcast shape and the last operand's dtype."""
+
+    def __init__(self, name: str, *names: str, count: int = 1) -> None:
+        def results(operands: Operands) -> list[Result]:
+            dtype = operands.dtype(names[-1])
+            weak = all(x.weak_type for x in operands.avals.values() if x.dtype == dtype)
+            return [Result((), dtype, weak)] * count
+
+        super().__init__(name, dict.fromkeys(names, 0), results)
+
+    def define_derivatives(self, **rules: Callable[..., Array]) -> None:
+        """Gives the last result a rule `(tangent, **operands) -> tangent` for each named operand.
+
+        Every other derivative is zero. All arguments of a rule have the same rank.
+        """
+
+        def jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Array], list[Any]]:
+            results = self._bind(*primals)
+            operands = dict(zip(self._ranks, primals, strict=True))
+            terms = [
+                rules[name](tangent, **operands)
+                for name, tangent in zip(self._ranks, tangents, strict=True)
+                if name in rules and not isinstance(tangent, ad.Zero)
+            ]
+            out: list[Any] = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
+            if terms:
+                out[-1] = broadcast_as(functools.reduce(jnp.add, terms), jax.typeof(results[-1]))
+            return results, out
+
+        ad.primitive_jvps[self._primitive] = jvp

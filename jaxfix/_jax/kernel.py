@@ -1,0 +1,167 @@
+"""Turns an FFI target into a JAX primitive, with its rules for shapes, batching and lowering."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir, lower_with_sharding_in_types
+from jax.interpreters import batching, mlir, xla
+
+from jaxfix import _backend
+from jaxfix._common.errors import explained, require_addressable
+from jaxfix._jax import partitioning
+from jaxfix._jax.groups import merge_groups
+from jaxfix._jax.types import Aval, Operands, Result, Workspace, broadcast_as
+
+
+def _no_workspaces(operands: Operands, **params: Any) -> Sequence[Workspace]:
+    return ()
+
+
+class Kernel:
+    """The primitive `jaxfix_<name>`.
+
+    Args:
+      operands: The core rank of each operand, in the order of the target's parameters.
+      results, workspaces: Functions of the call's `Operands` and the primitive's parameters.
+      attributes: The parameters that also reach the target.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        operands: Mapping[str, int],
+        results: Callable[..., Sequence[Result]],
+        workspaces: Callable[..., Sequence[Workspace]] = _no_workspaces,
+        attributes: Sequence[str] = (),
+    ) -> None:
+        self._ranks = operands
+        self._results = results
+        self._workspaces = workspaces
+        self._attributes = attributes
+        self._primitive = primitive = Primitive(f"jaxfix_{name}")
+        primitive.multiple_results = True
+        primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+        primitive.def_abstract_eval(self._abstract_eval)
+        batching.fancy_primitive_batchers[primitive] = self._batch
+        mlir.register_lowering(primitive, self._refuse)
+        for platform in ("cpu", "cuda"):
+            mlir.register_lowering(primitive, functools.partial(self._lower, platform), platform)
+
+    def __call__(self, **arguments: Any) -> list[Array]:
+        """Takes the operands and the parameters by name, and gives the written results."""
+        given = [(arguments.pop(name), rank) for name, rank in self._ranks.items()]
+        arrays = self._aligned([x if rank else lax.expand_dims(x, [x.ndim]) for x, rank in given])
+        values = self._bind(*arrays, **arguments)
+        results = self._written(self._operands(map(jax.typeof, arrays)), **arguments)
+        return [
+            x if result.core else lax.squeeze(x, [x.ndim - 1])
+            for x, result in zip(values, results, strict=True)
+        ]
+
+    def _batch_ranks(self, arrays: Sequence[Any]) -> list[int]:
+        return [x.ndim - max(rank, 1) for x, rank in zip(arrays, self._ranks.values(), strict=True)]
+
+    def _aligned(self, arrays: Sequence[Array]) -> list[Array]:
+        ranks = self._batch_ranks(arrays)
+        return [
+            lax.expand_dims(x, range(max(ranks) - n)) for x, n in zip(arrays, ranks, strict=True)
+        ]
+
+    def _bind(self, *arrays: Array, **params: Any) -> list[Array]:
+        return self._primitive.bind(*_vary_alike(self._aligned(arrays)), **params)
+
+    def _operands(self, avals: Any) -> Operands:
+        named = dict(zip(self._ranks, avals, strict=True))
+        return Operands(named, self._batch_ranks(list(named.values()))[0])
+
+    def _written(self, operands: Operands, **params: Any) -> list[Result]:
+        return [result for result in self._results(operands, **params) if result.written]
+
+    def _abstract_eval(self, *avals: Aval, **params: Any) -> list[Aval]:
+        operands = self._operands(avals)
+        for name, aval in operands.avals.items():
+            if any(axes is not None for axes in aval.sharding.spec[operands.batch_rank :]):
+                raise ValueError(
+                    f"{self._primitive} needs each row on one device, but {name} of type "
+                    f"{aval} is sharded along the row. Use jax.sharding.reshard to gather it."
+                )
+        with explained(f"{self._primitive}:"):
+            results = list(map(operands.type_of, self._written(operands, **params)))
+        require_addressable(self._primitive.name, results[0].shape, results[0].dtype)
+        return results
+
+    def _batch(
+        self, axis_data: Any, arrays: Sequence[Array], axes: Sequence[int | None], **params: Any
+    ) -> tuple[list[Array], list[int | None]]:
+        mapped = any(axis is not None for axis in axes)
+        results = self._bind(*map(mapped_axis_first, arrays, axes), **params)
+        return results, [0 if mapped else None] * len(results)
+
+    def _refuse(self, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any) -> Any:
+        for platform in ctx.platforms or ctx.module_context.platforms:
+            _backend.require_kernels(self._primitive.name, platform, will_run=False)
+
+    def _lower(
+        self, platform: str, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
+    ) -> list[ir.Value]:
+        _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
+        operands = self._operands(ctx.avals_in)
+        ctx, values = merge_groups(ctx, values, operands, self._workspaces(operands, **params))
+        operands = self._operands(ctx.avals_in)
+        unwritten = [
+            operands.type_of(r) for r in self._results(operands, **params) if not r.written
+        ]
+        workspaces = [
+            operands.only(names).type_of(Result((size * (platform == "cuda"),), np.uint8))
+            for size, names in self._workspaces(operands, **params)
+        ]
+        call = ctx.replace(avals_out=[*ctx.avals_out, *unwritten, *workspaces])
+        sharding = {}
+        if partitioning.is_partitioned(ctx):
+            call, values = partitioning.copy_for_each_shard(call, values, operands)
+            sharding = partitioning.attributes(call, operands.rows())
+        lower = jax.ffi.ffi_lowering(self._primitive.name, extra_attributes=sharding)
+        results = lower(call, *values, **{name: params[name] for name in self._attributes})
+        return [
+            lower_with_sharding_in_types(ctx, value, aval)
+            for value, aval in zip(results, ctx.avals_out, strict=False)
+        ]
+
+
+def rows_of_zeros(arrays: Mapping[str, Array], result: Result) -> Array:
+    """Zeros with the shape and sharding of a kernel's result, for operands of core rank 1."""
+    rank = max(x.ndim for x in arrays.values())
+    avals = {
+        name: jax.typeof(lax.expand_dims(x, range(rank - x.ndim))) for name, x in arrays.items()
+    }
+    aval = Operands(avals, rank - 1).type_of(result)
+    zeros = broadcast_as(jnp.zeros((), aval.dtype), aval)
+    return zeros if result.core else zeros[..., 0]
+
+
+def mapped_axis_first(x: Array, axis: int | None) -> Array:
+    return x if axis is None else jnp.moveaxis(x, axis, 0)
+
+
+def _vary_alike(operands: Sequence[Array]) -> list[Array]:
+    """Under `shard_map`, marks every operand as varying over the axes that any varies over."""
+    varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
+    union = frozenset().union(*varying)
+    return [
+        lax.pcast(x, tuple(sorted(union - own, key=str)), to="varying") if own != union else x
+        for x, own in zip(operands, varying, strict=True)
+    ]
+
+
+def _targets_a_gpu(ctx: mlir.LoweringRuleContext) -> bool:
+    """Whether this lowering is for a GPU that is present, and not for export or another host."""
+    module = ctx.module_context
+    if module.lowering_parameters.for_export or module.backend is None:
+        return False
+    return module.backend.platform != "cpu"

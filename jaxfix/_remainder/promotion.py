@@ -1,0 +1,96 @@
+"""Brings two operands to one dtype without changing their values, and divides them."""
+
+import functools
+import sys
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxfix._common.arguments import as_operand, require_broadcastable
+from jaxfix._common.dtypes import FLOATS
+from jaxfix._common.errors import explained
+from jaxfix._common.narrowing import refuse_wrapping
+from jaxfix._jax import Elementwise
+from jaxfix._remainder.kernels import DIVMOD, FLOOR_DIVIDE, FMOD, REMAINDER
+
+_FLOAT64_RANGE = (-sys.float_info.max, sys.float_info.max)
+_DTYPES = FLOATS | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
+
+
+def divide(kernel: Elementwise, op: str, x1: ArrayLike, x2: ArrayLike) -> list[Array]:
+    x1, x2 = as_operand(op, "x1", x1), as_operand(op, "x2", x2)
+    try:
+        dtype, weak = jax.dtypes.result_type(x1, x2, return_weak_type_flag=True)
+    except (TypeError, ValueError):
+        with explained(f"{op} cannot promote x1 and x2 to one dtype. Convert one with astype."):
+            raise
+    if dtype == np.bool_:
+        dtype = np.dtype(np.int32)
+    if dtype not in _DTYPES:
+        raise TypeError(
+            f"{op} takes 8- to 64-bit integers and real 16- to 64-bit floats for x1 and x2, "
+            f"got {dtype}. Convert them with astype."
+        )
+    # Wrapping keeps the low bits, which are all that a remainder by a power of two reads.
+    if not (kernel is REMAINDER and type(x2) is int and abs(x2).bit_count() == 1):
+        refuse_wrapping(op, "x1", x1)
+    refuse_wrapping(op, "x2", x2)
+    x1 = _convert_python_scalar(op, "x1", x1, dtype, weak)
+    x2 = _convert_python_scalar(op, "x2", x2, dtype, weak)
+    return _divide_promoted(kernel, op, dtype, weak, x1, x2)
+
+
+def _convert_python_scalar(op: str, name: str, x: Any, dtype: np.dtype, weak: bool) -> Any:
+    """Converts with NumPy, because JAX would wrap an integer and may flush a subnormal."""
+    if type(x) not in (bool, int, float):
+        return x
+    integral = dtype.kind in "iu"
+    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if integral else _FLOAT64_RANGE
+    if type(x) is int and not least <= x <= most:
+        raise OverflowError(
+            f"{op} got {name} = {x}, and the Python integer {x} is out of bounds for {dtype}. "
+            "Give the other operand a dtype that holds it; 64 bits need jax_enable_x64."
+        )
+    converted = np.asarray(x, dtype) if integral else np.asarray(float(x)).astype(dtype)
+    # Only a Python scalar is weakly typed. This one has nothing left to round.
+    return converted.item() if weak else converted
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), inline=True)
+def _divide_promoted(
+    kernel: Elementwise, op: str, dtype: np.dtype, weak: bool, x1: Array, x2: Array
+) -> list[Array]:
+    x1, x2 = jnp.asarray(x1), jnp.asarray(x2)  # They arrive unconverted under disable_jit.
+    require_broadcastable(op, x1=x1, x2=x2)
+    if weak:
+        # Promoting against a Python scalar is the public way to convert and stay weakly typed.
+        zero = 0.0 if dtype in FLOATS else 0
+        x1, x2 = (x if x.dtype == dtype else jnp.where(True, x, zero) for x in (x1, x2))
+        return kernel(x=x1, y=x2)
+    if dtype == np.int32 and np.uint32 in (x1.dtype, x2.dtype):
+        return _divide_magnitudes(kernel, x1, x2)
+    return kernel(x=x1.astype(dtype), y=x2.astype(dtype))
+
+
+def _divide_magnitudes(kernel: Elementwise, x1: Array, x2: Array) -> list[Array]:
+    """For a uint32 beside a signed integer, where no dtype holds both. The results are int32."""
+
+    def negated(x: Array, where: Array) -> Array:
+        return jnp.where(where, -x, x)
+
+    with jax.numpy_rank_promotion("allow"):
+        negative1, negative2 = x1 < 0, x2 < 0
+        divisor = negated(x2.astype(np.uint32), negative2)
+        quotient, rest = DIVMOD(x=negated(x1.astype(np.uint32), negative1), y=divisor)
+        if kernel is FMOD:
+            return [negated(rest, negative1).astype(np.int32)]
+        opposite = negative1 != negative2
+        rounds_away = opposite & (rest != 0)
+        quotient = negated(jnp.where(rounds_away, quotient + 1, quotient), opposite)
+        rest = negated(jnp.where(rounds_away, divisor - rest, rest), negative2)
+    results = {REMAINDER: [rest], FLOOR_DIVIDE: [quotient], DIVMOD: [quotient, rest]}
+    return [x.astype(np.int32) for x in results[kernel]]

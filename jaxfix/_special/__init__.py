@@ -1,0 +1,1 @@
+"""Digamma and its derivatives."""
