@@ -1,4 +1,4 @@
-"""Times jaxfix beside its peers: `python -m benchmarks`, and the sweeps `.sweep` and `.values`."""
+"""Times jaxfix beside its peers: `python -m benchmarks`, with `.sweep`, `.values`, `.routes`."""
 
 import os
 

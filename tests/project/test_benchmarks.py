@@ -1,5 +1,6 @@
 """The benchmark harness: a wrong verdict or a lost failure would be published as a fact."""
 
+import importlib
 import re
 
 import jax
@@ -7,11 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import clocks, operands, options, suite, sweep, values
-from benchmarks.jobs import decoding, resampling, shuffles
+from benchmarks import clocks, operands, options, routes, suite, sweep, values
+from benchmarks.jobs import decoding, resampling, shuffles, weighted
+from benchmarks.programs import Programs
 from benchmarks.results import Result, Run, published_runs
 from benchmarks.runner import Runner
 from benchmarks.workload import Form, Job, Target, Workload
+from jaxfix import _backend
 from tools import make_benchmark_page
 
 
@@ -124,6 +127,32 @@ def test_values_are_compared_with_random_ones_under_the_same_settings():
     ]
     timings = dict(zip(chain, map(clocks.Timing, (1.0, 2.0, 10.0)), strict=True))
     assert list(values.ratios(timings).values()) == [1, 2, 5]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="programs go to the default device")
+def test_a_route_is_timed_against_the_one_that_replaces_it():
+    kernels = importlib.import_module(f"jaxfix._cpu_{_backend.instruction_set}")
+
+    class Clock:
+        def measure(self, calls):
+            return [clocks.Timing(self.us(call)) for call in calls]
+
+        def us(self, call):
+            call()
+            return 2.0 if "cpu.draw.tiles" in kernels.routes_taken() else 6.0
+
+    workloads = [
+        Workload("draw", weighted.multinomial(operands.weights(1, 5000), 1, replacement=True)),
+        Workload("merge", resampling.resample(operands.weights(1, 50), "residual")),
+    ]
+    programs = Programs()
+    programs.compile_calls((workload.job, routes.our_form(workload)) for workload in workloads)
+    survey = routes.Survey(kernels, programs, Clock())
+    trials = list(survey.trials(workloads))
+    lines = routes.summary(survey.offered, trials).splitlines()
+    assert "| cpu.draw.tiles | 3.00 | draw | cpu.draw.table, cpu.guide.search | - |" in lines
+    assert "| cpu.resample.merge | - | - | - | merge |" in lines
+    assert "| cpu.resample.count | - | **none takes it** | - | - |" in lines
 
 
 @pytest.mark.parametrize(
