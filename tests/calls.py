@@ -49,6 +49,10 @@ ELEMENTWISE = {
 SAMPLERS = ROW_SAMPLERS | DROP_INS
 BY_ROW = ROW_SAMPLERS | ELEMENTWISE
 CALLS = SAMPLERS | ELEMENTWISE
+# These read the last axis of x as a row of classes.
+CLASS_READERS = {
+    name: call for name, call in SAMPLERS.items() if not re.match("randperm|choice|permu", name)
+}
 
 
 def together(calls):

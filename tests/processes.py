@@ -10,6 +10,7 @@ from jax.sharding import AxisType
 import jaxfix
 from tests.calls import BY_ROW, CALLS, assert_same_results, collectives, operands, together
 from tests.helpers import key, keys
+from tests.transformations import test_sharded_classes as sharded_classes
 
 
 def distributed(address, process):
@@ -40,6 +41,15 @@ def distributed(address, process):
     jax.distributed.shutdown()
 
 
+def eight_devices():
+    """A class axis in four pieces, on a 2 x 4 mesh."""
+    jax.config.update("jax_num_cpu_devices", 8)
+    mesh = sharded_classes.grid(2, 4)
+    sharded_classes.check_a_large_vocabulary(mesh)
+    sharded_classes.check_every_function(mesh, 8, {"all-to-all", "all-gather"})
+    sharded_classes.check_every_function(mesh, 4, {"all-gather"})
+
+
 def four_gpus():
     """Compiles for four GPUs, with one."""
     jax.config.update("jax_mock_gpu_topology", "1x4x1")
@@ -59,6 +69,12 @@ def four_gpus():
             assert "jaxfix_sample_logits" in compiled.as_text()
             assert not collectives(compiled)
 
+    with jax.set_mesh(jax.make_mesh((2, 2), ("data", "tensor"), (AxisType.Explicit,) * 2)):
+        logits = jax.ShapeDtypeStruct((64, 32768), np.float32, sharding=jax.P("data", "tensor"))
+        compiled = jax.jit(sharded_classes.decode).lower(one, logits).compile()
+    sharded_classes.assert_exchanged(compiled, 32768)
+
 
 if __name__ == "__main__":
-    {"distributed": distributed, "four_gpus": four_gpus}[sys.argv[1]](*sys.argv[2:])
+    programs = {"distributed": distributed, "eight_devices": eight_devices, "four_gpus": four_gpus}
+    programs[sys.argv[1]](*sys.argv[2:])

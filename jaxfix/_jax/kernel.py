@@ -17,6 +17,7 @@ from jaxfix._common.errors import explained, require_addressable
 from jaxfix._jax import partitioning
 from jaxfix._jax.groups import merge_groups
 from jaxfix._jax.types import Aval, Operands, Result, Workspace, broadcast_as
+from jaxfix._jax.whole_rows import has_split_rows, on_whole_rows
 
 
 def _no_workspaces(operands: Operands, **params: Any) -> Sequence[Workspace]:
@@ -85,12 +86,6 @@ class Kernel:
 
     def _abstract_eval(self, *avals: Aval, **params: Any) -> list[Aval]:
         operands = self._operands(avals)
-        for name, aval in operands.avals.items():
-            if any(axes is not None for axes in aval.sharding.spec[operands.batch_rank :]):
-                raise ValueError(
-                    f"{self._primitive} needs each row on one device, but {name} of type "
-                    f"{aval} is sharded along the row. Use jax.sharding.reshard to gather it."
-                )
         with explained(f"{self._primitive}:"):
             results = list(map(operands.type_of, self._written(operands, **params)))
         require_addressable(self._primitive.name, results[0].shape, results[0].dtype)
@@ -109,9 +104,12 @@ class Kernel:
 
     def _lower(
         self, platform: str, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
-    ) -> list[ir.Value]:
-        _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
+    ) -> Any:
         operands = self._operands(ctx.avals_in)
+        if has_split_rows(operands):
+            bind = functools.partial(self._bind, **params)
+            return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
+        _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
         ctx, values = merge_groups(ctx, values, operands, self._workspaces(operands, **params))
         operands = self._operands(ctx.avals_in)
         unwritten = [

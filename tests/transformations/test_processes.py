@@ -33,7 +33,11 @@ def test_two_processes_on_loopback():
     run_together(["distributed", address, "0"], ["distributed", address, "1"], JAX_PLATFORMS="cpu")
 
 
-def test_four_gpus_compile_with_no_collective(gpu):
+def test_a_sharded_class_axis_on_eight_devices():
+    run_together(["eight_devices"], JAX_PLATFORMS="cpu")
+
+
+def test_four_gpus_compile_with_no_needless_collective(gpu):
     # Autotuning would wait for the three processes that do not exist.
     flags = "--xla_gpu_shard_autotuning=false --xla_gpu_autotune_level=0"
     run_together(["four_gpus"], XLA_FLAGS=flags)

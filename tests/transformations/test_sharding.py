@@ -176,19 +176,6 @@ def test_shard_map_knows_that_a_result_varies(name):
         jax.eval_shape(manual, key(), operands(8)[0], operands(1)[1])
 
 
-def test_a_sharded_class_axis_under_an_automatic_mesh():
-    args = key(), *operands(4)
-    assert_shards(everything, square(AUTO, AUTO), args, (P(), P("a", "b"), P("a")), allowed=None)
-
-
-@pytest.mark.parametrize("name", ["multinomial", "sample_logits", "resample", "categorical"])
-def test_a_sharded_class_axis_under_an_explicit_mesh_is_refused(name):
-    with jax.set_mesh(mesh := line(EXPLICIT)):
-        args = place(mesh, (key(), *operands(4)), (P(), P(None, "a"), P()))
-        with pytest.raises(ValueError, match=r"sharded along the row.*reshard"):
-            CALLS[name](*args)
-
-
 def test_gathers_along_an_explicitly_sharded_axis():
     gathers = {name: call for name, call in DROP_INS.items() if "categorical" not in name}
     args, specs = (key(), *operands(4)), (P(), P(None, "a"), P())
