@@ -1,0 +1,61 @@
+// Digamma or trigamma of a block: an estimate in SIMD lanes, and then what that leaves open.
+#pragma once
+
+#include <vector>
+
+#include "core/special/polygamma.h"
+#include "cpu/elementwise/blocks.h"
+
+namespace jaxfix::cpu {
+
+template <class T>
+using SpecialLanes = Like<T, Native<double>>;
+
+// Every value of a 16-bit function, computed on first use.
+template <template <class> class Function, class T>
+const T* value_table() {
+  static const std::vector<T> table = [] {
+    std::vector<T> values(1 << 16);
+    for (size_t bits = 0; bits < values.size(); ++bits) {
+      values[bits] = Function<T>::resolve(T{static_cast<uint16_t>(bits)});
+    }
+    return values;
+  }();
+  return table.data();
+}
+
+template <template <class> class Function, bool kAnyNegative, class T>
+void estimate_block(int size, const T* __restrict x, T* __restrict out) {
+  for_each_vector<SpecialLanes<T>>(size, [&](int i, auto lanes) __attribute__((always_inline)) {
+    const auto wide = convert<double>(load<decltype(lanes)>(x + i));
+    store(out + i, Function<T>::template estimate<kAnyNegative>(wide));
+  });
+}
+
+// A branch-free search, which the compiler can vectorise.
+template <class T, class Predicate>
+bool holds_for_any(int size, const T* values, Predicate predicate) {
+  Element<Bits<T>> found = 0;
+  for (int i = 0; i < size; ++i) found |= predicate(values[i]) ? ~decltype(found){0} : 0;
+  return found != 0;
+}
+
+template <template <class> class Function, class T>
+void evaluate_block(int size, const T* x, T* out) {
+  if constexpr (sizeof(T) == 2) {
+    const T* table = value_table<Function, T>();
+    for (int i = 0; i < size; ++i) out[i] = table[x[i].bits];
+  } else {
+    if (holds_for_any(size, x, [](T value) { return value < 0; })) {
+      estimate_block<Function, true>(size, x, out);
+    } else {
+      estimate_block<Function, false>(size, x, out);
+    }
+    if (!holds_for_any(size, out, [](T value) { return value != value; })) return;
+    for (int i = 0; i < size; ++i) {
+      if (out[i] != out[i]) out[i] = Function<T>::resolve(x[i]);
+    }
+  }
+}
+
+}  // namespace jaxfix::cpu
