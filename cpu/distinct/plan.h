@@ -7,13 +7,9 @@
 
 namespace jaxfix::cpu {
 
-// What a row that races by itself keeps.
-enum class KeeperRoute { kLeaders, kEveryone };
-
 struct RacePlan {
   int64_t side_by_side_rows;  // From the first. The others race one by one.
   int64_t side_by_side_grain;
-  Option<KeeperRoute> keeper = {};
   ThreadPlan threads = {};
 };
 
@@ -29,15 +25,10 @@ inline int64_t side_by_side_rows(const Context& context, const RaceCall& call) {
 }
 
 inline RacePlan plan_race(const Context& context, const RaceCall& call) {
-  using R = KeeperRoute;
   const int64_t row_work = call.classes + kDistinctDrawWork * call.draws;
   RacePlan plan{side_by_side_rows(context, call), round_up(ceil_div(kGrain, row_work), kWordLanes)};
   const int64_t others = call.distributions - plan.side_by_side_rows;
   if (others == 0) return plan;
-  const bool dense = kClassesPerDrawWithoutCutoff * call.draws > call.classes;
-  plan.keeper =
-      choose<R>(context.overrides, {{R::kEveryone, "cpu.distinct.everyone", true, cost_if(dense)},
-                                    {R::kLeaders, "cpu.distinct.leaders", true, kUsualRoute}});
   plan.threads = plan_threads(context, others, row_work);
   return plan;
 }

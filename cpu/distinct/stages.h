@@ -5,7 +5,7 @@
 
 #include "core/ops/multinomial_distinct.h"
 #include "cpu/distinct/finish_order.h"
-#include "cpu/distinct/keepers.h"
+#include "cpu/distinct/leaders.h"
 #include "cpu/platform/random.h"
 #include "cpu/platform/scratch.h"
 #include "cpu/rows/tiles.h"
@@ -24,9 +24,9 @@ struct Winners {
   int64_t count;
 };
 
-template <class Scale, class T, class Keeper>
+template <class Scale, class T>
 void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& tile, uint32_t first,
-               Keeper& keeper) {
+               Leaders& leaders) {
   uint32_t highs[kTile], lows[kTile];
   bool has_lows = false;
   float earliest[kTile];
@@ -37,8 +37,9 @@ void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& til
   }
   // In growing parts, so that the first can set a cutoff for the rest.
   for (int begin = 0, end; begin < tile.size; begin = end) {
-    const float cutoff = keeper.cutoff();
-    end = std::min<int64_t>(tile.size, begin + std::max<int64_t>(2 * keeper.size(), first + begin));
+    const float cutoff = leaders.cutoff();
+    end =
+        std::min<int64_t>(tile.size, begin + std::max<int64_t>(2 * leaders.size(), first + begin));
     int hopeful = 0;
     for (int i = begin; i < end; ++i) hopeful += earliest[i] < cutoff;
     uint32_t places[kTile];
@@ -63,25 +64,16 @@ void race_tile(const Race<Scale>& race, const Stream& stream, const Tile<T>& til
     for (int i = 0; i < hopeful; ++i) scores[i] = race.score(own_lows[i], own_highs[i], values[i]);
     Finisher found[kTile];
     for (int i = 0; i < hopeful; ++i) found[i] = {scores[i], first + places[i]};
-    keeper.add(found, hopeful);
-  }
-}
-
-template <class Scale, class T, class Keeper>
-void race_tiles(const Race<Scale>& race, const Stream& stream, Row<T> row, int64_t begin,
-                int64_t end, Keeper& keeper) {
-  for (int64_t tile = begin; tile < end; ++tile) {
-    race_tile(race, stream, row.tile(tile), tile * kTile, keeper);
+    leaders.add(found, hopeful);
   }
 }
 
 template <class Scale, class T>
-Finishers race_everyone(const Context& context, const Race<Scale>& race, const Stream& stream,
-                        Row<T> row, Scratch<Finisher>& scratch) {
-  Everyone all{scratch.reserve(row.classes)};
-  parallel_for(context, row.tiles(), 1,
-               [&](int64_t begin, int64_t end) { race_tiles(race, stream, row, begin, end, all); });
-  return {all.finishers, all.count};
+void race_tiles(const Race<Scale>& race, const Stream& stream, Row<T> row, int64_t begin,
+                int64_t end, Leaders& leaders) {
+  for (int64_t tile = begin; tile < end; ++tile) {
+    race_tile(race, stream, row.tile(tile), tile * kTile, leaders);
+  }
 }
 
 template <class Scale, class T>

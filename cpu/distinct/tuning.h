@@ -8,9 +8,6 @@ namespace jaxfix::cpu {
 // A draw costs about as much as racing so many classes.
 inline constexpr int64_t kDistinctDrawWork = 16;
 
-// With up to so many classes to a draw, a cutoff would rule few out.
-inline constexpr int64_t kClassesPerDrawWithoutCutoff = 2;
-
 // Side by side, every class gets an exact score and every draw a pass, which pays up to about here.
 inline constexpr int kShortRaceClasses = 48 * kWordLanes, kShortRaceDraws = 8 * kWordLanes;
 

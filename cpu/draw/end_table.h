@@ -63,7 +63,6 @@ struct EndTable {
 };
 
 // `ends` must have room for kEndWindow more.
-EndTable write_guide(const Context& context, GuideRoute route, int bits, ClassEnds ends,
-                     Scratch<uint32_t>& scratch);
+EndTable write_guide(const Context& context, int bits, ClassEnds ends, Scratch<uint32_t>& scratch);
 
 }  // namespace jaxfix::cpu

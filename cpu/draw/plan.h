@@ -14,14 +14,10 @@ enum class DrawRoute {
   kTable,      // Every class's, with a guide.
 };
 
-// Whether a guide is written by a visit to every class, or by a search for every bucket.
-enum class GuideRoute { kFill, kSearch };
-
 struct DrawPlan {
   Option<DrawRoute> route;
   ThreadPlan threads;
-  Option<GuideRoute> guide = {};
-  int guide_bits = 0;  // It has at most 2^guide_bits buckets, and at least half that.
+  int guide_bits;  // A table's guide has at most 2^guide_bits buckets, and at least half that.
 };
 
 inline ThreadPlan plan_draw_threads(const Context& context, const SampleCall& call) {
@@ -37,14 +33,8 @@ inline DrawPlan plan_draw(const Context& context, const SampleCall& call) {
                           {R::kTiles, "cpu.draw.tiles", true,
                            cost_if(lookups <= 1 + classes / kTabledClassesPerLookup)},
                           {R::kTable, "cpu.draw.table", true, kUsualRoute}});
-  DrawPlan plan{route, plan_draw_threads(context, call)};
-  if (route.route != R::kTable) return plan;
-  plan.guide_bits = bit_length(std::min(classes / kClassesPerBucket, lookups) + 1);
-  const bool sparse = kClassesPerBucketSearch << plan.guide_bits <= classes;
-  plan.guide = choose<GuideRoute>(context.overrides,
-                                  {{GuideRoute::kSearch, "cpu.guide.search", true, cost_if(sparse)},
-                                   {GuideRoute::kFill, "cpu.guide.fill", true, kUsualRoute}});
-  return plan;
+  return {route, plan_draw_threads(context, call),
+          bit_length(std::min(classes / kClassesPerBucket, lookups) + 1)};
 }
 
 }  // namespace jaxfix::cpu

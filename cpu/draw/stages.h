@@ -31,8 +31,7 @@ void draw_from_row(const Context& context, const DrawPlan& plan, const SampleCal
   }
   const ClassEnds ends =
       write_class_ends(context, weighed, scratch.ends.reserve(call.classes + kEndWindow));
-  const EndTable table =
-      write_guide(context, plan.guide.route, plan.guide_bits, ends, scratch.guide);
+  const EndTable table = write_guide(context, plan.guide_bits, ends, scratch.guide);
   draw_from_table(context, call, distribution, settings, summary.total, table);
 }
 

@@ -34,8 +34,6 @@ inline constexpr int kSearchStep = 32;
 // A guide has a bucket for about so many classes, and a search compares a cache line of ends.
 inline constexpr int64_t kClassesPerBucket = 2;
 inline constexpr int kEndWindow = 8;
-// Searching for a bucket's first class costs about as much as visiting so many classes.
-inline constexpr int64_t kClassesPerBucketSearch = 16;
 // The searches between a prefetch and its use, which cover a miss of every cache.
 inline constexpr uint64_t kSearchLag = 16;
 

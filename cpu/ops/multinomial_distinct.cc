@@ -10,13 +10,11 @@ namespace jaxfix::cpu {
 namespace {
 
 template <class T, bool kLog>
-void race_one_by_one(const Context& context, KeeperRoute keeper, const RaceCall& call,
-                     int64_t begin, int64_t end) {
+void race_one_by_one(const Context& context, const RaceCall& call, int64_t begin, int64_t end) {
   using Scale = ScaleFor<T, kLog>;
-  const bool everyone = keeper == KeeperRoute::kEveryone;
   Scratch<uint64_t> tiles;
-  Scratch<Finisher> field, spare;
-  Leaders leaders(call.draws, everyone ? 0 : call.classes);
+  Scratch<Finisher> spare;
+  Leaders leaders(call.draws, call.classes);
   for (int64_t distribution = begin; distribution < end; ++distribution) {
     const Row<T> row = row_of<T>(call, distribution);
     const uint64_t top_rank = find_tops<Scale>(context, row, tiles).top_rank;
@@ -26,8 +24,7 @@ void race_one_by_one(const Context& context, KeeperRoute keeper, const RaceCall&
     }
     const Race<Scale> race(top_rank);
     const Stream stream = call.keys.stream(distribution);
-    const Finishers finishers = everyone ? race_everyone(context, race, stream, row, field)
-                                         : race_for_leaders(context, race, stream, row, leaders);
+    const Finishers finishers = race_for_leaders(context, race, stream, row, leaders);
     const Winners winners = sort_winners(context, finishers, call.draws, spare);
     close_row(call, distribution, Fault::kNone,
               write_order(call, distribution, race, row, winners));
@@ -49,7 +46,7 @@ void multinomial_distinct(const Context& context, const RaceCall& call) {
     }
     if (shorts == call.distributions) return;
     parallel_rows(context, plan.threads, [&](const Context& inner, int64_t begin, int64_t end) {
-      race_one_by_one<T, kLog>(inner, plan.keeper.route, call, shorts + begin, shorts + end);
+      race_one_by_one<T, kLog>(inner, call, shorts + begin, shorts + end);
     });
   });
 }

@@ -150,7 +150,7 @@ def test_a_route_is_timed_against_the_one_that_replaces_it():
     survey = routes.Survey(kernels, programs, Clock())
     trials = list(survey.trials(workloads))
     lines = routes.summary(survey.offered, trials).splitlines()
-    assert "| cpu.draw.tiles | 3.00 | draw | cpu.draw.table, cpu.guide.search | - |" in lines
+    assert "| cpu.draw.tiles | 3.00 | draw | cpu.draw.table | - |" in lines
     assert "| cpu.resample.merge | - | - | - | merge |" in lines
     assert "| cpu.resample.count | - | **none takes it** | - | - |" in lines
 

@@ -1,9 +1,7 @@
-// What a race keeps its finishers in. A keeper's cutoff rules out the classes that it has no use
-// for, and its size is how many finishers it takes to have one.
+// What a race keeps its finishers in. Its cutoff rules out the classes that can no longer win.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <vector>
 
 #include "cpu/distinct/estimates.h"
@@ -46,18 +44,6 @@ class Leaders {
   const size_t size_;
   std::vector<Finisher> finishers_;
   float cutoff_ = kInfinity<float>;
-};
-
-// Takes every finisher from several threads at once, where a cutoff would rule few out.
-struct Everyone {
-  Finisher* finishers;
-  std::atomic<int64_t> count{0};
-
-  int64_t size() const { return kTile; }
-  float cutoff() const { return kInfinity<float>; }
-  void add(const Finisher* some, int64_t more) {
-    std::copy_n(some, more, finishers + count.fetch_add(more));
-  }
 };
 
 }  // namespace jaxfix::cpu
