@@ -20,6 +20,11 @@ def _routes_taken():
     return _CPU.routes_taken() | (_CUDA.routes_taken() if _CUDA else set())
 
 
+def offered():
+    """Every route that plans have chosen among, so far in the innermost block."""
+    return _CPU.routes_offered() | (_CUDA.routes_offered() if _CUDA else set())
+
+
 @contextlib.contextmanager
 def overridden(forced=(), forbidden=(), device=None):
     """Yields a function that gives the set of routes taken so far in the block.

@@ -1,4 +1,4 @@
-"""Shuffle kernels equal the sequential reference, on both sides of every size threshold."""
+"""Shuffle kernels equal the sequential reference, on both sides of each boundary of a format."""
 
 import jax
 import numpy as np
@@ -25,10 +25,9 @@ def assert_equals_reference(rows, n, k=None):
 @pytest.mark.parametrize(
     ("rows", "n"),
     [
-        *[(700, n) for n in (1, 2, 5, 64, 512, 513)],
-        *[(3, n) for n in (1000, 1025, 4095, 4096, 4097, 8192, 8193, 50000, 100000)],
-        (300, 4100),
-        (1, 2**20),
+        *[(700, n) for n in (1, 2, 5, 513)],
+        *[(3, n) for n in (4095, 4096, 4097, 8192, 8193, 100000)],  # One leaf, two, and more.
+        (1, 2**20),  # The most for one level of partitioning.
         (2, 2**20 + 1),
     ],
 )
@@ -44,9 +43,8 @@ def test_whole(rows, n, wide):
         (300, 20, 3),
         (3, 600, 119),
         (3, 600, 120),  # From here, the start of a whole shuffle.
-        (3, 13000, 2048),
+        (3, 13000, 2048),  # The most draws with no workspace.
         (3, 13000, 2049),
-        (1, 700000, 100000),
         (2, 2**31, 1000),
     ],
 )

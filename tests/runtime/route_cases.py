@@ -1,0 +1,141 @@
+"""A call of each op, by the arguments of its plan, with what the reference gives for it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import jaxfix
+from tests.helpers import assert_same_bits, key, keys, random_rows
+from tests.reference import polygamma, sampling, shuffles
+from tests.reference.streams import Stream
+from tests.sampling.rows import SETTINGS, expected_draws, extreme_rows, logit_shapes, some_rows
+
+BAD_ROW = 1
+
+
+class Call(NamedTuple):
+    function: Callable
+    operands: tuple
+    check: Callable  # Of the function's result, on the host.
+
+
+def _weights(rows, classes, dtype, log):
+    """Random rows, with a bad one and then the extremes of the dtype, as far as there is room."""
+    values = random_rows(classes, (rows, classes), np.dtype(dtype), log)
+    extremes = extreme_rows(np.dtype(dtype), classes, log)[: max(rows - 3, 0)]
+    values[2 : 2 + len(extremes)] = extremes
+    values[BAD_ROW, classes // 2] = np.nan
+    return values
+
+
+def _weighted_call(function, values, key_count, expected):
+    """The result is [key, row, draw]."""
+    batch = keys(key_count)
+
+    def check(drawn):
+        assert_array_equal(drawn[:, BAD_ROW], -1)
+        rows = {*range(min(len(values), 7)), *some_rows(len(values))} - {BAD_ROW}
+        for i, row in ((i, row) for i in {0, key_count - 1} for row in rows):
+            wanted = expected(Stream(batch[i], row), values[row])
+            assert_array_equal(drawn[i, row], wanted, f"key {i}, row {row}")
+
+    return Call(function, (batch, values), check)
+
+
+def _draws(rows, classes, draws, key_count, dtype, log, replace):
+    def from_logits(own_key, logits):
+        shape = (draws, rows)
+        return jaxfix.categorical(own_key, logits, shape=shape, replace=replace, check=False).T
+
+    def from_weights(own_key, weights):
+        return jaxfix.multinomial(own_key, weights, draws, replace, check=False)
+
+    return _weighted_call(
+        jax.vmap(from_logits if log else from_weights, (0, None)),
+        _weights(rows, classes, dtype, log),
+        key_count,
+        lambda stream, row: expected_draws(stream, row, draws, replace, log),
+    )
+
+
+def multinomial(rows, classes, draws, keys=1, dtype="float32", log=False):
+    return _draws(rows, classes, draws, keys, dtype, log, replace=True)
+
+
+def multinomial_distinct(rows, classes, draws, dtype="float32", log=False):
+    return _draws(rows, classes, draws, 1, dtype, log, replace=False)
+
+
+def resample(rows, classes, draws, method, keys=1):
+    return _weighted_call(
+        lambda batch, w: jaxfix.resample(batch[:, None], w, draws, method=method, check=False),
+        _weights(rows, classes, "float32", log=False),
+        keys,
+        lambda stream, row: sampling.resample(stream, sampling.class_ends(row), draws, method),
+    )
+
+
+def sample_logits(rows, classes, filters, keys=1, dtype="float32", logprob=True):
+    """The rows take the shapes of logits and the settings in turn."""
+    logits = np.resize(logit_shapes(classes, np.dtype(dtype)), (rows, classes))
+    columns = zip(*SETTINGS, strict=True)
+    settings = {
+        name: np.resize(column, rows)
+        for name, column in zip(("temperature", "top_k", "top_p", "min_p"), columns, strict=True)
+        if name in ("temperature", *filters)
+    }
+    batch = jax.random.split(key(), (keys, 1))
+
+    def function(batch, logits, settings):
+        return jaxfix.sample_logits(batch, logits, **settings, return_logprob=logprob)
+
+    def check(result):
+        tokens, logprobs = result if logprob else (result, None)
+        for i, row in ((i, row) for i in {0, keys - 1} for row in range(rows)):
+            own = {name: column[row] for name, column in settings.items()}
+            token = sampling.sample_logits(Stream(batch[i, 0], row), logits[row], **own)
+            assert tokens[i, row] == token, (i, row)
+            if logprob:
+                assert logprobs[i, row] == sampling.log_probability(token, logits[row], **own)
+
+    return Call(function, (batch, logits, settings), check)
+
+
+def randperm(rows, n, draws):
+    batch = keys(rows)
+
+    def check(drawn):
+        for row in some_rows(rows):
+            assert_array_equal(drawn[row], shuffles.randperm(Stream(batch[row]), n, draws))
+
+    return Call(lambda batch: jaxfix.randperm(batch, n, k=draws), (batch,), check)
+
+
+def remainder(count, scalar_divisor, dtype):
+    """Of random bit patterns."""
+    dtype, rng = np.dtype(dtype), np.random.default_rng(count)
+    x, y = np.frombuffer(rng.bytes(2 * count * dtype.itemsize), dtype).reshape(2, count)
+    y = np.array(-7.3).astype(dtype) if scalar_divisor else y
+
+    def check(results):
+        with np.errstate(all="ignore"):
+            for result, wanted in zip(results, np.divmod(x, y), strict=True):
+                assert_same_bits(result, wanted)
+
+    return Call(jaxfix.divmod, (x, y), check)
+
+
+def digamma(count, dtype):
+    """Of a hundred or so arguments, again and again."""
+    some = polygamma.sample(np.dtype(dtype).type, 10)
+
+    def check(results):
+        exact = [polygamma.exact(0, x) for x in some.astype(np.float64).tolist()]
+        first = results[: len(some)]
+        assert polygamma.ulp_errors(first, exact).max() <= (1 if dtype == "float64" else 0.5)
+        assert_same_bits(results, np.resize(first, count))
+
+    return Call(jaxfix.digamma, (np.resize(some, count),), check)
