@@ -33,6 +33,8 @@ void set_float_control(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits
 
 // The caller works too, and waits only for ranges that another thread has begun. So a busy pool
 // cannot deadlock it, and a helper that starts late finds nothing left and never touches `body`.
+// Taking or finishing a range does not order it after another, so the thread sanitizer sees a race
+// between two even if they did not overlap in time.
 class SharedLoop {
  public:
   SharedLoop(int64_t count, int64_t step, const RangeBody& body)
@@ -40,14 +42,14 @@ class SharedLoop {
 
   void work() {
     const KeepSubnormals keep;
-    for (int64_t begin; (begin = next_.fetch_add(step_)) < count_;) {
+    for (int64_t begin; (begin = next_.fetch_add(step_, std::memory_order_relaxed)) < count_;) {
       try {
         body_(begin, std::min(count_, begin + step_));
       } catch (...) {
         const std::lock_guard lock(mutex_);
         error_ = std::current_exception();
       }
-      if (unfinished_.fetch_sub(1) == 1) {
+      if (unfinished_.fetch_sub(1, std::memory_order_release) == 1) {
         const std::lock_guard lock(mutex_);
         finished_.notify_one();
       }

@@ -1,15 +1,14 @@
 """Installs the package in every way that users do, and builds its CPU kernels for aarch64."""
 
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from tests import native_programs
 from tests.helpers import DATA
 
 pytestmark = pytest.mark.packaging
@@ -75,17 +74,5 @@ def test_a_wheel_builds_with_nvcc_from_nvidias_packages(python, sdist, tmp_path)
     ("compiler", "emulator"), [("c++", []), ("aarch64-linux-gnu-g++", ["qemu-aarch64"])]
 )
 def test_the_portable_kernels_give_the_golden_checksums(compiler, emulator, tmp_path):
-    launcher = ["ccache"] if shutil.which("ccache") else []
-
-    def compile_one(source):
-        target = tmp_path / f"{source.parent.name}_{source.stem}.o"
-        flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-I."]
-        run(*launcher, compiler, *flags, "-c", source.relative_to(ROOT), "-o", target)
-        return target
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = pool.map(
-            compile_one, [*ROOT.glob("cpu/*/*.cc"), ROOT / "tests/native/checksums.cc"]
-        )
-        run(compiler, "-static", "-pthread", *objects, "-o", tmp_path / "checksums")
-    assert run(*emulator, tmp_path / "checksums") == (DATA / "checksums.txt").read_text()
+    program = native_programs.build("checksums", tmp_path, "-O2", "-static", compiler=compiler)
+    assert run(*emulator, program) == (DATA / "checksums.txt").read_text()
