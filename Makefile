@@ -7,8 +7,18 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core cpu cuda -ty
 NATIVE := $(shell find bindings core cpu cuda tests -name '*.h' -o -name '*.cc' -o -name '*.cu*')
 WHEEL_ARCHITECTURES := 75-real;80-real;90-real;100;120
 
+LISTED_GPUS := $(shell nvidia-smi -L 2>/dev/null | grep '^GPU')
+
+# With no GPU, CUDA is left out unless it is asked for, and a build that has it serves as well.
+CUDA_MODE := $(or $(JAXFIX_CUDA),$(if $(LISTED_GPUS),AUTO,OFF))
+ifneq ($(JAXFIX_CUDA)$(LISTED_GPUS),)
+  ifneq ($(CUDA_MODE),$(shell cat $(VENV)/installed 2>/dev/null))
+    REBUILD := other-cuda-mode
+  endif
+endif
+
 # A GPU gets JAX's CUDA support, and NVIDIA's compiler too if there is none.
-ifneq ($(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),)
+ifneq ($(LISTED_GPUS),)
   GPU_EXTRA := ,cuda13
   NEEDS_NVCC := 1
 endif
@@ -19,7 +29,7 @@ ifeq ($(CUDACXX)$(shell command -v nvcc)$(wildcard /usr/local/cuda/bin/nvcc),)
   export JAXFIX_FETCH_NVCC ?= $(NEEDS_NVCC)
 endif
 
-.PHONY: demo install test every-kernel bench lint wheel clean
+.PHONY: demo install test every-kernel bench lint wheel clean other-cuda-mode
 
 demo: install
 	$(BIN)/python -m jaxfix
@@ -51,11 +61,12 @@ wheel: $(BIN)/pip
 
 install: $(VENV)/installed
 
-$(VENV)/installed: $(SOURCES) | $(BIN)/pip
-	@echo "Building jaxfix. The first time takes a few minutes."
-	$(BIN)/pip install --quiet --config-settings=build-dir=build/$(notdir $(VENV)) \
-	  --editable ".[test$(GPU_EXTRA)]"
-	touch $@
+# Only with --verbose does pip show the compiler's progress.
+$(VENV)/installed: $(SOURCES) $(REBUILD) | $(BIN)/pip
+	@echo "Building jaxfix with JAXFIX_CUDA=$(CUDA_MODE). The first time takes a few minutes."
+	JAXFIX_CUDA=$(CUDA_MODE) $(BIN)/pip install --verbose \
+	  --config-settings=build-dir=build/$(notdir $(VENV)) --editable ".[test$(GPU_EXTRA)]"
+	echo $(CUDA_MODE) > $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
