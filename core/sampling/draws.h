@@ -56,7 +56,7 @@ struct SampleLayout : Layout {
   Table table;
   int guide_bits;
   int64_t tiles;
-  int64_t floor = 0, summary = 0, records = 0, ends = 0, guide = 0;
+  int64_t cutoff = 0, summary = 0, records = 0, ends = 0, guide = 0;
   int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
@@ -65,8 +65,8 @@ struct SampleLayout : Layout {
         // About four classes to a bucket, and no more buckets than lookups.
         guide_bits(max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
         tiles(ceil_div(classes, kTile)) {
-    // A long row's floor is followed by room that is not used, but is part of the stored size.
-    if (filtered) floor = reserve<double>(short_row ? 1 : 10);
+    // A long row's cutoff is followed by room that is not used, but is part of the stored size.
+    if (filtered) cutoff = reserve<Cutoff<double>>(short_row ? 1 : 5);
     if (short_row) return;
     summary = reserve<RowSummary>(1);
     records = reserve<TileRecord>(tiles);

@@ -1,10 +1,11 @@
-// sample_logits' settings. Each filter comes down to a floor: the least logit that it keeps.
+// The decoding ops' settings. Each filter comes down to a floor: the least logit that it keeps.
 //
 // top-k and top-p keep a class if the measure of the strictly larger ones is under a budget: their
 // count and k, or their mass and p of the total. Both are integers, so any search finds one floor.
+// With kFirstTies, the measure is of the classes ranked before it: by logit, then by index.
 #pragma once
 
-#include "core/sampling/masses.h"
+#include "core/sampling/cutoff.h"
 
 namespace jaxfix {
 
@@ -15,8 +16,8 @@ inline constexpr int kTrials = 4;
 inline constexpr int kMostClassesWithoutTrials = 4096;
 
 // Bits for the filters that a call was given. A row's own settings may still turn them off.
-// kAlwaysTopK promises that none turns top-k off.
-enum Filter : int { kHasTopK = 1, kHasTopP = 2, kHasMinP = 4, kAlwaysTopK = 8 };
+// kAlwaysTopK promises that none turns top-k off. kFirstTies comes only with top-k or top-p.
+enum Filter : int { kHasTopK = 1, kHasTopP = 2, kHasMinP = 4, kAlwaysTopK = 8, kFirstTies = 16 };
 
 JAXFIX_INLINE constexpr bool may_have_trials(int filters) {
   return (filters & (kHasTopP | kAlwaysTopK)) == kHasTopP;
@@ -36,6 +37,7 @@ struct Settings {
   int32_t top_k = 0;
   float top_p = 1;
   float min_p = 0;
+  bool first_ties = false;
 
   JAXFIX_INLINE Settings(const FilteredRows& call, int64_t distribution) {
     if (call.temperature.data == nullptr) return;
@@ -43,6 +45,7 @@ struct Settings {
     if (call.filters & kHasTopK) top_k = call.top_k.as<int32_t>()[call.top_k.rows(distribution)];
     if (call.filters & kHasTopP) top_p = call.top_p.as<float>()[call.top_p.rows(distribution)];
     if (call.filters & kHasMinP) min_p = call.min_p.as<float>()[call.min_p.rows(distribution)];
+    first_ties = call.filters & kFirstTies;
   }
 
   template <class Scale>
@@ -93,20 +96,12 @@ struct Settings {
   }
 };
 
-template <class Real>
-JAXFIX_COLD float log_probability(Real logit, RowSummary row, float temperature) {
-  if (temperature == 0) return 0;
-  const double top = LogitScale<Real>::value(row.top_rank);
-  const double sum = static_cast<double>(row.total) * power_of_two<double>(row.shift - kMassBits);
-  return static_cast<float>((0.5 * logit - 0.5 * top) / temperature * 2 - natural_log(sum));
-}
-
-// The first trial whose logit reaches the floor, or else `direct`.
+// The first trial that is kept, or else `direct`.
 template <class T>
-JAXFIX_INLINE int64_t first_kept(const T* logits, const int32_t* trials, Wide<T> floor,
-                                 int64_t direct) {
+JAXFIX_INLINE int64_t first_kept(const T* logits, const int32_t* trials,
+                                 const Cutoff<Wide<T>>& cutoff, int64_t direct) {
   for (int i = kTrials - 1; i >= 0; --i)
-    direct = widen(logits[trials[i]]) >= floor ? trials[i] : direct;
+    direct = cutoff.keeps(widen(logits[trials[i]]), trials[i]) ? trials[i] : direct;
   return direct;
 }
 

@@ -98,7 +98,7 @@ class Histogram {
   __device__ static int spend(uint64_t amount, uint64_t& left) {
     const uint64_t through = group_scan(amount);
     const int lane = __popc(__ballot_sync(kAllLanes, through < left));
-    left -= __shfl_sync(kAllLanes, through - amount, lane % kWarp);
+    if (lane > 0) left -= __shfl_sync(kAllLanes, through, lane - 1);
     return lane;
   }
 

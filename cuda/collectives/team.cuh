@@ -30,7 +30,7 @@ class Team {
     if (blocks() > 1) sync();  // A block's memory may be written only once it has started.
   }
 
-  __device__ int blocks() const { return kMaxBlocks == 1 ? 1 : cluster_blocks(); }
+  __device__ int blocks() const { return kMaxBlocks == 1 ? 1 : blocks_; }
   __device__ int block() const { return kMaxBlocks == 1 ? 0 : block_in_cluster(); }
   __device__ int warps() const { return blocks() * block_warps(); }
   __device__ int warp() const { return block() * block_warps() + warp_id(); }
@@ -49,6 +49,17 @@ class Team {
 #if __CUDA_ARCH__ >= 900
     __cluster_barrier_arrive();
     __cluster_barrier_wait();
+#endif
+  }
+
+  // The first block goes on as the whole team, and the others end here.
+  __device__ void shrink_to_first_block() {
+#if __CUDA_ARCH__ >= 900
+    if (blocks() == 1) return;
+    __cluster_barrier_arrive_relaxed();
+    __cluster_barrier_wait();
+    if (block() > 0) asm volatile("exit;");
+    blocks_ = 1;
 #endif
   }
 
@@ -158,6 +169,7 @@ class Team {
 
   uint64_t* slots_;
   int parity_ = 0;
+  int blocks_ = kMaxBlocks == 1 ? 1 : cluster_blocks();
 };
 
 using Block = Team<1>;

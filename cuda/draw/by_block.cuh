@@ -16,8 +16,9 @@ struct Drawn {
 // needs kDrawThreads threads for each draw, and syncs. The results are in shared memory.
 template <int kDrawThreads, class T, class Scale, int kHeld, int kDraws>
 __device__ __forceinline__ const Drawn<Wide<T>>* draw_by_block(
-    Block& block, const T* values, uint32_t classes, float temperature, Wide<T> floor,
-    const HeldRecords<Scale, kHeld>& held, const uint64_t (&words)[kDraws]) {
+    Block& block, const T* values, uint32_t classes, float temperature,
+    const Cutoff<Wide<T>>& cutoff, const HeldRecords<Scale, kHeld>& held,
+    const uint64_t (&words)[kDraws]) {
   struct PointInTile {
     uint32_t first;
     Wide<T> top;
@@ -52,8 +53,9 @@ __device__ __forceinline__ const Drawn<Wide<T>>* draw_by_block(
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) x[i] = first + i < end ? widen(values[first + i]) : Scale::kAbsent;
 #pragma unroll
-  for (int i = 0; i < kOwn; ++i)
-    own += masses[i] = to_mass(scale.relative(above_floor<Scale>(x[i], floor)));
+  for (int i = 0; i < kOwn; ++i) {
+    own += masses[i] = to_mass(scale.relative(Scale::kLog ? cutoff.apply(x[i], first + i) : x[i]));
+  }
   const uint64_t through = group_scan(own);
   const uint64_t* of_warps = block.exchange(__shfl_sync(kAllLanes, through, kWarp - 1));
   const bool earlier = lane_id() >= draw * kDrawWarps && lane_id() < warp_id();

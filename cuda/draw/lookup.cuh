@@ -50,12 +50,12 @@ __device__ __forceinline__ void draw_words(const Stream& stream, int64_t first,
   }
 }
 
-// The classes from `first` that the job's floors keep.
+// The classes from `first` that the job's cutoffs keep.
 template <class T, bool kLog>
 __device__ __forceinline__ Run<T, kLog> kept_run(const DrawJob& job, int64_t distribution,
                                                  int64_t first) {
   return Run<T, kLog>::kept(job.call.weights_of<T>(distribution), job.call.classes, first,
-                            job.floors.of<ScaleFor<T, kLog>>(distribution));
+                            job.cutoffs.of<ScaleFor<T, kLog>>(distribution));
 }
 
 }  // namespace jaxfix::cuda

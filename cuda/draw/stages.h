@@ -7,7 +7,7 @@
 namespace jaxfix::cuda {
 
 struct DrawJob {
-  Floors floors;
+  Cutoffs cutoffs;
   Purpose purpose;
   SampleCall call;
 };

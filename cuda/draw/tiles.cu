@@ -63,17 +63,17 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
   const SampleCall& call = job.call;
   const int64_t row = blockIdx.x;
   const Settings settings(call, row);
-  const uint64_t word = settings.word(word64(call.keys.stream(row), Purpose::kDraw, 0));
   const T* values = call.weights_of<T>(row);
-  finish_before_waiting(word);
   await_earlier_launch();
   Block block;
   HeldRecords<Scale, 1> held(block, tiles.records.of(row), tiles_of(call));
+  // The key is read while the records are on their way.
+  const uint64_t word = settings.word(word64(call.keys.stream(row), Purpose::kDraw, 0));
   held.scan(block, settings, false);
   int64_t drawn = -1;
   if (held.row.fault == Fault::kNone) {
     drawn = draw_by_block<kTile / 2>(block, values, call.classes, settings.temperature,
-                                     job.floors.of<Scale>(row), held, {word})[0]
+                                     job.cutoffs.of<Scale>(row), held, {word})[0]
                 .index;
   }
   if (threadIdx.x == 0) store_draw<T>(call, row, row, 0, drawn, held.row, settings);

@@ -6,34 +6,34 @@
 
 namespace jaxfix::cuda {
 
-// With more, the steps that every thread takes alike would queue for the schedulers.
-inline constexpr int kFilterThreads = 512;
+// The search needs 128 registers a thread, so a multiprocessor holds one large block or two small.
+inline constexpr int kMostFilterThreads = 512;
+inline constexpr int kLeastFilterThreads = 256;
 
-// A histogram's bins, and the threads that share an entry of a short list.
 inline constexpr int kBinsPerThread = 2;
-inline constexpr int kThreadsPerEntry = 4;
+// Comparing all pairs of more logits takes longer than a histogram.
+inline constexpr int kShortListCapacity = 256;
 
 // A block's shared memory.
 struct SearchLayout : Layout {
-  int capacity = 0;
-  int bins = 0, short_values = 0, short_amounts = 0, values = 0, classes = 0, own_classes = 0,
-      records = 0;
+  uint32_t capacity = 0;
+  int bins = 0, short_values = 0, short_amounts = 0, values = 0, tiles = 0, records = 0;
+  uint32_t tiles_for_one_block = 0;
 
   SearchLayout() = default;
 
-  // For a short row, whose list needs no classes.
+  // For a short row, whose list is in order.
   SearchLayout(DType dtype, int threads, int capacity) : capacity(capacity) {
     const int value_bytes = dtype == DType::kF64 ? sizeof(double) : sizeof(float);
     bins = reserve<uint64_t>(kBinsPerThread * threads);
-    short_values = reserve<uint8_t>(threads / kThreadsPerEntry * value_bytes);
-    short_amounts = reserve<uint64_t>(threads / kThreadsPerEntry);
+    short_values = reserve<uint8_t>(std::min(threads, kShortListCapacity) * value_bytes);
+    short_amounts = reserve<uint64_t>(std::min(threads, kShortListCapacity));
     values = reserve<uint8_t>(capacity * value_bytes);
   }
 
-  SearchLayout(DType dtype, int capacity, int cluster_blocks, int copied_records)
-      : SearchLayout(dtype, kFilterThreads, capacity) {
-    classes = reserve<uint32_t>(capacity);
-    own_classes = cluster_blocks > 1 ? reserve<uint32_t>(capacity) : classes;
+  SearchLayout(DType dtype, int threads, int capacity, int copied_records)
+      : SearchLayout(dtype, threads, capacity) {
+    tiles = reserve<uint32_t>(capacity);
     records = reserve<TileRecord>(copied_records);
   }
 };
@@ -48,37 +48,49 @@ struct FilterPlan {
   SearchLayout memory;
 };
 
-// With `copies_records`, each block has room for a copy of its row's.
-inline FilterPlan plan_filter(const FilteredRows& rows, const Device& device, bool copies_records) {
+// For rows of any length that are surveyed. With `copies_records`, each block has room for a copy
+// of its row's.
+inline FilterPlan plan_long_rows(const FilteredRows& rows, const Device& device,
+                                 bool copies_records) {
   const FilterTuning& tuning = device.tuning(kFilterTuning);
   const int tiles = tiles_of(rows);
+  const bool filtered = rows.filters != 0;
+  const bool lone_blocks = rows.distributions * device.cluster_blocks <= device.multiprocessors;
+  const int threads = !filtered     ? tuning.unfiltered_threads
+                      : lone_blocks ? kMostFilterThreads
+                                    : kLeastFilterThreads;
+  const int64_t at_once = device.multiprocessors * (kMostFilterThreads / threads);
   int blocks = 1;
-  while (blocks < device.cluster_blocks &&
-         tiles > tuning.least_tiles_per_warp * blocks * kFilterThreads / kWarp &&
-         2 * blocks * rows.distributions <=
-             tuning.blocks_per_multiprocessor * device.multiprocessors) {
+  while (filtered && blocks < device.cluster_blocks && 2 * blocks * rows.distributions <= at_once &&
+         tiles > tuning.least_tiles_per_warp * blocks * threads / kWarp) {
     blocks *= 2;
   }
-  const bool short_row = rows.classes <= kShortRow;
   const auto route = choose<FilterRoute>(
-      device.overrides, {{FilterRoute::kCluster, "filter.cluster",
-                          !short_row && device.cluster_blocks > 1, cost_if(blocks > 1)},
-                         {FilterRoute::kBlock, "filter.block", true, kUsualRoute}});
-  if (short_row) {
-    const SearchLayout memory(rows.dtype, tiles * kWarp, rows.classes);
-    return {route, {}, {rows.distributions, tiles * kWarp, memory.bytes}, memory};
-  }
+      device.overrides,
+      {{FilterRoute::kCluster, "filter.cluster", device.cluster_blocks > 1, cost_if(blocks > 1)},
+       {FilterRoute::kBlock, "filter.block", true, kUsualRoute}});
   blocks = route.route == FilterRoute::kCluster ? std::max(blocks, 2) : 1;
   const auto with_capacity = [&](int capacity) {
-    return SearchLayout(rows.dtype, capacity, blocks, copies_records ? tiles : 0);
+    return SearchLayout(rows.dtype, threads, capacity, copies_records ? tiles : 0);
   };
-  SearchLayout memory = with_capacity(tuning.list_capacity);
-  while (memory.bytes > device.most_shared_bytes() && memory.capacity > kFilterThreads) {
+  SearchLayout memory = with_capacity(filtered ? tuning.list_capacity : 0);
+  while (memory.bytes > device.most_shared_bytes() && memory.capacity > kMostFilterThreads) {
     memory = with_capacity(memory.capacity / 2);
   }
+  memory.tiles_for_one_block = tuning.tiles_for_one_block;
   return {route,
           plan_tile_pass(rows, device),
-          {rows.distributions * blocks, kFilterThreads, memory.bytes, blocks, device.starts_early},
+          {rows.distributions * blocks, threads, memory.bytes, blocks, device.starts_early},
+          memory};
+}
+
+inline FilterPlan plan_filter(const FilteredRows& rows, const Device& device) {
+  if (rows.classes > kShortRow) return plan_long_rows(rows, device, false);
+  const int threads = tiles_of(rows) * kWarp;
+  const SearchLayout memory(rows.dtype, threads, rows.classes);
+  return {{FilterRoute::kBlock, "filter.block", true, kUsualRoute},
+          {},
+          {rows.distributions, threads, memory.bytes},
           memory};
 }
 

@@ -5,18 +5,15 @@
 // and a far-off mask costs one more round. The last few members are compared in pairs.
 #pragma once
 
-#include "core/sampling/filters.h"
 #include "cuda/collectives/histogram.cuh"
-#include "cuda/filter/plan.h"
+#include "cuda/filter/short_list.cuh"
 
 namespace jaxfix::cuda {
 
 static_assert(kBinsPerThread * kWarp == Histogram::kBinsPerWarp);
 
-template <class T>
-__device__ T* shared_at(int offset) {
-  return reinterpret_cast<T*>(dynamic_shared<uint8_t>() + offset);
-}
+// Logits this far below the top share the last bin of a first histogram by count.
+inline constexpr float kUsualSpan = 32;
 
 // What one filter seeks, and how far the search has come. top-k counts classes, and top-p weighs
 // them.
@@ -24,7 +21,7 @@ template <class Real>
 struct Selection {
   bool by_mass;
   NucleusMass<Real> mass;
-  const Settings& settings;
+  Settings settings;
   Real low, high;  // The window, which holds the floor.
   // What the logits above the window leave of the budget. 0 until top-p has its total.
   uint64_t left;
@@ -33,8 +30,12 @@ struct Selection {
 
   // Where the first histogram ends. Anything lower joins its last bin.
   __device__ Real likely_low(uint32_t classes) const {
-    constexpr float kUsualSpan = 32;
     return max(low, by_mass ? settings.top_p_reach(high, classes) : high - kUsualSpan);
+  }
+
+  // Once the window holds one value.
+  __device__ Boundary<Real> among_ties() const {
+    return {low, settings.first_ties ? ties_within(left, 0, amount(low)) : kEveryTie};
   }
 };
 
@@ -76,21 +77,61 @@ template <class Real>
 class ListedLogits {
  public:
   __device__ ListedLogits(Block& block, const SearchLayout& memory, int size)
-      : block_(block), memory_(memory), size_(size) {}
+      : block_(block),
+        values_(shared_at<Real>(memory.values)),
+        bins_(shared_at<uint64_t>(memory.bins)),
+        size_(size),
+        few_(block, memory) {}
 
   // They must amount to the budget. About `members` of them are in the window.
-  __device__ __forceinline__ Real select(Selection<Real> selection, Real bins_low, int members) {
-    const Narrowed outcome = narrow_window(*this, selection, shared_at<uint64_t>(memory_.bins),
-                                           bins_low, members > short_capacity());
-    return outcome == Narrowed::kListed ? compare_pairs(selection) : selection.low;
+  __device__ __forceinline__ Boundary<Real> select(Selection<Real> selection, Real bins_low,
+                                                   int members) {
+    const Settings& settings = selection.settings;
+    if (narrow_window(*this, selection, bins_, bins_low, members > few_.capacity()) ==
+        Narrowed::kOneValue) {
+      return selection.among_ties();
+    }
+    const auto entry = few_.rank(settings.first_ties);
+    if (selection.left == 0) selection.left = settings.top_p_budget(block_.sum(entry.amount));
+    return few_.boundary(entry, entry.before < selection.left, settings.first_ties);
   }
 
+  // top-k and top-p from one ranking, if a short list has room for what top-k may keep. The list
+  // must have k logits from `low` up, in a row of at most kUnshiftedClasses.
+  __device__ __forceinline__ bool select_few(const Settings& settings, Real low, Real top,
+                                             Boundary<Real>& boundary) {
+    const uint32_t k = settings.top_k;
+    if (k > few_.capacity()) return false;
+    const Bins<Real> bins(max(low, top - kUsualSpan), top, Histogram::size());
+    int last_bin = Histogram::size();
+    if (size_ > max<int>(2 * k, few_.capacity() / 2)) {
+      const Histogram histogram(bins_);
+      for_each(low, [&](Real x) {
+        if (x >= low) histogram.add_count(bins(x), 1);
+      });
+      last_bin = histogram.find(block_, k);
+    }
+    // An amount is a count above a mass, so that one sum serves both filters.
+    constexpr int kCountShift = 52;
+    constexpr uint64_t kOne = uint64_t{1} << kCountShift;
+    const NucleusMass<Real> mass(top, settings.temperature);
+    const auto is_member = [&](Real x) { return x >= low && bins(x) <= last_bin; };
+    if (!few_.fill(values_, size_, is_member, [&](Real x) { return kOne + mass(x); })) return false;
+    const auto entry = few_.rank(settings.first_ties);
+    bool kept = entry.before >> kCountShift < k;
+    if (settings.has_top_p())
+      kept &= entry.before % kOne < settings.top_p_budget(block_.sum(kept * (entry.amount % kOne)));
+    boundary = few_.boundary(entry, kept, settings.first_ties);
+    return true;
+  }
+
+  // The rest is what narrow_window asks of a source.
   __device__ Block& team() const { return block_; }
 
   template <class Visit>
   __device__ __forceinline__ void for_each(Real, Visit visit) const {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < size_; i += blockDim.x) visit(shared_at<Real>(memory_.values)[i]);
+    for (int i = threadIdx.x; i < size_; i += blockDim.x) visit(values_[i]);
   }
 
   template <class InWindow>
@@ -102,56 +143,29 @@ class ListedLogits {
     });
   }
 
-  // Into the short list, with their amounts.
   template <class IsMember>
   __device__ __forceinline__ bool list(const Selection<Real>& selection, IsMember is_member) {
-    __shared__ int count;
-    if (threadIdx.x == 0) count = 0;
-    block_.sync();
-    for_each(selection.low, [&](Real x) {
-      if (!is_member(x)) return;
-      const int at = atomicAdd(&count, 1);
-      if (at >= short_capacity()) return;
-      shared_at<Real>(memory_.short_values)[at] = x;
-      shared_at<uint64_t>(memory_.short_amounts)[at] = selection.amount(x);
-    });
-    block_.sync();
-    return (short_size_ = count) <= short_capacity();
+    return few_.fill(values_, size_, is_member, [&](Real x) { return selection.amount(x); });
   }
 
  private:
-  __device__ static int short_capacity() { return blockDim.x / kThreadsPerEntry; }
-
-  // The least of the short list whose strictly larger ones leave some of the budget.
-  __device__ __forceinline__ Real compare_pairs(const Selection<Real>& selection) const {
-    const Real* values = shared_at<Real>(memory_.short_values);
-    const uint64_t* amounts = shared_at<uint64_t>(memory_.short_amounts);
-    Real kept = selection.high;
-    if (warp_id() * kWarp < short_size_ * kThreadsPerEntry) {
-      const Real own = values[min<int>(threadIdx.x / kThreadsPerEntry, short_size_ - 1)];
-      uint64_t above = 0, total = 0;
-#pragma unroll 4
-      for (int other = threadIdx.x % kThreadsPerEntry; other < short_size_;
-           other += kThreadsPerEntry) {
-        const uint64_t amount = amounts[other];
-        total += amount;
-        if (values[other] > own) above += amount;
-      }
-#pragma unroll
-      for (int step = 1; step < kThreadsPerEntry; step *= 2) {
-        above += __shfl_xor_sync(kAllLanes, above, step);
-        total += __shfl_xor_sync(kAllLanes, total, step);
-      }
-      if (above < (selection.left > 0 ? selection.left : selection.settings.top_p_budget(total)))
-        kept = own;
-    }
-    return LogitScale<Real>::value(block_.minimum(LogitScale<Real>::rank(kept)));
-  }
-
   Block& block_;
-  const SearchLayout& memory_;
+  const Real* values_;
+  uint64_t* bins_;
   int size_;
-  int short_size_ = 0;
+  ShortList<Real> few_;
 };
+
+// The sum of the amounts of what a boundary keeps. The source must visit all of it from `low` up.
+template <class Real, class Source, class AmountOf>
+__device__ __forceinline__ uint64_t total_kept(Source& source, const Boundary<Real>& boundary,
+                                               Real low, AmountOf amount_of) {
+  const bool every_tie = boundary.ties == kEveryTie;
+  uint64_t sum = 0;
+  source.for_each(max(low, boundary.floor), [&](Real x) {
+    if (x > boundary.floor || (every_tie && x == boundary.floor)) sum += amount_of(x);
+  });
+  return source.team().sum(sum) + (every_tie ? 0 : boundary.ties * amount_of(boundary.floor));
+}
 
 }  // namespace jaxfix::cuda

@@ -6,7 +6,7 @@
 
 namespace jaxfix::cuda {
 
-// Each tile's top, and with it either its mass or, in a row with top-k, its TileBounds.
+// Each tile's top, and with it what survey.cuh says.
 struct TileSurvey {
   PerRow<TileRecord> records;
 };
@@ -15,16 +15,11 @@ struct TileSurvey {
 TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                         PerRow<TileRecord> records);
 
-// Each row's floor. A long row also has the masses and the summary of what it keeps.
-struct KeptRows {
-  Floors floors;
-  TileMasses masses;
-  PerRow<RowSummary> summaries;
-};
-
-// The masses replace the survey.
+// The masses replace the survey. Short rows may go without `summaries`, and then get only cutoffs.
 KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
-                        const TileSurvey& survey, PerRow<double> floors,
-                        PerRow<RowSummary> summaries);
+                        const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries);
+
+void filter_short_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
+                       const KeptRows& out);
 
 }  // namespace jaxfix::cuda

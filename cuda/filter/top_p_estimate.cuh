@@ -76,7 +76,7 @@ enum class Verdict { kKept, kCut, kTooClose };
 // That takes no search, and mostly no reading. The whole cluster calls this.
 template <class T, int kHeld>
 __device__ __forceinline__ Verdict
-judge_by_top_p(Block& block, const LongRow<T>& row, const Settings& settings,
+judge_by_top_p(Block& block, LongRow<T>& row, const Settings& settings,
                const HeldRecords<LogitScale<Wide<T>>, kHeld>& held, Wide<T> x) {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
@@ -88,16 +88,19 @@ judge_by_top_p(Block& block, const LongRow<T>& row, const Settings& settings,
   const auto judge = [&](uint32_t least_above, uint32_t most_above) {
     const float budget = settings.top_p * kWhole;
     if (most_above < budget - kMargin) return Verdict::kKept;
-    return least_above > budget + kMargin ? Verdict::kCut : Verdict::kTooClose;
+    return least_above > budget + kMargin && !settings.first_ties ? Verdict::kCut
+                                                                  : Verdict::kTooClose;
   };
   const Real top = Scale::value(held.row.top_rank);
-  if (x == top) return Verdict::kKept;
+  if (x == top && !settings.first_ties) return Verdict::kKept;
+  // Under first ties, x is plainly kept only if the last of its ties is.
+  const Real above = settings.first_ties ? x : Scale::value(Scale::rank(x) + 1);
 
   // The mass above x is at least that of the tops above it, and at most that of their tiles.
   uint32_t of_tops = 0, of_tiles = 0;
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
-    if (held.tiles[i].top_rank <= Scale::rank(x)) continue;
+    if (held.tiles[i].top_rank < Scale::rank(above)) continue;
     of_tops += static_cast<uint32_t>(static_cast<float>(held.factors[i]) * share_of_top);
     of_tiles += static_cast<uint32_t>(held.tiles[i].mass * share_of_mass);
   }
@@ -106,20 +109,21 @@ judge_by_top_p(Block& block, const LongRow<T>& row, const Settings& settings,
   if (verdict != Verdict::kTooClose) return verdict;
 
   const float slope = float{kLog2E} / settings.temperature;
-  uint32_t own = 0;
-  row.for_each_tile(x, [&](int, const Interleaved<T, true>& share) {
-    const auto run = Run<T, true>::of(share);
-    float sum = 0;
+  const uint32_t share = row.out_of_line([=](LongRow<T>& row) {
+    uint32_t own = 0;
+    row.for_each_tile(row.reaches(x), [&](int, const Run<T, true>& run) {
+      float sum = 0;
 #pragma unroll
-    for (const Real other : run.value) {
-      float weight = static_cast<float>(other - top) * slope;
-      asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(weight));
-      if (other > x) sum += weight;
-    }
-    own += __float2uint_rn(sum * share_of_top);
+      for (const Real other : run.value) {
+        float weight = static_cast<float>(other - top) * slope;
+        asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(weight));
+        if (other >= above) sum += weight;
+      }
+      own += __float2uint_rn(sum * share_of_top);
+    });
+    return row.team().sum(own);
   });
-  const uint32_t above = row.team().sum(own);
-  return judge(above, above);
+  return judge(share, share);
 }
 
 }  // namespace jaxfix::cuda

@@ -8,12 +8,14 @@ struct FilterTuning {
   // Room for the candidates of a top-k of a thousand or so, while two blocks still share a
   // multiprocessor and leave it some cache. A larger kept set takes two more passes over its tiles.
   int list_capacity;
-  // A cluster grows while each of its warps has more than so many tiles,
+  // A cluster grows while each of its warps has more than so many tiles.
   int least_tiles_per_warp;
-  // and all its blocks can still start at once, so many to a multiprocessor.
-  int blocks_per_multiprocessor;
+  // The first block of a cluster lists top-k's candidates alone, from up to so many tiles.
+  int tiles_for_one_block;
+  // Rows with no filter only have their records summed, by a block of so many threads.
+  int unfiltered_threads;
 };
 
-inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 1}}};
+inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 48, 128}}};
 
 }  // namespace jaxfix::cuda

@@ -14,7 +14,8 @@ void sample_logits(const Context& context, const SampleCall& call) {
   require_room(call.workspace, layout);
   require_room(call.row_workspace, TrialLayout(call.classes, call.filters));
   const PerRow<TileRecord> records(call.workspace, layout.records);
-  const PerRow<RowSummary> summaries(call.workspace, layout.summary);
+  const auto summaries =
+      layout.short_row ? PerRow<RowSummary>() : PerRow<RowSummary>(call.workspace, layout.summary);
 
   TileSurvey survey = survey_tiles(context, plan.filter, call, records);
   if (plan.route.route == DecodingRoute::kSharedLaunch) {
@@ -28,9 +29,9 @@ void sample_logits(const Context& context, const SampleCall& call) {
     draw_from_tiles(context, plan.trials, {{}, Purpose::kTrial, trials_of(call)}, tiles);
     if (tiles.scanned) survey = survey_tiles(context, plan.filter, call, records);
   }
-  const KeptRows kept =
-      find_kept_sets(context, plan.filter, call, survey, {call.workspace, layout.floor}, summaries);
-  draw_with_replacement(context, plan.draw, {kept.floors, Purpose::kDraw, call});
+  const KeptRows kept = find_kept_sets(context, plan.filter, call, survey,
+                                       {{call.workspace, layout.cutoff}}, summaries);
+  draw_with_replacement(context, plan.draw, {kept.cutoffs, Purpose::kDraw, call});
   dispatch_float(call.dtype, [&](auto element) {
     launch(context, prefer_kept_trials<decltype(element)>, plan.prefer_trials, kept, call);
   });

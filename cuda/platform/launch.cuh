@@ -65,9 +65,6 @@ __device__ inline void release_next_launch() {
 #endif
 }
 
-// Keeps the compiler from putting off the work that makes `value` until after the wait.
-__device__ inline void finish_before_waiting(uint64_t value) { asm volatile("" ::"l"(value)); }
-
 // Returns once the launch ahead has ended, and all that it wrote can be read.
 __device__ inline void await_earlier_launch() {
 #if __CUDA_ARCH__ >= 900

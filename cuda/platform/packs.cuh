@@ -61,29 +61,27 @@ __device__ __noinline__ uint4 gather_pack(const Operand& operand, int64_t first,
 template <class T>
 __device__ __forceinline__ Pack<T> load_pack(const Operand& operand, int64_t first, int64_t count) {
   const bool plain =
-      operand.rows.identity && first + Pack<T>::kSize <= count && is_pack_aligned(operand.data);
+      operand.rows.identity & (first + Pack<T>::kSize <= count) & is_pack_aligned(operand.data);
   return bit_cast<Pack<T>>(JAXFIX_RARELY(!plain)
                                ? gather_pack<T>(operand, first, count)
                                : __ldg(reinterpret_cast<const uint4*>(operand.as<T>() + first)));
 }
 
-template <class T>
-__device__ __noinline__ void scatter_pack(T* target, int64_t left, uint4 words) {
-  const auto pack = bit_cast<Pack<T>>(words);
-#pragma unroll
-  for (int i = 0; i < Pack<T>::kSize; ++i) {
-    if (i < left) target[i] = pack.item[i];
-  }
-}
-
+// The unaligned case stays inline. As a call that lanes reach by two paths, nvcc 13.0 compiled it
+// to overwrite a uniform register that the lanes on the other path still needed.
 template <class T>
 __device__ __forceinline__ void store_pack(void* out, int64_t first, int64_t count,
                                            const Pack<T>& pack) {
   T* target = static_cast<T*>(out) + first;
-  if (JAXFIX_RARELY(first + Pack<T>::kSize > count || !is_pack_aligned(out))) {
-    return scatter_pack(target, count - first, bit_cast<uint4>(pack));
+  if (JAXFIX_RARELY((first + Pack<T>::kSize > count) | !is_pack_aligned(out))) {
+    const int left = static_cast<int>(::max(::min(count - first, int64_t{16}), int64_t{0}));
+#pragma unroll
+    for (int i = 0; i < Pack<T>::kSize; ++i) {
+      if (i < left) target[i] = pack.item[i];
+    }
+  } else {
+    *reinterpret_cast<uint4*>(target) = bit_cast<uint4>(pack);
   }
-  *reinterpret_cast<uint4*>(target) = bit_cast<uint4>(pack);
 }
 
 }  // namespace jaxfix::cuda

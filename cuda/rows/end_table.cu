@@ -7,18 +7,18 @@ namespace {
 
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kPassThreads)
-    write_ends(const TilePass pass, const __grid_constant__ FilteredRows rows, const Floors floors,
-               const TileEnds tiles, PerRow<uint64_t> out) {
+    write_ends(const TilePass pass, const __grid_constant__ FilteredRows rows,
+               const Cutoffs cutoffs, const TileEnds tiles, PerRow<uint64_t> out) {
   __shared__ uint64_t staged[padded(kPassThreads * kRun)];  // So that the stores coalesce.
   const int64_t distribution = row_of_block(pass);
   const RowSummary row = *tiles.summaries.of(distribution);
   const float temperature = Settings(rows, distribution).temperature;
   const RowScale<ScaleFor<T, kLog>> scale(row, temperature);
-  const auto floor = floors.of<ScaleFor<T, kLog>>(distribution);
+  const auto cutoff = cutoffs.of<ScaleFor<T, kLog>>(distribution);
   for_each_tile(pass, tiles_of(rows), [&](int tile, bool) {
     const int64_t first = int64_t{tile} * kTile;
     const auto run = Run<T, kLog>::kept(rows.weights_of<T>(distribution), rows.classes,
-                                        first + lane_id() * kRun, floor);
+                                        first + lane_id() * kRun, cutoff);
     const TileRecord* record = tiles.records.of(distribution) + tile;
     const uint64_t top_rank = record->top_rank, start = tile > 0 ? record[-1].mass : 0;
     if (row.fault != Fault::kNone) return;
@@ -78,10 +78,10 @@ __global__ void __launch_bounds__(kPassThreads)
 }  // namespace
 
 ClassEnds write_class_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
-                           const Floors& floors, const TileEnds& tiles, PerRow<uint64_t> ends) {
+                           const Cutoffs& cutoffs, const TileEnds& tiles, PerRow<uint64_t> ends) {
   dispatch_weighted(rows, [&](auto element, auto log) {
     launch(context, write_ends<decltype(element), decltype(log)::value>, pass.grid, pass, rows,
-           floors, tiles, ends);
+           cutoffs, tiles, ends);
   });
   return {ends, tiles.summaries, static_cast<uint32_t>(rows.classes)};
 }

@@ -25,38 +25,70 @@ __device__ __forceinline__ RowSummary survey_records(AnyTeam& team, const Settin
   return row;
 }
 
-// A scan in registers, with kHeld records to a thread, 32 apart so that accesses coalesce.
+// The summary of a row of any length, whose records the block leaves as they are.
+template <class Scale>
+__device__ __forceinline__ RowSummary sum_records(Block& block, const Settings& settings,
+                                                  const TileRecord* records, int64_t classes) {
+  const auto for_each = [&](auto visit) {
+#pragma unroll 1
+    for (uint32_t tile = threadIdx.x; tile < ceil_div(classes, kTile); tile += blockDim.x)
+      visit(records[tile]);
+  };
+  RowSummary row = survey_records<Scale>(block, settings, classes > kUnshiftedClasses, for_each);
+  const RowScale<Scale> scale(row, settings.temperature);
+  for_each([&](const TileRecord& record) { row.total += scale.mass(record); });
+  row.total = block.sum(row.total);
+  return row;
+}
+
+// A scan in registers, with up to kHeld records to a thread, 32 apart so that accesses coalesce.
 template <class Scale, int kHeld>
 struct HeldRecords {
   int first;
-  int count;
+  int end;                  // Of this warp's records.
   TileRecord tiles[kHeld];  // In the end, with their masses on the row's scale.
   uint64_t ends[kHeld];
   double factors[kHeld];
   RowSummary row;
 
   template <class AnyTeam>
-  __device__ __forceinline__ HeldRecords(const AnyTeam& team, const TileRecord* records, int count)
-      : first(team.warp() * kHeld * kWarp + lane_id()), count(count) {
+  __device__ __forceinline__ HeldRecords(const AnyTeam& team, const TileRecord* records,
+                                         int count) {
+    const int threads = team.warps() * kWarp;
+    const int share = kWarp * (count <= threads ? 1 : count <= 2 * threads ? min(kHeld, 2) : kHeld);
+    first = team.warp() * share + lane_id();
+    end = min(count, (team.warp() + 1) * share);
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       const int tile = first + i * kWarp;
-      tiles[i] = tile < count ? records[tile] : TileRecord{0, Scale::rank(Scale::kAbsent)};
+      tiles[i] = tile < end ? records[tile] : TileRecord{0, Scale::rank(Scale::kAbsent)};
     }
   }
 
   template <class AnyTeam>
-  __device__ __forceinline__ void scan(AnyTeam& team, const Settings& settings, bool may_shift) {
-    row = survey_records<Scale>(team, settings, may_shift, [&](auto visit) {
+  __device__ __forceinline__ RowSummary summarize(AnyTeam& team, const Settings& settings,
+                                                  bool may_shift) const {
+    return survey_records<Scale>(team, settings, may_shift, [&](auto visit) {
 #pragma unroll
       for (const TileRecord& tile : tiles) visit(tile);
     });
-    const RowScale<Scale> scale(row, settings.temperature);
+  }
+
+  template <class AnyTeam>
+  __device__ __forceinline__ void scan(AnyTeam& team, const Settings& settings, bool may_shift) {
+    scan(team, summarize(team, settings, may_shift), settings.temperature);
+  }
+
+  // For a row whose summary is known, but for its total.
+  template <class AnyTeam>
+  __device__ __forceinline__ void scan(AnyTeam& team, RowSummary known, float temperature) {
+    row = known;
+    const RowScale<Scale> scale(row, temperature);
     uint64_t of_warp = 0;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       ends[i] = 0, factors[i] = 0;
-      if (kHeld > 1 && first - lane_id() + i * kWarp >= count) continue;
+      if (kHeld > 1 && first - lane_id() + i * kWarp >= end) continue;
       factors[i] = scale.factor(tiles[i].top_rank);
       const uint64_t through = group_scan(tiles[i].mass = rescale(tiles[i].mass, factors[i]));
       ends[i] = of_warp + through;
@@ -64,15 +96,23 @@ struct HeldRecords {
     }
     const auto sums = team.scan_warps(of_warp);
 #pragma unroll
-    for (uint64_t& end : ends) end += sums.before;
+    for (uint64_t& each : ends) each += sums.before;
     row.total = sums.total;
+  }
+
+  // Before a scan.
+  __device__ __forceinline__ void write(TileRecord* records) const {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (first + i * kWarp < end) records[first + i * kWarp] = tiles[i];
+    }
   }
 
   // Each record's mass becomes its end.
   __device__ __forceinline__ void write_ends(TileRecord* records) const {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      if (first + i * kWarp < count) records[first + i * kWarp] = {ends[i], tiles[i].top_rank};
+      if (first + i * kWarp < end) records[first + i * kWarp] = {ends[i], tiles[i].top_rank};
     }
   }
 };

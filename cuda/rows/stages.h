@@ -8,19 +8,28 @@
 
 namespace jaxfix::cuda {
 
-// The least logit that each row keeps. With no `values`, every class is kept.
-struct Floors {
-  PerRow<double> values;
+// What each row keeps. With no `values`, every class is kept.
+struct Cutoffs {
+  PerRow<Cutoff<double>> values;
 
-  template <class Scale>
-  JAXFIX_INLINE typename Scale::Real of(int64_t distribution) const {
-    return Scale::kLog && JAXFIX_RARELY(values) ? *values.of(distribution) : Scale::kAbsent;
+  template <class Scale, class Real = typename Scale::Real>
+  JAXFIX_INLINE Cutoff<Real> of(int64_t distribution) const {
+    if (Scale::kLog && JAXFIX_RARELY(values)) return values.of(distribution)->template as<Real>();
+    return {};
   }
 };
 
 // Each tile's top, and its mass on its own scale.
 struct TileMasses {
   PerRow<TileRecord> records;
+};
+
+// Each row's cutoff, and the masses and the summary of what it keeps. A row with a fault has only
+// its summary.
+struct KeptRows {
+  Cutoffs cutoffs;
+  TileMasses masses;
+  PerRow<RowSummary> summaries;
 };
 
 // Each tile's end on the row's scale, and each row's summary. Where the plan has no scan, the
@@ -52,7 +61,7 @@ TileEnds scan_tiles(const Context& context, const Grid& grid, const FilteredRows
 
 // `tiles` must have been scanned.
 ClassEnds write_class_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
-                           const Floors& floors, const TileEnds& tiles, PerRow<uint64_t> ends);
+                           const Cutoffs& cutoffs, const TileEnds& tiles, PerRow<uint64_t> ends);
 
 GuidedEnds write_guide(const Context& context, const Grid& grid, const ClassEnds& ends,
                        PerRow<GuideBucket> guide, int bits);

@@ -1,13 +1,22 @@
 // A warp holds a tile of weights or logits in registers, 16 classes to a lane.
 #pragma once
 
-#include "core/sampling/masses.h"
+#include "core/sampling/cutoff.h"
 #include "cuda/collectives/team.cuh"
 #include "cuda/rows/interleaved.cuh"
 
 namespace jaxfix::cuda {
 
 static_assert(kRun * kWarp == kTile);
+
+__device__ __forceinline__ float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a ? a : max(a, b);
+#endif
+}
 
 // One lane's classes. Those past the row's end are absent.
 template <class T, bool kLog>
@@ -28,11 +37,11 @@ struct Run {
                 left >= kRun);
   }
 
-  // The same, with those below `floor` absent.
+  // The same, with those that are cut absent.
   __device__ __forceinline__ static Run kept(const T* row, int64_t classes, int64_t first,
-                                             Real floor) {
+                                             const Cutoff<Real>& cutoff) {
     Run run = consecutive(row, classes, first);
-    if (kLog && floor > Scale::kAbsent) run.cut_below(floor);
+    if (kLog && cutoff.floor > Scale::kAbsent) run.cut(cutoff, [&](int i) { return first + i; });
     return run;
   }
 
@@ -43,23 +52,22 @@ struct Run {
   }
 
   __device__ __forceinline__ Bits<Real> top_rank() const {
-#if __CUDA_ARCH__ >= 800
     if constexpr (kLog && sizeof(Real) == 4) {
       float top = value[0];
 #pragma unroll
-      for (int i = 1; i < kRun; ++i) asm("max.NaN.f32 %0, %0, %1;" : "+f"(top) : "f"(value[i]));
+      for (int i = 1; i < kRun; ++i) top = max_or_nan(top, value[i]);
       return Scale::rank(top);
     }
-#endif
     Bits<Real> top = 0;
 #pragma unroll
     for (const Real x : value) top = max(top, Scale::rank(x));
     return top;
   }
 
-  __device__ __forceinline__ void cut_below(Real floor) {
+  template <class ClassAt>
+  __device__ __forceinline__ void cut(const Cutoff<Real>& cutoff, ClassAt class_at) {
 #pragma unroll
-    for (Real& x : value) x = above_floor<Scale>(x, floor);
+    for (int i = 0; i < kRun; ++i) value[i] = cutoff.apply(value[i], class_at(i));
   }
 
   __device__ __forceinline__ uint64_t mass(const Scale& scale) const {

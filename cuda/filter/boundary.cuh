@@ -1,0 +1,140 @@
+// Applies top-k and top-p to a long row.
+//
+// The kept set is usually small. So its candidates are listed, from the few tiles that could hold
+// them, and the filters select among those. Where they prove too many or too few, the same
+// selection starts from the tiles instead.
+#pragma once
+
+#include "cuda/filter/top_k_bound.cuh"
+#include "cuda/filter/top_p_estimate.cuh"
+
+namespace jaxfix::cuda {
+
+template <class Real>
+struct Candidates {
+  Real floor = -kLargest<Real>;  // No lower logit is kept.
+  Real low = -kLargest<Real>;    // No lower one is listed, nor both kept and of any mass.
+  bool listed = false;
+  BudgetRange budget = {};  // top-p's, if it is estimated.
+};
+
+// A cluster's barriers cost more than its other blocks save on so few tiles.
+template <class T>
+__device__ __forceinline__ void shrink_for_few_tiles(Block& block, LongRow<T>& row, Wide<T> low) {
+  if (row.team().blocks() == 1) return;
+  uint32_t tiles = 0;
+  row.for_each_record([&](int tile) { tiles += row.hides(low)(tile); });
+  if (block.sum(tiles) <= row.memory.tiles_for_one_block) row.team().shrink_to_first_block();
+}
+
+// The whole cluster calls these.
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ Candidates<Real> list_candidates(Block& block, LongRow<T>& row,
+                                                            const Settings& settings, Real top) {
+  using Scale = LogitScale<Real>;
+  Candidates<Real> found;
+  const bool has_top_k = settings.has_top_k(row.classes);
+  uint64_t surveyed = 0;
+  if (has_top_k) {
+    found.low = found.floor = top_k_bound(block, row, top, settings.top_k);
+    if (found.floor == top) return found;
+    // A floor that has no mass may be a mask, and so tied with most of the row.
+    const bool masked = found.floor < settings.deepest_with_mass(top);
+    if (masked) found.low = Scale::value(Scale::rank(found.floor) + 1);
+    if (!(masked && settings.first_ties)) shrink_for_few_tiles(block, row, found.low);
+  } else if (settings.has_top_p() && can_estimate_top_p(settings, row.classes)) {
+    surveyed = surveyed_total(block, row, top, settings.temperature);
+    found.low = likely_top_p_bound(settings, top, surveyed);
+  } else {
+    return found;
+  }
+  found.listed = row.list(found.low, [&](Real x) { return x >= found.low; });
+  if (has_top_k) return found;
+  if (found.listed) found.budget = estimate_budget(block, row, settings, top, surveyed);
+  return found.listed && found.budget.listed_mass >= found.budget.most ? found : Candidates<Real>{};
+}
+
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ uint64_t total_of_row(LongRow<T>& row, Boundary<Real> boundary, Real low,
+                                                 NucleusMass<Real> mass) {
+  return row.out_of_line([=](LongRow<T>& row) { return total_kept(row, boundary, low, mass); });
+}
+
+// One filter's boundary. If the window does not spend top-k's budget, the floor is `found`'s.
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ Boundary<Real> select(Block& block, LongRow<T>& row,
+                                                 Selection<Real> selection,
+                                                 const Candidates<Real>& found, int members) {
+  const Real bins_low = selection.likely_low(row.classes);
+  Narrowed outcome = Narrowed::kListed;
+  if (!found.listed) {
+    struct Window {
+      Narrowed outcome;
+      Selection<Real> selection;
+    };
+    const Window window = row.out_of_line([=](LongRow<T>& row) {
+      Selection<Real> own = selection;
+      const auto bins = shared_at<uint64_t>(row.memory.bins);
+      return Window{narrow_window(row, own, bins, bins_low, true), own};
+    });
+    outcome = window.outcome, selection = window.selection;
+  } else if (!selection.by_mass && row.listed < selection.left) {
+    outcome = Narrowed::kBudgetUnspent, selection.left -= row.listed;
+  }
+  if (outcome == Narrowed::kOneValue) return selection.among_ties();
+  if (outcome == Narrowed::kListed) {
+    return ListedLogits<Real>(block, row.memory, row.listed)
+        .select(selection, bins_low, found.listed ? members : 0);
+  }
+  row.team().sync();  // Other blocks may still be reading this one's histogram.
+  const bool counts_ties = selection.settings.first_ties && found.floor < found.low;
+  return {found.floor, counts_ties ? static_cast<uint32_t>(selection.left) : kEveryTie};
+}
+
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ Boundary<Real> select_boundary(Block& block, LongRow<T>& row,
+                                                          const Settings& settings, Real top,
+                                                          Candidates<Real> found) {
+  const bool has_top_k = settings.has_top_k(row.classes);
+  Boundary<Real> boundary{found.floor};
+  if (has_top_k && found.floor == top) {
+    if (settings.first_ties) boundary.ties = settings.top_p_budget(settings.top_k);
+    return boundary;
+  }
+  ListedLogits<Real> list(block, row.memory, row.listed);
+  if (has_top_k && found.listed && row.classes <= kUnshiftedClasses) {
+    Settings within = settings;  // Any more that top-k keeps have no mass, so top-p cuts them.
+    if (settings.has_top_p()) within.top_k = min<uint32_t>(settings.top_k, row.listed);
+    if (row.listed >= max(within.top_k, 1) && list.select_few(within, found.low, top, boundary))
+      return boundary;
+  }
+
+  const Real deepest = settings.deepest_with_mass(top);
+  int members = row.listed;
+  BudgetRange budget = found.budget;
+  bool in_doubt = false;
+  // One copy of the code serves both filters, so the second finds it in the instruction cache.
+#pragma unroll 1
+  for (int by_mass = !has_top_k; by_mass <= settings.has_top_p();) {
+    if (boundary.floor == top && !settings.first_ties) break;
+    const Real low = max(max(found.low, boundary.floor), by_mass ? deepest : found.low);
+    const NucleusMass<Real> mass(
+        top, settings.temperature, by_mass ? row.classes : 0,
+        [&](const auto& coarse) { return total_of_row(row, boundary, deepest, coarse); });
+    // A histogram cannot give top-p its total if the window lacks classes, or has ties that are
+    // cut.
+    if (in_doubt || boundary.ties != kEveryTie) {
+      budget.least = budget.most = settings.top_p_budget(
+          found.listed && !in_doubt ? total_kept(list, boundary, deepest, mass)
+                                    : total_of_row(row, boundary, deepest, mass));
+    }
+    const Selection<Real> selection{by_mass == 1, mass, settings,
+                                    low,          top,  by_mass ? budget.least : settings.top_k};
+    const Boundary<Real> next = select(block, row, selection, found, members);
+    in_doubt = budget.least < budget.most && total_kept(list, next, low, mass) < budget.most;
+    if (!in_doubt) boundary = next, members = min(members, settings.top_k), ++by_mass;
+  }
+  return boundary;
+}
+
+}  // namespace jaxfix::cuda
