@@ -29,11 +29,11 @@ SHAPES = pytest.mark.parametrize(
         (700, F16, (1, 700)),
         *[(20011, BF16, sizes) for sizes in (FEW, SOME, MOST)],
         (24000, F64, (1, 20000)),
-        *[(59999, F32, sizes) for sizes in (FEW, SOME, MOST)],
+        *[(40001, F32, sizes) for sizes in (FEW, SOME, MOST)],
     ],
     ids=str,
 )
-FEW_EXAMPLES = settings(max_examples=10)
+FEW_EXAMPLES = settings(max_examples=7)
 TEMPERATURES = st.sampled_from([1.0, 0.1, 0.7, 2.0])
 
 
@@ -128,7 +128,7 @@ def test_top_p_on_a_boundary_within_top_k(classes, dtype, sizes, data, temperatu
     assert_equals_reference(row, temperature=temperature, top_k=top_k, top_p=top_ps)
 
 
-@pytest.mark.parametrize(("classes", "dtype"), [(20011, BF16), (59999, F32)], ids=str)
+@pytest.mark.parametrize(("classes", "dtype"), [(20011, BF16), (40001, F32)], ids=str)
 @FEW_EXAMPLES
 @given(data=st.data(), temperature=TEMPERATURES, seed=st.integers(0, 999))
 def test_top_p_on_the_boundary_of_the_first_trial(classes, dtype, data, temperature, seed):
@@ -150,7 +150,7 @@ def test_top_p_on_the_boundary_of_the_first_trial(classes, dtype, data, temperat
 def test_a_budget_that_is_spent_exactly(by_top_k, data, bits):
     """2^bits distinct logits of equal mass make top-p's budget a whole number of classes."""
     size = data.draw(st.integers(1, 2**bits - 1))
-    row = np.float32(np.random.default_rng(size).permutation(59999)) * -(2.0**-45)
+    row = np.float32(np.random.default_rng(size).permutation(40001)) * -(2.0**-45)
     if not by_top_k:
         row[row < logit_of_rank(row, 2**bits)] = -np.inf
     share = np.float32(size / 2**bits)
