@@ -33,23 +33,6 @@ class Histogram {
     atomicAdd(reinterpret_cast<uint32_t*>(bins_ + bin), count);
   }
 
-  // As `add`, called by the whole warp; an amount of 0 adds nothing. Adds to one bin go one after
-  // another, so a bin that many lanes share, as in a tied or sorted row, is summed first.
-  template <int kBits>
-  __device__ __forceinline__ void add_by_warp(int bin, uint64_t amount) const {
-    constexpr int kCrowd = 5;
-#pragma unroll 1
-    for (uint32_t waiting; (waiting = __ballot_sync(kAllLanes, amount > 0)) != 0;) {
-      const int leader = __ffs(waiting) - 1;
-      const bool joins = __shfl_sync(kAllLanes, bin, leader) == bin && amount > 0;
-      if (__popc(__ballot_sync(kAllLanes, joins)) < kCrowd) break;
-      const uint64_t sum = warp_sum<kBits>(joins ? amount : 0);
-      if (lane_id() == leader) add(bin, sum);
-      if (joins) amount = 0;
-    }
-    if (amount > 0) add(bin, amount);
-  }
-
   // The first bin at which the sum reaches the budget, or size() if none does. A `budget` of 0 is
   // first set to budget_of(the sum of all). The bins before are taken from it.
   template <class AnyTeam, class BudgetOf>

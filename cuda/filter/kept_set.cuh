@@ -106,7 +106,7 @@ __device__ __forceinline__ void weigh_kept_set(LongRow<T>& row, const KeptSet<Wi
   const float temperature = settings.temperature;
   const Wide<T> low = max(kept.cutoff.floor, settings.deepest_with_mass(top));
   if (!kept.listed) {
-    row.out_of_line([=](LongRow<T>& row) { weigh_tiles(row, kept.cutoff, low, temperature, out); });
+    weigh_tiles(row, kept.cutoff, low, temperature, out);
   } else if (row.team().block() == 0) {
     weigh_list(row, kept, temperature, out);
   }

@@ -35,15 +35,6 @@ class LongRow {
 
   __device__ Cluster& team() { return team_; }
 
-  // Gives steps(this row), compiled by itself. Inline, the passes that most rows skip would take
-  // registers from the steps that all take. `steps` must capture by value.
-  template <class Steps>
-  __device__ __forceinline__ auto out_of_line(Steps steps) {
-    LongRow copy = *this;
-    const Update update{*this, copy};
-    return copy.take(steps);
-  }
-
   // Calls visit(tile) for this thread's share of the block's.
   template <class Visit>
   __device__ __forceinline__ void for_each_record(Visit visit) const {
@@ -69,8 +60,9 @@ class LongRow {
     };
   }
 
-  // Calls body(tile, a run of it) for this warp's share of the tiles that are `wanted`. Likely
-  // tokens are often neighbours, so neighbouring tiles go to different blocks and warps.
+  // Calls body(tile, a run of it) for this warp's share of the tiles that are `wanted`, or until it
+  // gives false. Likely tokens are often neighbours, so neighbouring tiles go to different blocks
+  // and warps.
   template <class Wanted, class Body>
   __device__ __forceinline__ void for_each_tile(Wanted wanted, Body body) const {
     const int warps = team_.warps();
@@ -80,18 +72,22 @@ class LongRow {
       const int own = first + lane_id() * warps;
       const auto first_of = [&](uint32_t lanes) { return first + (__ffs(lanes) - 1) * warps; };
       const auto rest_of = [](uint32_t lanes) { return lanes & (lanes - 1); };
-      // Each turn loads one tile and works on the one before, so that the two overlap.
-      Interleaved<T, true> share = {};
-      int tile = -1;
+      const auto fetch = [&](uint32_t lanes) {
+        if (lanes != 0)
+          prefetch(logits + min<uint32_t>(first_of(lanes) * kTile + lane_id() * kRun, classes - 1));
+      };
+      uint32_t waiting = __ballot_sync(kAllLanes, own < tiles && wanted(own));
+      fetch(rest_of(waiting));
 #pragma unroll 1
-      for (uint32_t waiting = __ballot_sync(kAllLanes, own < tiles && wanted(own));
-           waiting != 0 || tile >= 0; waiting = rest_of(waiting)) {
-        const auto run = Run<T, true>::of(share);
-        if (waiting != 0) share = {logits, classes, uint32_t(first_of(waiting))};
-        if (const uint32_t later = rest_of(waiting); later != 0)
-          prefetch(logits + min<uint32_t>(first_of(later) * kTile + lane_id() * kRun, classes - 1));
-        if (tile >= 0) body(tile, run);
-        tile = waiting != 0 ? first_of(waiting) : -1;
+      for (; waiting != 0; waiting = rest_of(waiting)) {
+        fetch(rest_of(rest_of(waiting)));
+        const uint32_t tile = first_of(waiting);
+        const auto run = Run<T, true>::of({logits, classes, tile});
+        if constexpr (std::is_void_v<decltype(body(tile, run))>) {
+          body(tile, run);
+        } else if (!body(tile, run)) {
+          return;
+        }
       }
     }
   }
@@ -110,35 +106,43 @@ class LongRow {
     });
   }
 
-  template <class InWindow>
-  __device__ __forceinline__ void add_to(const Histogram& histogram,
-                                         const Selection<Real>& selection, const Bins<Real>& bins,
-                                         InWindow in_window) const {
-    for_each(selection.low, [&](Real x) {
-      histogram.add_by_warp<kMassBits + 1>(bins(x), in_window(x) ? selection.amount(x) : 0);
-    });
-  }
-
-  // Gives every block a list of the members, which are all from `low` up, unless they are too many.
-  // The team must have synced since it last read its lists.
-  template <class IsMember>
-  __device__ __forceinline__ bool list(Real low, IsMember is_member) {
-    list_from_leaders(low, is_member);
+  // Gives every block a list of the logits from `low` up. It gives up once they are too many.
+  __device__ __forceinline__ bool list(Real low) {
+    start_list();
+    list_from_leaders(low);
     for_each_tile(hides(low), [&](int tile, const Run<T, true>& run) {
-      uint32_t members = 0;
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) members |= is_member(run.value[i]) ? 1u << i : 0;
-      append(tile, members, [&](int i) { return widen(logits[class_at(tile, i)]); });
+      return __all_sync(kAllLanes, append(tile, run.value, reaching(run.value, low)));
     });
-    team_.sync();
-    listed = *appended_ - appended_before_;
-    appended_before_ += listed;
-    return listed <= memory.capacity;
+    return finish_list();
   }
 
-  template <class IsMember>
-  __device__ __forceinline__ bool list(const Selection<Real>& selection, IsMember is_member) {
-    return list(selection.low, is_member);
+  // The steps of a list. The whole cluster starts and finishes it, and learns whether it fitted.
+  __device__ __forceinline__ void start_list() {
+    if (threadIdx.x == 0) own_count() = 0;
+    __syncthreads();
+  }
+
+  // Adds values[i] for each bit i of `members`, unless there is no room.
+  template <int kCount>
+  __device__ __forceinline__ bool append(int tile, const Real (&values)[kCount],
+                                         uint32_t members) const {
+    if (members == 0) return true;
+    uint32_t at = atomicAdd(&own_count(), __popc(members));
+    if (at + __popc(members) > memory.capacity) return false;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (!(members >> i & 1)) continue;
+      shared_at<Real>(memory.values)[at] = values[i];
+      shared_at<uint32_t>(memory.tiles)[at++] = tile;
+    }
+    return true;
+  }
+
+  __device__ __forceinline__ bool finish_list() {
+    team_.sync();
+    listed = own_count();
+    if (team_.blocks() > 1) gather_lists();
+    return listed <= memory.capacity;
   }
 
   // Calls visit(logit, its tile) for this thread's share of the block's list.
@@ -151,67 +155,53 @@ class LongRow {
   }
 
  private:
-  // At the end of its scope, brings a row up to date with a copy of it.
-  struct Update {
-    LongRow &row, &copy;
-
-    __device__ ~Update() {
-      row.listed = copy.listed, row.appended_before_ = copy.appended_before_,
-      row.team_ = copy.team_;
-    }
-  };
-
-  template <class Steps>
-  __device__ __noinline__ auto take(Steps steps) {
-    LongRow in_registers = *this;
-    const Update update{*this, in_registers};
-    return steps(in_registers);
+  // The members that this block has found.
+  __device__ static uint32_t& own_count() {
+    __shared__ uint32_t count;
+    return count;
   }
 
-  template <class IsMember>
-  __device__ __forceinline__ void list_from_leaders(Real low, IsMember is_member) const {
+  template <int kCount>
+  __device__ __forceinline__ static uint32_t reaching(const Real (&values)[kCount], Real low) {
+    uint32_t members = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) members |= values[i] >= low ? 1u << i : 0;
+    return members;
+  }
+
+  __device__ __forceinline__ void list_from_leaders(Real low) const {
     if (survey != Survey::kLeaders) return;
 #pragma unroll 1
-    for (int first = team_.warp() * kWarp; first < tiles; first += team_.warps() * kWarp) {
-      const int tile = min(first + lane_id(), tiles - 1);
-      const Real top = Scale::value(records[tile].top_rank);
-      const Real second = Scale::value(bit_cast<TileLeaders>(records[tile].mass).second);
-      const bool known = tile == first + lane_id() && !hides(low)(tile);
-      append(tile, known ? is_member(top) | is_member(second) << 1 : 0,
-             [&](int i) { return i == 0 ? top : second; });
+    for (int tile = team_.warp() * kWarp + lane_id(); tile < tiles; tile += team_.warps() * kWarp) {
+      const Real leaders[] = {Scale::value(records[tile].top_rank),
+                              Scale::value(bit_cast<TileLeaders>(records[tile].mass).second)};
+      if (!hides(low)(tile)) append(tile, leaders, reaching(leaders, low));
     }
   }
 
-  // Adds logit_at(i) to every block's list, for each bit i of `members`. The whole warp calls this.
-  template <class LogitAt>
-  __device__ __forceinline__ void append(int tile, uint32_t members, LogitAt logit_at) const {
-    if (!__any_sync(kAllLanes, members != 0)) return;
-    const uint32_t through = group_scan<uint32_t>(__popc(members));
-    const uint32_t count = __shfl_sync(kAllLanes, through, kWarp - 1);
-    // Every block counts, and the first block's count gives the places.
-    uint32_t at = 0;
-    if (lane_id() < team_.blocks()) at = atomicAdd(team_.in_block(appended_, lane_id()), count);
-    at = __shfl_sync(kAllLanes, at, 0) - appended_before_;
-    if (at + count > memory.capacity) return;
+  // Each block copies the others' members behind its own.
+  __device__ __forceinline__ void gather_lists() {
+    Real* values = shared_at<Real>(memory.values);
+    uint32_t* their_tiles = shared_at<uint32_t>(memory.tiles);
+    const bool other = lane_id() < team_.blocks() && lane_id() != team_.block();
+    const uint32_t count = other ? *team_.in_block(&own_count(), lane_id()) : 0;
+    const uint32_t end = listed + group_scan(count, kMaxClusterBlocks);
+    listed = __shfl_sync(kAllLanes, end, kMaxClusterBlocks - 1);
+    const int from = warp_id() % team_.blocks(), sharers = block_warps() / team_.blocks();
+    const uint32_t size = __shfl_sync(kAllLanes, count, from);
+    const uint32_t start = __shfl_sync(kAllLanes, end, from) - size;
+    if (listed <= memory.capacity && warp_id() < sharers * team_.blocks()) {
 #pragma unroll 1
-    for (at += through - __popc(members); members != 0; members &= members - 1, ++at) {
-      const Real x = logit_at(__ffs(members) - 1);
-#pragma unroll 1
-      for (int block = 0; block < team_.blocks(); ++block) {
-        *team_.in_block(shared_at<Real>(memory.values) + at, block) = x;
-        *team_.in_block(shared_at<uint32_t>(memory.tiles) + at, block) = tile;
+      for (uint32_t i = warp_id() / team_.blocks() * kWarp + lane_id(); i < size;
+           i += sharers * kWarp) {
+        const Real x = team_.in_block(values, from)[i];
+        const uint32_t tile = team_.in_block(their_tiles, from)[i];
+        values[start + i] = x, their_tiles[start + i] = tile;
       }
     }
+    team_.sync();  // From here a block may end, or list again.
   }
 
-  __device__ static uint32_t* zeroed_counter() {
-    __shared__ uint32_t counter;
-    if (threadIdx.x == 0) counter = 0;
-    return &counter;
-  }
-
-  uint32_t* const appended_ = zeroed_counter();  // By all lists so far. The team's sync follows.
-  uint32_t appended_before_ = 0;
   Cluster team_;
 };
 

@@ -48,6 +48,15 @@ struct FilterPlan {
   SearchLayout memory;
 };
 
+// The largest of which the GPU runs so many at once, at one block to a multiprocessor.
+inline int largest_cluster(int64_t clusters, const Device& device) {
+  const FilterTuning& tuning = device.tuning(kFilterTuning);
+  const int groups = std::max(device.multiprocessors / tuning.largest_gpc, 1);
+  const int blocks = tuning.smallest_gpc / ceil_div(clusters, groups);
+  const int pairs = 2 * clusters <= device.multiprocessors ? 2 : 1;  // Those fit any GPC.
+  return std::min(std::max(blocks, pairs), device.cluster_blocks);
+}
+
 // For rows of any length that are surveyed. With `copies_records`, each block has room for a copy
 // of its row's.
 inline FilterPlan plan_long_rows(const FilteredRows& rows, const Device& device,
@@ -55,16 +64,13 @@ inline FilterPlan plan_long_rows(const FilteredRows& rows, const Device& device,
   const FilterTuning& tuning = device.tuning(kFilterTuning);
   const int tiles = tiles_of(rows);
   const bool filtered = rows.filters != 0;
-  const bool lone_blocks = rows.distributions * device.cluster_blocks <= device.multiprocessors;
-  const int threads = !filtered     ? tuning.unfiltered_threads
-                      : lone_blocks ? kMostFilterThreads
-                                    : kLeastFilterThreads;
-  const int64_t at_once = device.multiprocessors * (kMostFilterThreads / threads);
-  int blocks = 1;
-  while (filtered && blocks < device.cluster_blocks && 2 * blocks * rows.distributions <= at_once &&
-         tiles > tuning.least_tiles_per_warp * blocks * threads / kWarp) {
-    blocks *= 2;
-  }
+  // Two small blocks save a wave, but make its slowest row take twice as long. Under top-k few are.
+  const bool paired = rows.distributions > device.multiprocessors && (rows.filters & kHasTopK);
+  const int threads = !filtered ? tuning.unfiltered_threads
+                      : paired  ? kLeastFilterThreads
+                                : kMostFilterThreads;
+  int blocks = filtered ? largest_cluster(rows.distributions, device) : 1;
+  blocks = std::min<int>(blocks, ceil_div(tiles, tuning.least_tiles_per_warp * threads / kWarp));
   const auto route = choose<FilterRoute>(
       device.overrides,
       {{FilterRoute::kCluster, "filter.cluster", device.cluster_blocks > 1, cost_if(blocks > 1)},

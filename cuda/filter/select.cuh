@@ -28,6 +28,8 @@ struct Selection {
 
   __device__ __forceinline__ uint64_t amount(Real x) const { return by_mass ? mass(x) : 1; }
 
+  __device__ __forceinline__ bool holds(Real x) const { return x >= low && x <= high; }
+
   // Where the first histogram ends. Anything lower joins its last bin.
   __device__ Real likely_low(uint32_t classes) const {
     return max(low, by_mass ? settings.top_p_reach(high, classes) : high - kUsualSpan);
@@ -38,39 +40,6 @@ struct Selection {
     return {low, settings.first_ties ? ties_within(left, 0, amount(low)) : kEveryTie};
   }
 };
-
-enum class Narrowed { kListed, kOneValue, kBudgetUnspent };
-
-// Narrows the window until `source.list` has room for its members. With `binned` false, it first
-// tries the window as it is. The whole of the source's team calls this.
-template <class Real, class Source>
-__device__ __forceinline__ Narrowed narrow_window(Source& source, Selection<Real>& selection,
-                                                  uint64_t* shared_bins, Real bins_low,
-                                                  bool binned) {
-  using Scale = LogitScale<Real>;
-#pragma unroll 1
-  for (;; binned = true, bins_low = selection.low) {
-    const Bins<Real> bins(bins_low, selection.high, Histogram::size());
-    const auto in_window = [&](Real x) { return x >= selection.low && x <= selection.high; };
-    int bin = 0;
-    if (binned) {
-      const Histogram histogram(shared_bins);
-      source.add_to(histogram, selection, bins, in_window);
-      bin = histogram.find(source.team(), selection.left,
-                           [&](uint64_t total) { return selection.settings.top_p_budget(total); });
-      if (bin == Histogram::size()) return Narrowed::kBudgetUnspent;
-    }
-    const auto is_member = [&](Real x) { return in_window(x) && (!binned || bins(x) == bin); };
-    if (source.list(selection, is_member)) return Narrowed::kListed;
-    Real least = selection.high, most = selection.low;
-    source.for_each(selection.low, [&](Real x) {
-      if (is_member(x)) least = min(least, x), most = max(most, x);
-    });
-    selection.low = Scale::value(source.team().minimum(Scale::rank(least)));
-    selection.high = Scale::value(source.team().maximum(Scale::rank(most)));
-    if (selection.low == selection.high) return Narrowed::kOneValue;
-  }
-}
 
 // Logits in a block's shared memory, in no order. The whole block calls these.
 template <class Real>
@@ -87,10 +56,7 @@ class ListedLogits {
   __device__ __forceinline__ Boundary<Real> select(Selection<Real> selection, Real bins_low,
                                                    int members) {
     const Settings& settings = selection.settings;
-    if (narrow_window(*this, selection, bins_, bins_low, members > few_.capacity()) ==
-        Narrowed::kOneValue) {
-      return selection.among_ties();
-    }
+    if (!shortlist(selection, bins_low, members > few_.capacity())) return selection.among_ties();
     const auto entry = few_.rank(settings.first_ties);
     if (selection.left == 0) selection.left = settings.top_p_budget(block_.sum(entry.amount));
     return few_.boundary(entry, entry.before < selection.left, settings.first_ties);
@@ -125,7 +91,7 @@ class ListedLogits {
     return true;
   }
 
-  // The rest is what narrow_window asks of a source.
+  // What total_kept asks of a source.
   __device__ Block& team() const { return block_; }
 
   template <class Visit>
@@ -134,21 +100,40 @@ class ListedLogits {
     for (int i = threadIdx.x; i < size_; i += blockDim.x) visit(values_[i]);
   }
 
-  template <class InWindow>
-  __device__ __forceinline__ void add_to(const Histogram& histogram,
-                                         const Selection<Real>& selection, const Bins<Real>& bins,
-                                         InWindow in_window) const {
-    for_each(selection.low, [&](Real x) {
-      if (in_window(x)) histogram.add(bins(x), selection.amount(x));
-    });
-  }
-
-  template <class IsMember>
-  __device__ __forceinline__ bool list(const Selection<Real>& selection, IsMember is_member) {
-    return few_.fill(values_, size_, is_member, [&](Real x) { return selection.amount(x); });
-  }
-
  private:
+  // Narrows the window until the short list has room for its members or, giving false, until it
+  // holds one value. With `binned` false, it first tries the window as it is.
+  __device__ __forceinline__ bool shortlist(Selection<Real>& selection, Real bins_low,
+                                            bool binned) {
+    using Scale = LogitScale<Real>;
+#pragma unroll 1
+    for (;; binned = true, bins_low = selection.low) {
+      const Bins<Real> bins(bins_low, selection.high, Histogram::size());
+      int bin = 0;
+      if (binned) {
+        const Histogram histogram(bins_);
+        for_each(selection.low, [&](Real x) {
+          if (selection.holds(x)) histogram.add(bins(x), selection.amount(x));
+        });
+        bin = histogram.find(block_, selection.left, [&](uint64_t total) {
+          return selection.settings.top_p_budget(total);
+        });
+      }
+      const auto is_member = [&](Real x) {
+        return selection.holds(x) && (!binned || bins(x) == bin);
+      };
+      if (few_.fill(values_, size_, is_member, [&](Real x) { return selection.amount(x); }))
+        return true;
+      Real least = selection.high, most = selection.low;
+      for_each(selection.low, [&](Real x) {
+        if (is_member(x)) least = min(least, x), most = max(most, x);
+      });
+      selection.low = Scale::value(block_.minimum(Scale::rank(least)));
+      selection.high = Scale::value(block_.maximum(Scale::rank(most)));
+      if (selection.low == selection.high) return false;
+    }
+  }
+
   Block& block_;
   const Real* values_;
   uint64_t* bins_;
@@ -158,7 +143,7 @@ class ListedLogits {
 
 // The sum of the amounts of what a boundary keeps. The source must visit all of it from `low` up.
 template <class Real, class Source, class AmountOf>
-__device__ __forceinline__ uint64_t total_kept(Source& source, const Boundary<Real>& boundary,
+__device__ __forceinline__ uint64_t total_kept(Source&& source, const Boundary<Real>& boundary,
                                                Real low, AmountOf amount_of) {
   const bool every_tie = boundary.ties == kEveryTie;
   uint64_t sum = 0;

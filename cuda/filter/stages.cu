@@ -1,5 +1,6 @@
 #include "cuda/filter/kept_set.cuh"
 #include "cuda/filter/stages.h"
+#include "cuda/rows/records.cuh"
 #include "cuda/rows/tile_pass.cuh"
 
 namespace jaxfix::cuda {

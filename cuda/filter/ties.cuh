@@ -43,17 +43,15 @@ __device__ __forceinline__ LastTie find_last_tie(Block& block, LongRow<T>& row,
       });
       bin = histogram.find(block, left, spent);
     } else {
-      row.out_of_line([=](LongRow<T>& row) {
-        row.for_each_tile(
-            [&](uint32_t tile) { return tile - first < span && row.reaches(boundary.floor)(tile); },
-            [&](uint32_t tile, const Run<T, true>& run) {
-              uint32_t ties = 0;
+      row.for_each_tile(
+          [&](uint32_t tile) { return tile - first < span && row.reaches(boundary.floor)(tile); },
+          [&](uint32_t tile, const Run<T, true>& run) {
+            uint32_t ties = 0;
 #pragma unroll
-              for (const Wide<T> x : run.value) ties += x == boundary.floor;
-              ties = warp_sum<32>(ties);
-              if (lane_id() == 0) histogram.add_count((tile - first) / width, ties);
-            });
-      });
+            for (const Wide<T> x : run.value) ties += x == boundary.floor;
+            ties = warp_sum<32>(ties);
+            if (lane_id() == 0) histogram.add_count((tile - first) / width, ties);
+          });
       bin = histogram.find(row.team(), left, spent);
       row.team().sync();  // Other blocks may still be reading this one's histogram.
     }

@@ -6,7 +6,8 @@ namespace jaxfix::cuda {
 
 struct FilterTuning {
   // Room for the candidates of a top-k of a thousand or so, while two blocks still share a
-  // multiprocessor and leave it some cache. A larger kept set takes two more passes over its tiles.
+  // multiprocessor and leave it some cache. A larger kept set takes three more passes over its
+  // tiles.
   int list_capacity;
   // A cluster grows while each of its warps has more than so many tiles.
   int least_tiles_per_warp;
@@ -14,8 +15,11 @@ struct FilterTuning {
   int tiles_for_one_block;
   // Rows with no filter only have their records summed, by a block of so many threads.
   int unfiltered_threads;
+  // A cluster runs within one graphics processing cluster, which has so many multiprocessors.
+  int smallest_gpc;
+  int largest_gpc;
 };
 
-inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 48, 128}}};
+inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 48, 128, 16, 18}}};
 
 }  // namespace jaxfix::cuda

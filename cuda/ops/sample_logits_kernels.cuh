@@ -4,6 +4,7 @@
 #include "cuda/draw/by_block.cuh"
 #include "cuda/filter/kept_set.cuh"
 #include "cuda/filter/stages.h"
+#include "cuda/filter/top_p_judge.cuh"
 
 namespace jaxfix::cuda {
 
@@ -13,15 +14,26 @@ __device__ __forceinline__ const Drawn<Wide<T>>* plainly_kept(Block& block, Long
                                                               const Settings& settings,
                                                               const Held& all,
                                                               const Drawn<Wide<T>>* trials) {
-  using Scale = LogitScale<Wide<T>>;
-  Wide<T> least_possible = settings.min_p_floor(Scale::value(all.row.top_rank));
+  using Real = Wide<T>;
+  const TopPJudge<Real> judge(settings, all.row);
+  Real low = settings.min_p_floor(LogitScale<Real>::value(all.row.top_rank));
+  int first = 0;
 #pragma unroll 1
-  for (int i = 0; i < kTrials; ++i) {
-    if (trials[i].value < least_possible) continue;
-    const Verdict verdict = judge_by_top_p(block, row, settings, all, trials[i].value);
-    if (verdict == Verdict::kKept) return &trials[i];
+  for (;; ++first) {
+    if (first == kTrials) return nullptr;
+    if (trials[first].value < low) continue;
+    low = trials[first].value;  // If this trial is cut, so is any lower one.
+    const Verdict verdict = judge.by_records(block, all, low);
+    if (verdict == Verdict::kKept) return &trials[first];
     if (verdict == Verdict::kTooClose) break;
-    least_possible = trials[i].value;
+  }
+  Verdict verdicts[kTrials];
+  judge.by_reading(row, low, {trials[0].value, trials[1].value, trials[2].value, trials[3].value},
+                   verdicts);
+#pragma unroll
+  for (int i = 0; i < kTrials; ++i) {
+    if (i < first || trials[i].value < low || verdicts[i] == Verdict::kCut) continue;
+    return verdicts[i] == Verdict::kKept ? &trials[i] : nullptr;
   }
   return nullptr;
 }
@@ -37,15 +49,16 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   // The survey read the last rows last, so those are still in the cache.
   const int64_t distribution = call.distributions - 1 - cluster_id();
   const Settings settings(call, distribution);
+  const Stream stream = call.keys.stream(distribution);
   Block block;
   await_earlier_launch();
   Held held(block, survey.records.of(distribution), tiles_of(call));
-  // The key is read while the records are on their way.
+  // Computed while the records are on their way.
   __shared__ uint64_t words[kTrials + 1];
   if (threadIdx.x <= kTrials) {
     const bool trial = threadIdx.x < kTrials;
-    words[threadIdx.x] = word64(call.keys.stream(distribution),
-                                trial ? Purpose::kTrial : Purpose::kDraw, threadIdx.x % kTrials);
+    words[threadIdx.x] =
+        word64(stream, trial ? Purpose::kTrial : Purpose::kDraw, threadIdx.x % kTrials);
   }
   TileRecord* records = shared_at<TileRecord>(memory.records);
   LongRow<T> row(call.weights_of<T>(distribution), call.classes,

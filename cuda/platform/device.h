@@ -28,7 +28,7 @@ struct Device {
   Overrides overrides = {};
 
   // What a block may ask for, beside a few variables.
-  int64_t most_shared_bytes() const { return block_shared_bytes - 4096; }
+  int64_t most_shared_bytes() const { return block_shared_bytes - 6144; }
 
   template <class Tuning>
   const Tuning& tuning(const ByDeviceClass<Tuning>& table) const {

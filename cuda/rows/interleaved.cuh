@@ -16,22 +16,18 @@ class Interleaved {
   static constexpr int kSize = Pack<T>::kSize, kPacks = kRun / kSize;
 
  public:
-  Interleaved() = default;
-
-  // Nothing here waits for the loads.
   __device__ __forceinline__ Interleaved(const T* row, uint32_t classes, uint32_t tile)
       : skew_(skew_of(row)) {
     const T* values = row + tile * kTile;
     const uint32_t left = classes - tile * kTile;
     if (JAXFIX_RARELY(left < kTile + (skew_ > 0 ? kSize : 0))) {
       load_one_by_one(values, left);
-      last_ = packs_[0];
       return;
     }
     const uint4* from = reinterpret_cast<const uint4*>(values - skew_) + lane_id();
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) packs_[i] = __ldg(from + i * kWarp);
-    if (skew_ > 0 && lane_id() == 0) last_ = __ldg(from + kPacks * kWarp);
+    if (skew_ > 0 && lane_id() == 0) splice(__ldg(from + kPacks * kWarp));
   }
 
   // The class that a lane holds as its i-th, in a tile of this row.
@@ -40,9 +36,8 @@ class Interleaved {
   }
 
   __device__ __forceinline__ void widen_to(Wide<T> (&out)[kRun]) const {
-    unpack(bit_cast<Pack<T>>(skew_ > 0 && lane_id() == 0 ? spliced() : packs_[0]), out);
 #pragma unroll
-    for (int i = 1; i < kPacks; ++i) unpack(bit_cast<Pack<T>>(packs_[i]), out + i * kSize);
+    for (int i = 0; i < kPacks; ++i) unpack(bit_cast<Pack<T>>(packs_[i]), out + i * kSize);
   }
 
  private:
@@ -69,21 +64,20 @@ class Interleaved {
     }
   }
 
-  __device__ __forceinline__ uint4 spliced() const {
-    const auto word = [&](int i, uint32_t own, uint32_t other) {
-      const int bytes = skew_ * sizeof(T) - 4 * i;
+  __device__ __forceinline__ void splice(uint4 last) {
+    const auto spliced = [&](int word, uint32_t own, uint32_t other) {
+      const int bytes = skew_ * sizeof(T) - 4 * word;
       return bytes >= 4                     ? other
              : sizeof(T) == 2 && bytes == 2 ? __byte_perm(other, own, 0x7610)
                                             : own;
     };
-    const uint4& pack = packs_[0];
-    return {word(0, pack.x, last_.x), word(1, pack.y, last_.y), word(2, pack.z, last_.z),
-            word(3, pack.w, last_.w)};
+    uint4& pack = packs_[0];
+    pack = {spliced(0, pack.x, last.x), spliced(1, pack.y, last.y), spliced(2, pack.z, last.z),
+            spliced(3, pack.w, last.w)};
   }
 
   uint32_t skew_;
   uint4 packs_[kPacks];
-  uint4 last_;  // In the first lane of a skewed tile.
 };
 
 }  // namespace jaxfix::cuda

@@ -10,7 +10,7 @@ from tools import show_plan
 
 DEVICES = plans.known_devices()
 # Kernels that ask for shared memory declare no more than this besides.
-STATIC_SHARED_BYTES = 4096
+STATIC_SHARED_BYTES = 6144
 LAUNCH = re.compile(
     r"  \w+: blocks=(\d+) threads=(\d+) shared_bytes=(\d+) cluster_blocks=(\d+) starts_early=([01])"
 )

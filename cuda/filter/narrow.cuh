@@ -1,0 +1,181 @@
+// Narrows a selection's window over a whole row, where its candidates are too many to list.
+//
+// A round takes two passes. The first only counts classes into bins, which needs no exponential,
+// and which the hardware does as fast for ties as for distinct values. The counts suggest the bins
+// where the budget runs out. The second pass lists those and sums exactly, so a wrong guess costs
+// only another round.
+#pragma once
+
+#include "cuda/filter/long_row.cuh"
+
+namespace jaxfix::cuda {
+
+// A thread's share of a histogram of the window, and where it starts among all.
+template <class Real>
+struct BinCounts {
+  static constexpr int kOwn = 2 * kBinsPerThread;
+  __device__ static int size() { return kOwn * blockDim.x; }
+
+  uint32_t counts[kOwn] = {};
+  Block::Scanned<uint32_t> ranks;
+
+  // The whole cluster calls this, and syncs before it next writes its bins.
+  template <class T>
+  __device__ __forceinline__ BinCounts(Block& block, LongRow<T>& row,
+                                       const Selection<Real>& selection, const Bins<Real>& bins) {
+    uint4* own = shared_at<uint4>(row.memory.bins) + threadIdx.x;
+    *own = {};
+    __syncthreads();
+    row.for_each(selection.low, [&](Real x) {
+      if (selection.holds(x)) atomicAdd(shared_at<uint32_t>(row.memory.bins) + bins(x), 1);
+    });
+    row.team().sync();
+#pragma unroll 1
+    for (int other = 0; other < row.team().blocks(); ++other) {
+      const uint4 more = *row.team().in_block(own, other);
+      counts[0] += more.x, counts[1] += more.y, counts[2] += more.z, counts[3] += more.w;
+    }
+    ranks = block.scan(counts[0] + counts[1] + counts[2] + counts[3]);
+  }
+};
+
+// Classes in order of rank, from `begin` up to `end`.
+struct Ranks {
+  uint32_t begin, end;
+};
+
+// Those of the bin where aim(the window's amount) runs out, if every class were at its bin's
+// centre.
+template <class Real, class Aim>
+__device__ __forceinline__ Ranks likely_ranks(Block& block, const BinCounts<Real>& bins,
+                                              const Selection<Real>& selection, Real bins_low,
+                                              Aim aim) {
+  __shared__ Ranks found;
+  constexpr int kOwn = BinCounts<Real>::kOwn;
+  uint64_t amounts[kOwn], own = 0;
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) {
+    const Real depth = (threadIdx.x * kOwn + i) / static_cast<Real>(bins.size() - 1);
+    const Real centre = min(selection.high * (1 - depth) + bins_low * depth, selection.high);
+    const uint64_t most = uint64_t{1} << (62 - bit_length(bins.counts[i]));  // Against overflow.
+    own += amounts[i] = bins.counts[i] * min(max<uint64_t>(selection.amount(centre), 1), most);
+  }
+  auto [before, total] = block.scan(own);
+  const uint64_t budget = min(max<uint64_t>(aim(total), 1), total);
+  uint32_t rank = bins.ranks.before;
+#pragma unroll
+  for (int i = 0; i < kOwn; before += amounts[i], rank += bins.counts[i++]) {
+    if (before < budget && budget <= before + amounts[i]) found = {rank, rank + bins.counts[i]};
+  }
+  __syncthreads();
+  return found;
+}
+
+struct BinRange {
+  int first, end;
+};
+
+// The bins that lie wholly within some ranks.
+template <class Real>
+__device__ __forceinline__ BinRange bins_within(Block& block, const BinCounts<Real>& bins,
+                                                Ranks ranks) {
+  uint32_t rank = bins.ranks.before, first = 0, end = 0;
+#pragma unroll
+  for (const uint32_t count : bins.counts) {
+    first += rank < ranks.begin;
+    end += (rank += count) <= ranks.end;
+  }
+  const uint64_t both = block.sum(join_words(first, end));
+  return {static_cast<int>(both), static_cast<int>(both >> 32)};
+}
+
+// What a range of bins splits the window into.
+template <class Real>
+struct Split {
+  uint64_t above = 0, through = 0, all = 0;  // Amounts.
+  Real least = kLargest<Real>, most = -kLargest<Real>;
+};
+
+// With `lists`, the row's list becomes the classes in the range.
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ Split<Real> split_window(LongRow<T>& row,
+                                                    const Selection<Real>& selection,
+                                                    const Bins<Real>& bins, BinRange range,
+                                                    bool lists) {
+  using Scale = LogitScale<Real>;
+  Split<Real> own;
+  row.start_list();
+  row.for_each_tile(row.reaches(selection.low), [&](int tile, const Run<T, true>& run) {
+    uint32_t members = 0;
+    const auto add = [&](auto amount_of) {
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        const Real x = run.value[i];
+        const uint64_t amount = selection.holds(x) ? amount_of(x) : 0;
+        const int bin = bins(x);
+        own.all += amount;
+        if (bin < range.first) own.above += amount;
+        if (bin < range.end) own.through += amount;
+        if (selection.holds(x) & (bin >= range.first) & (bin < range.end))
+          members |= 1u << i, own.least = min(own.least, x), own.most = max(own.most, x);
+      }
+    };
+    selection.by_mass ? add(selection.mass) : add([](Real) { return uint64_t{1}; });
+    if (lists) row.append(tile, run.value, members);
+  });
+  row.finish_list();
+  Cluster& team = row.team();
+  return {team.sum(own.above), team.sum(own.through), team.sum(own.all),
+          Scale::value(team.minimum(Scale::rank(own.least))),
+          Scale::value(team.maximum(Scale::rank(own.most)))};
+}
+
+enum class Narrowed { kListed, kOneValue, kBudgetUnspent };
+
+// `likely_budget` is a guess at top-p's, or 0. The whole cluster calls this.
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ Narrowed narrow_window(Block& block, LongRow<T>& row,
+                                                  Selection<Real>& selection, Real bins_low,
+                                                  uint64_t likely_budget) {
+  const uint32_t capacity = row.memory.capacity;
+  uint64_t in_window = 0;  // Known from the second round.
+#pragma unroll 1
+  for (;; bins_low = selection.low) {
+    const Bins<Real> bins(bins_low, selection.high, BinCounts<Real>::size());
+    const BinCounts<Real> counts(block, row, selection, bins);
+    if (!selection.by_mass && counts.ranks.total < selection.left) {
+      selection.left -= counts.ranks.total;
+      row.team().sync();
+      return Narrowed::kBudgetUnspent;
+    }
+    Ranks ranks = likely_ranks(block, counts, selection, bins_low, [&](uint64_t total) -> uint64_t {
+      // As a share of the whole, the guess is best near either end, where a miss leaves the floor.
+      if (selection.by_mass && in_window > 0) return 1.0 * selection.left / in_window * total;
+      if (selection.left > 0) return selection.left;
+      return likely_budget > 0 ? likely_budget : selection.settings.top_p_budget(total);
+    });
+    const uint32_t size = ranks.end - ranks.begin;
+    const uint32_t margin =
+        selection.by_mass && size < capacity / 2 ? (capacity / 2 - size) / 2 : 0;
+    ranks.end += margin;
+    // A list from the top serves the later steps too.
+    ranks.begin = ranks.end <= capacity ? 0 : ranks.begin - margin;
+    const bool fits = size <= capacity;
+    const Split<Real> split =
+        split_window(row, selection, bins, bins_within(block, counts, ranks), fits);
+    if (selection.left == 0) selection.left = selection.settings.top_p_budget(split.all);
+    if (selection.left <= split.above) {
+      selection.low = nextafter(split.most, kInfinity<Real>), in_window = split.above;
+    } else if (selection.left > split.through) {
+      selection.high = nextafter(split.least, -kInfinity<Real>), selection.left -= split.through;
+      in_window = split.all - split.through;
+    } else {
+      selection.low = split.least, selection.high = split.most, selection.left -= split.above;
+      in_window = split.through - split.above;
+      if (fits) return Narrowed::kListed;
+      if (split.least == split.most) return Narrowed::kOneValue;
+    }
+  }
+}
+
+}  // namespace jaxfix::cuda
