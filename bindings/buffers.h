@@ -113,6 +113,11 @@ inline Indices read_indices(AnyOutput result) {
   return {result->untyped_data(), dtype == DType::kS64};
 }
 
+inline Indices read_indices(const Shape& rows, AnyOutput result, int64_t size) {
+  read_result(rows, result, size);
+  return read_indices(result);
+}
+
 inline Keys read_keys(const Shape& rows, Input<ffi::U32> words, Input<ffi::U32> positions) {
   const int64_t word_count = core_size(words), position_words = core_size(positions);
   require(word_count > 0 && word_count < 256, "keys of 1 to 255 words");

@@ -6,7 +6,9 @@
 #include "core/ops/multinomial_distinct.h"
 #include "core/ops/randperm.h"
 #include "core/ops/resample.h"
+#include "core/ops/sample_gumbel.h"
 #include "core/ops/sample_logits.h"
+#include "core/ops/verify_draft.h"
 
 namespace nb = nanobind;
 
@@ -45,7 +47,8 @@ NB_MODULE(_host, module) {
       .value("TOO_FEW_CLASSES", Fault::kTooFewClasses)
       .value("TEMPERATURE", Fault::kTemperature)
       .value("TOP_P", Fault::kTopP)
-      .value("MIN_P", Fault::kMinP);
+      .value("MIN_P", Fault::kMinP)
+      .value("DRAFT_TOKEN", Fault::kDraftToken);
   nb::enum_<Method>(module, "Method")
       .value("INDEPENDENT", Method::kIndependent)
       .value("SYSTEMATIC", Method::kSystematic)
@@ -56,7 +59,8 @@ NB_MODULE(_host, module) {
       .value("TOP_K", kHasTopK)
       .value("TOP_P", kHasTopP)
       .value("MIN_P", kHasMinP)
-      .value("ALWAYS_TOP_K", kAlwaysTopK);
+      .value("ALWAYS_TOP_K", kAlwaysTopK)
+      .value("FIRST_TIES", kFirstTies);
   module.def("instruction_sets", instruction_sets);
   module.def("multinomial_workspace",
              [](int64_t classes, int64_t lookups, int method, bool filtered) {
@@ -67,6 +71,11 @@ NB_MODULE(_host, module) {
   });
   module.def("sample_logits_row_workspace",
              [](int64_t classes, int filters) { return TrialLayout(classes, filters).bytes; });
+  module.def("kept_set_workspace", [](int64_t classes) { return KeptLayout(classes).bytes; });
+  module.def("sample_gumbel_row_workspace",
+             [](int64_t classes) { return FinishLayout(classes).bytes; });
+  module.def("verify_draft_request_workspace",
+             [](int64_t classes) { return RequestLayout(classes).bytes; });
   module.def("multinomial_distinct_workspace",
              [](int64_t classes, int64_t draws) { return RaceLayout(classes, draws).bytes; });
   module.def("randperm_workspace", randperm_workspace_bytes);

@@ -43,6 +43,14 @@ struct RowMap {
   // consecutive ones. Undefined for a constant map.
   JAXFIX_INLINE int64_t stretch() const { return repeats() ? runs[0].inner : runs[0].size; }
   JAXFIX_INLINE bool repeats() const { return runs[0].inner > 1; }
+
+  // For a result with a further last axis of `size`, along which the operand is broadcast.
+  RowMap repeated(int64_t size) const {
+    RowMap map = *this;
+    map.identity = identity && size == 1;
+    for (int i = 0; i < run_count; ++i) map.runs[i].inner *= size;
+    return map;
+  }
 };
 
 // An operand with the map that places its rows under the result's.

@@ -65,6 +65,10 @@ enum class Purpose : uint32_t {
   kPartialSwap,
   kBounded,
   kTrial,
+  kGumbelHigh,
+  kGumbelLow,
+  kAccept,
+  kResidual,
 };
 
 // One row's random numbers: a function of its key and its position among the rows sharing it.

@@ -18,6 +18,7 @@ enum class Fault : uint8_t {
   kTemperature,
   kTopP = 8,
   kMinP,
+  kDraftToken,
 };
 
 // A distribution is one row of weights, or with `log` of logits.

@@ -22,7 +22,7 @@ def widened(row):
     return row if row.dtype == np.float64 else row.astype(np.float32)
 
 
-def logit_weights(x, top, temperature):
+def logit_weights(x, top, temperature, octaves=60):
     """exp((x - top) / temperature) * 2^41, in float32."""
     real, temperature = x.dtype.type, np.float32(temperature)
     big = real(2.0**60 if real is np.float32 else 2.0**500)
@@ -30,13 +30,18 @@ def logit_weights(x, top, temperature):
     prescale = np.where(tiny, big, 1 / big if temperature > 2.0**100 else real(1))
     with np.errstate(all="ignore"):
         slope = np.minimum(real(LOG2E) / (abs(temperature) * prescale), big * big)
-        y = np.fmax(((x * prescale - top * prescale) * slope).astype(np.float32), -60)
+        y = np.fmax(((x * prescale - top * prescale) * slope).astype(np.float32), -octaves)
     whole = np.rint(np.float64(y) + MASS_BITS).astype(np.int32)
     return np.ldexp(exp2_near_zero(y - np.float32(whole - MASS_BITS)), whole)
 
 
 def class_ends(row, log=False, temperature=1.0):
     """Class i is drawn for the integers from ends[i - 1] up to ends[i]."""
+    return shifted_ends(row, log, temperature)[0]
+
+
+def shifted_ends(row, log, temperature):
+    """The ends, and the bits by which they were shifted down to fit."""
     x = widened(row)
     n = len(x)
     tiles = np.pad(x, (0, -n % TILE), constant_values=-np.inf if log else 0).reshape(-1, TILE)
@@ -49,9 +54,10 @@ def class_ends(row, log=False, temperature=1.0):
         factors = np.ldexp(1.0, np.clip(exponent_of(tops) - exponent_of(tops.max()), -60, 0))
     sums = np.rint(np.float64(relative)).cumsum(axis=1)  # Exact: they stay below 2^51.
     coarse = int(((sums[:, -1:] * factors).astype(np.uint64) >> 12).sum())
-    ends = np.ldexp(sums * factors, -max(coarse.bit_length() - 51, 0)).astype(np.uint64)
+    shift = max(coarse.bit_length() - 51, 0)
+    ends = np.ldexp(sums * factors, -shift).astype(np.uint64)
     starts = ends[:, -1].cumsum() - ends[:, -1]
-    return (ends + starts[:, None]).ravel()[:n]
+    return (ends + starts[:, None]).ravel()[:n], shift
 
 
 def classes_at(ends, points):
@@ -110,6 +116,14 @@ def without_replacement(stream, row, draws, log=False):
     return np.concatenate([order, trailing, np.full(draws, -1)])[:draws].astype(int)
 
 
+def nucleus_masses(x, temperature):
+    weights = np.float64(logit_weights(x, x.max(), temperature))
+    if len(x) > 2**21:
+        coarse = int(np.rint(weights / 2**10).astype(np.uint64).sum())
+        weights = np.ldexp(weights, min(52 - (coarse + len(x)).bit_length(), 10))
+    return np.rint(weights).astype(np.uint64)
+
+
 def filtered(row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
     """The logits with -inf in place of those that the filters cut."""
     x = widened(row).copy()
@@ -121,11 +135,7 @@ def filtered(row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
         x[x < np.sort(x)[-top_k]] = -np.inf
     if top_p < 1:
         order = np.sort(x)[::-1]
-        weights = np.float64(logit_weights(order, top, temperature))
-        if n > 2**21:
-            coarse = int(np.rint(weights / 2**10).astype(np.uint64).sum())
-            weights = np.ldexp(weights, min(52 - (coarse + n).bit_length(), 10))
-        through = np.rint(weights).astype(np.uint64).cumsum()
+        through = nucleus_masses(order, temperature).cumsum()
         budget = max(math.ceil(top_p * float(through[-1])), 1)
         x[x < order[np.searchsorted(through, np.uint64(budget))]] = -np.inf
     if min_p > 0 and temperature < np.inf:

@@ -6,6 +6,7 @@ import numpy as np
 from jaxfix._backend import host
 
 DRAW, RACE_HIGH, RACE_LOW, SPACING, SWAP, DIGIT, PARTIAL_SWAP, BOUNDED, TRIAL = range(9)
+GUMBEL_HIGH, GUMBEL_LOW, ACCEPT, RESIDUAL = range(9, 13)
 MASK = 0xFFFFFFFF
 
 

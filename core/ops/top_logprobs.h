@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/base/op.h"
+#include "core/sampling/filters.h"
+
+namespace jaxfix {
+
+// Each row's `count` first classes by logit, then by index. Its only setting is the temperature.
+struct TopLogprobsCall : FilteredRows {
+  int64_t count;  // From 0 to the class count.
+  float* logprobs;
+  Indices tokens;
+  Fault* faults;
+  Workspace workspace;  // A KeptLayout.
+};
+
+template <class Real>
+JAXFIX_INLINE bool ranks_before(Real x, uint32_t index, Real other, uint32_t other_index) {
+  return x > other || (x == other && index < other_index);
+}
+
+// Writes the class at `place` in a row's ranking. `summary` is of all the row's classes. With a
+// fault, `index` and `logit` are not used.
+template <class Real>
+JAXFIX_INLINE void store_ranked(const TopLogprobsCall& call, int64_t row, int64_t place,
+                                uint32_t index, Real logit, const RowSummary& summary,
+                                float temperature) {
+  const bool good = summary.fault == Fault::kNone;
+  const bool kept = temperature == 0 ? place == 0 : logit > -kInfinity<Real>;
+  call.tokens.store(row * call.count + place, good ? int64_t{index} : -1);
+  call.logprobs[row * call.count + place] = !good  ? kNaN<float>
+                                            : kept ? log_probability(logit, summary, temperature)
+                                                   : -kInfinity<float>;
+}
+
+JAXFIX_DECLARE_OP(top_logprobs, TopLogprobsCall);
+
+}  // namespace jaxfix
