@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "core/sampling/cutoff.h"
 #include "cpu/platform/compress.h"
 #include "cpu/rows/tiles.h"
 
@@ -60,6 +61,21 @@ struct LogitRow {
       if (top_of(index) >= x) count += count_equal(tile.values, tile.size, x);
     }
     return count;
+  }
+
+  // The index of the n-th logit that equals x, from 1, or kEveryTie if there are fewer.
+  uint32_t nth_tie(Real x, uint64_t n) const {
+    for (int64_t index = 0; index < row.tiles(); ++index) {
+      const Tile<T> tile = row.tile(index);
+      const uint32_t count = top_of(index) >= x ? count_equal(tile.values, tile.size, x) : 0;
+      if (count >= n) {
+        int i = 0;
+        while ((n -= widen(tile.values[i]) == x) > 0) ++i;
+        return index * kTile + i;
+      }
+      n -= count;
+    }
+    return kEveryTie;
   }
 
   // For a measure that is 0 below `deepest`.

@@ -6,19 +6,13 @@
 
 namespace jaxfix::cpu {
 
-// The classes whose logits reach the floor, which is finite.
-template <class Real>
-struct KeptSet {
-  Real floor;
-};
-
 template <class Real>
 using FilterScratch = ListScratch<Real>;
 
-// For a row and settings with no fault. At temperature 0 the floor is the top.
+// For a row and settings with no fault. The floor is finite.
 template <class T>
-KeptSet<Wide<T>> find_kept_set(const Context& context, Row<T> row, TileTops tops,
-                               const Settings& settings, FilterScratch<Wide<T>>& scratch);
+Cutoff<Wide<T>> find_kept_set(const Context& context, Row<T> row, TileTops tops,
+                              const Settings& settings, FilterScratch<Wide<T>>& scratch);
 
 // The k-th largest logit of a row with no fault, which may be -inf, and how many of its ties are
 // among the k. For 1 <= k <= classes.

@@ -2,21 +2,14 @@
 
 #include "cpu/draw/stages.h"
 #include "cpu/draw/trials.h"
-#include "cpu/filter/kept_set.h"
+#include "cpu/filter/kept_row.h"
 
 namespace jaxfix::cpu {
 namespace {
 
 template <class T>
-struct DecodingScratch {
-  Scratch<uint64_t> all_tiles, kept_tiles;
-  FilterScratch<Wide<T>> filter;
-  TableScratch table;
-};
-
-template <class T>
 void decode(const Context& context, const DrawPlan& plan, const SampleCall& call,
-            int64_t distribution, DecodingScratch<T>& scratch) {
+            int64_t distribution, KeptScratch<T>& scratch, TableScratch& table) {
   using Scale = LogitScale<Wide<T>>;
   const Settings settings(call, distribution);
   const Row<T> row = row_of<T>(call, distribution);
@@ -26,21 +19,17 @@ void decode(const Context& context, const DrawPlan& plan, const SampleCall& call
   if (settings.has_trials(row.classes))
     all = weigh_row<true>(context, row, settings, scratch.all_tiles);
   const TileTops tops = all ? all->tops : find_tops<Scale>(context, row, scratch.all_tiles);
-  if (const Fault fault = settings.fault<Scale>(tops.top_rank); fault != Fault::kNone) {
-    fail_draws(call, distribution, fault);
-    return write_logprobs<T>(call, distribution, {tops.top_rank, 0, 0, fault}, settings);
-  }
-
-  const KeptSet<Wide<T>> kept = find_kept_set(context, row, tops, settings, scratch.filter);
+  const KeptRow<T> kept = filter_row(context, row, tops, settings, scratch);
+  const Cutoff<Wide<T>> cutoff = kept.row.cutoff;
+  if (kept.fault != Fault::kNone) all.reset();
   if (all && call.sharers == 1 && !call.logprobs) {  // A kept trial then spares the weighing.
-    if (const auto trial = first_kept_trial(*all, kept.floor, call.keys.stream(distribution))) {
+    if (const auto trial = first_kept_trial(*all, cutoff, call.keys.stream(distribution))) {
       return store_draw<T>(call, distribution, distribution, 0, *trial, all->summary, settings);
     }
   }
-  const auto weighed =
-      weigh_from_floor(context, row, tops, kept.floor, settings, scratch.kept_tiles);
-  draw_from_row(context, plan, call, distribution, settings, weighed, scratch.table);
-  if (all) prefer_kept_trials(context, call, distribution, *all, kept.floor);
+  const auto weighed = weigh_kept(context, kept, settings, scratch);
+  draw_from_row(context, plan, call, distribution, settings, weighed, table);
+  if (all) prefer_kept_trials(context, call, distribution, *all, cutoff);
   write_logprobs<T>(call, distribution, weighed.summary, settings);
 }
 
@@ -51,9 +40,10 @@ void sample_logits(const Context& context, const SampleCall& call) {
   if (!call.filters) return draw_with_replacement(context, plan, call);
   dispatch_float(call.dtype, [&](auto element) {
     parallel_rows(context, plan.threads, [&](const Context& inner, int64_t begin, int64_t end) {
-      DecodingScratch<decltype(element)> scratch;
+      KeptScratch<decltype(element)> scratch;
+      TableScratch table;
       for (int64_t distribution = begin; distribution < end; ++distribution) {
-        decode(inner, plan, call, distribution, scratch);
+        decode(inner, plan, call, distribution, scratch, table);
       }
     });
   });

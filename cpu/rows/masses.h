@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/sampling/filters.h"
-#include "cpu/rows/tiles.h"
+#include "cpu/rows/cut_row.h"
 
 namespace jaxfix::cpu {
 
@@ -11,9 +11,8 @@ template <class T, bool kLog>
 struct WeighedRow {
   using Scale = ScaleFor<T, kLog>;
 
-  Row<T> row;
+  CutRow<T> row;
   float temperature;
-  Wide<T> floor;  // Lower logits have no mass.
   TileTops tops;
   const uint64_t* tile_ends;
   RowSummary summary;
@@ -22,9 +21,8 @@ struct WeighedRow {
 
   // A function from one of the tile's values to its mass, on the tile's scale.
   JAXFIX_INLINE auto masses_in(int64_t tile) const {
-    return [scale = Scale(Scale::value(tops.ranks[tile]), temperature), floor = floor](T x) {
-      return to_mass(scale.relative(above_floor<Scale>(widen(x), floor)));
-    };
+    return [scale = Scale(Scale::value(tops.ranks[tile]), temperature), floor = row.floor_in(tile)](
+               T x) { return to_mass(scale.relative(above_floor<Scale>(widen(x), floor))); };
   }
 
   uint64_t mass_of_tile(int64_t index) const {
@@ -70,7 +68,7 @@ WeighedRow<T, kLog> weigh_row(const Context& context, Row<T> row, const Settings
   using Scale = ScaleFor<T, kLog>;
   uint64_t* ranks = scratch.reserve(2 * row.tiles());
   uint64_t* masses = ranks + row.tiles();
-  WeighedRow<T, kLog> weighed{row, settings.temperature, Scale::kAbsent, {ranks, 0}, masses, {}};
+  WeighedRow<T, kLog> weighed{{row}, settings.temperature, {ranks, 0}, masses, {}};
   for_each_tile(context, row.classes, [&](int64_t tile) {
     ranks[tile] = row.tile(tile).template top_rank<Scale>();
     masses[tile] = weighed.mass_of_tile(tile);
@@ -80,21 +78,20 @@ WeighedRow<T, kLog> weigh_row(const Context& context, Row<T> row, const Settings
   return weighed;
 }
 
-// Weighs the logits from `floor` up, and reads only the tiles where those have mass.
+// Weighs the logits that are kept, and reads only the tiles where those have mass.
 template <class T>
-WeighedRow<T, true> weigh_from_floor(const Context& context, Row<T> row, TileTops tops,
-                                     Wide<T> floor, const Settings& settings,
-                                     Scratch<uint64_t>& scratch) {
+WeighedRow<T, true> weigh_kept(const Context& context, const CutRow<T>& row, TileTops tops,
+                               const Settings& settings, Scratch<uint64_t>& scratch) {
   using Scale = LogitScale<Wide<T>>;
   uint64_t* masses = scratch.reserve(row.tiles());
-  WeighedRow<T, true> weighed{row, settings.temperature, floor, tops, masses, {}};
-  const Wide<T> least = max(floor, settings.deepest_with_mass(Scale::value(tops.top_rank)));
+  WeighedRow<T, true> weighed{row, settings.temperature, tops, masses, {}};
+  const Wide<T> deepest = settings.deepest_with_mass(Scale::value(tops.top_rank));
   for_each_tile(context, row.classes, [&](int64_t tile) {
-    const Wide<T> top = Scale::value(tops.ranks[tile]);
+    const Wide<T> top = Scale::value(tops.ranks[tile]), floor = row.floor_in(tile);
     // Ties with the floor can be in every tile, however few classes a filter asks for.
-    masses[tile] = top < least    ? 0
-                   : top == floor ? weighed.mass_of_top(tile)
-                                  : weighed.mass_of_tile(tile);
+    masses[tile] = top < max(floor, deepest) ? 0
+                   : top == floor            ? weighed.mass_of_top(tile)
+                                             : weighed.mass_of_tile(tile);
   });
   weighed.summary = scan_tiles<Scale>(tops, row.classes, settings, masses);
   return weighed;

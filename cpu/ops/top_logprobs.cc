@@ -1,0 +1,31 @@
+#include "core/ops/top_logprobs.h"
+
+#include "cpu/filter/kept_row.h"
+#include "cpu/filter/ranking.h"
+
+namespace jaxfix::cpu {
+namespace {
+
+template <class T>
+void rank(const Context& context, const TopLogprobsCall& call, int64_t distribution, Row<T> row,
+          const Settings& settings, KeptScratch<T>& scratch) {
+  const auto weighed = weigh_row<true>(context, row, settings, scratch.all_tiles);
+  const Fault fault = call.faults[distribution] = weighed.summary.fault;
+  if (call.count == 0) return;
+  const auto ranked = fault == Fault::kNone
+                          ? first_classes<T>({row, weighed.tops}, call.count, scratch.filter)
+                          : std::vector<RankedClass<Wide<T>>>(call.count);
+  for (int64_t place = 0; place < call.count; ++place) {
+    store_ranked(call, distribution, place, ranked[place].index, ranked[place].logit,
+                 weighed.summary, settings.temperature);
+  }
+}
+
+}  // namespace
+
+void top_logprobs(const Context& context, const TopLogprobsCall& call) {
+  for_each_distribution(context, call, call.classes,
+                        [&](const Context& inner, auto&&... row) { rank(inner, call, row...); });
+}
+
+}  // namespace jaxfix::cpu
