@@ -68,6 +68,7 @@ class Checker {
 
 void check_weighted_draws(Checker& checker);
 void check_decoding(Checker& checker);
+void check_decoding_step(Checker& checker);
 void check_shuffles(Checker& checker);
 void check_elementwise(Checker& checker);
 

@@ -44,6 +44,7 @@ int main(int count, char** arguments) try {
   check_shuffles(checker);
   check_weighted_draws(checker);
   check_decoding(checker);
+  check_decoding_step(checker);
   return checker.finish() ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << "every_kernel: " << error.what() << "\n";

@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <iterator>
+#include <numeric>
+#include <string_view>
 
 namespace jaxfix::testing {
 namespace {
@@ -99,6 +101,11 @@ void fill(const Kind& kind, int64_t classes, bool log, T* out) {
 int RowKinds::count() { return std::size(kKinds); }
 const char* RowKinds::name(int64_t kind) { return kKinds[kind % count()].name; }
 
+bool RowKinds::is_bad(int64_t kind) {
+  const std::string_view own = name(kind);
+  return own == "NaN" || own == "inf" || own == "all_-inf";
+}
+
 RowKinds::RowKinds(DType dtype, int64_t classes, bool log) {
   for (const Kind& kind : kKinds) {
     rows_.emplace_back(dtype, classes, [=, &kind](void* out) {
@@ -110,9 +117,15 @@ RowKinds::RowKinds(DType dtype, int64_t classes, bool log) {
 }
 
 Array RowKinds::batch(int64_t rows, int64_t first) const {
-  return {rows_[0].dtype(), rows * rows_[0].count(), [this, rows, first](void* out) {
-            for (int64_t i = 0; i < rows; ++i) {
-              const Array& row = rows_[(first + i) % count()];
+  std::vector<int64_t> kinds(rows);
+  std::iota(kinds.begin(), kinds.end(), first);
+  return batch(std::move(kinds));
+}
+
+Array RowKinds::batch(std::vector<int64_t> kinds) const {
+  return {rows_[0].dtype(), int64_t(kinds.size()) * rows_[0].count(), [this, kinds](void* out) {
+            for (size_t i = 0; i < kinds.size(); ++i) {
+              const Array& row = rows_[kinds[i] % count()];
               memcpy(static_cast<uint8_t*>(out) + i * row.bytes(), row.data(), row.bytes());
             }
           }};
