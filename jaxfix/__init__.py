@@ -1,7 +1,11 @@
 """Exact, reproducible and fast multinomial, randperm, remainder and digamma for JAX."""
 
 from jaxfix._backend import EXPORT_CHECKS
+from jaxfix._decoding.filter_logits import filter_logits
 from jaxfix._decoding.sample_logits import sample_logits
+from jaxfix._decoding.token_logprobs import token_logprobs
+from jaxfix._decoding.top_logprobs import top_logprobs
+from jaxfix._decoding.verify_draft import verify_draft
 from jaxfix._dropins.categorical import categorical
 from jaxfix._dropins.choice import choice
 from jaxfix._dropins.permutation import permutation
@@ -17,6 +21,7 @@ __all__ = [
     "choice",
     "digamma",
     "divmod",
+    "filter_logits",
     "floor_divide",
     "fmod",
     "mod",
@@ -27,5 +32,8 @@ __all__ = [
     "remainder",
     "resample",
     "sample_logits",
+    "token_logprobs",
+    "top_logprobs",
     "trigamma",
+    "verify_draft",
 ]

@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from typing import Any
+from typing import Any, get_args
 
 import jax
 import numpy as np
@@ -67,6 +67,14 @@ def static_flag(op: str, name: str, value: Any) -> bool:
     value = on_host(value)
     with explained(f"{op} needs True or False for {name}."):
         return bool(value)
+
+
+def one_of(op: str, name: str, value: Any, literal: Any) -> str:
+    """`value`, if it is one of the strings of the `Literal` type."""
+    if not isinstance(value, str) or value not in get_args(literal):
+        choices = " or ".join(map(repr, get_args(literal)))
+        raise ValueError(f"{op} needs {choices} for {name}, got {value!r}")
+    return value
 
 
 def static_size(op: str, name: str, value: Any, limit: int) -> int:

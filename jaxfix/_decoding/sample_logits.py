@@ -8,14 +8,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._backend import host
-from jaxfix._common.arguments import static_flag
+from jaxfix._backend import Filter, host
+from jaxfix._common.arguments import one_of, static_flag
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
+from jaxfix._decoding.kept_set import kept_workspace
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     SETTINGS,
     Settings,
+    Ties,
     as_settings,
     filter_bits,
     rows_with,
@@ -25,6 +27,8 @@ from jaxfix._jax import Kernel, Operands, Result, Workspace
 from jaxfix._sampling.draws import FAULTS, distribution_workspace
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
+
+Method = Literal["cdf", "gumbel"]
 
 _OP = "sample_logits"
 
@@ -38,7 +42,9 @@ def sample_logits(
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
     min_p: ArrayLike | None = ...,
+    ties: Ties = ...,
     return_logprob: Literal[False] = ...,
+    method: Method = ...,
     check: bool | None = ...,
 ) -> Array: ...
 
@@ -52,7 +58,9 @@ def sample_logits(
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
     min_p: ArrayLike | None = ...,
+    ties: Ties = ...,
     return_logprob: Literal[True],
+    method: Method = ...,
     check: bool | None = ...,
 ) -> tuple[Array, Array]: ...
 
@@ -66,7 +74,9 @@ def sample_logits(
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
     min_p: ArrayLike | None = ...,
+    ties: Ties = ...,
     return_logprob: bool,
+    method: Method = ...,
     check: bool | None = ...,
 ) -> Array | tuple[Array, Array]: ...
 
@@ -79,13 +89,15 @@ def sample_logits(
     top_k: ArrayLike | None = None,
     top_p: ArrayLike | None = None,
     min_p: ArrayLike | None = None,
+    ties: Ties = "keep",
     return_logprob: bool = False,
+    method: Method = "cdf",
     check: bool | None = None,
 ) -> Array | tuple[Array, Array]:
     """Draws one token for each row of logits, after filtering, with no sort of the vocabulary.
 
     Each setting is a scalar or one value for each row, and may be traced. They apply in the order
-    below. Tied logits are kept or cut together, and the largest always survives.
+    below, and the first maximum always survives.
     Settings broadcast against the rows, so one of shape `[rows, 1]` gives `[rows, rows]` tokens,
     with a `UserWarning`.
 
@@ -98,8 +110,12 @@ def sample_logits(
       top_p: Keeps a class if the strictly larger survivors hold less than this share of the
         surviving mass. 1 turns it off.
       min_p: Keeps a class whose probability is at least this times the largest. 0 turns it off.
+      ties: `"keep"` keeps or cuts equal logits together. `"first"` ranks them by index for top-k
+        and top-p, so top-k keeps exactly k, or all that are above -inf.
       return_logprob: Also return the float32 log-probability of the token, after filtering. It
-        carries no gradient.
+        carries no gradient: `token_logprobs` gives the same bits with one.
+      method: `"gumbel"` has the odds of `"cdf"`, but gives each class noise of its own. It is
+        slower, and a seeded token then seldom changes when the logits change by rounding.
       check: As in `multinomial`. A setting out of range makes its row bad.
 
     Returns:
@@ -118,16 +134,18 @@ def sample_logits(
         _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
     key = as_key(_OP, key)
-    filters = filter_bits(settings, classes, key, logits)
-    tokens, faults, *logprobs = _sample(key, logits, settings, filters, return_logprob)
+    filters = filter_bits(_OP, settings, ties, classes, key, logits)
+    gumbel = one_of(_OP, "method", method, Method) == "gumbel"
+    tokens, faults, *logprobs = _sample(key, logits, settings, filters, return_logprob, gumbel)
     return checked(_OP, (tokens, *logprobs) if logprobs else tokens, faults, check, log=True)
 
 
-@functools.partial(jax.jit, static_argnames=("filters", "logprob"), inline=True)
+@functools.partial(jax.jit, static_argnames=("filters", "logprob", "gumbel"), inline=True)
 def _sample(
-    key: Array, logits: Array, settings: Settings, filters: int, logprob: bool
+    key: Array, logits: Array, settings: Settings, filters: int, logprob: bool, gumbel: bool
 ) -> list[Array]:
-    return _SAMPLE_LOGITS(
+    by_cdf = _SAMPLE_FIRST_TIES if filters & Filter.FIRST_TIES.value else _SAMPLE_LOGITS
+    return (_SAMPLE_GUMBEL if gumbel else by_cdf)(
         **seed_operands(_OP, key, rows_with(_OP, settings, logits.shape[:-1])),
         logits=readable(logits, log=True),
         **setting_operands(settings),
@@ -149,6 +167,16 @@ def _workspaces(operands: Operands, *, filters: int, **_: Any) -> list[Workspace
     ]
 
 
-_SAMPLE_LOGITS = Kernel(
-    _OP, SEED | {"logits": 1} | SETTINGS, _results, _workspaces, ["filters", "logprob"]
+def _gumbel_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
+    (classes,) = operands.core("logits")
+    return [kept_workspace(operands), Workspace(host.sample_gumbel_row_workspace(classes))]
+
+
+_SAMPLE_LOGITS, _SAMPLE_FIRST_TIES, _SAMPLE_GUMBEL = (
+    Kernel(name, SEED | {"logits": 1} | SETTINGS, _results, workspaces, ["filters", "logprob"])
+    for name, workspaces in [
+        ("sample_logits", _workspaces),
+        ("sample_first_ties", _workspaces),
+        ("sample_gumbel", _gumbel_workspaces),
+    ]
 )

@@ -2,19 +2,21 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxfix._backend import Filter
-from jaxfix._common.arguments import MAX_CLASSES, as_operand
+from jaxfix._common.arguments import MAX_CLASSES, as_operand, one_of
 from jaxfix._common.errors import explained
 from jaxfix._jax import is_traced
 
 # Those that a call was given, by name.
 Settings = dict[str, Any]
+
+Ties = Literal["keep", "first"]
 
 # Known by identity. Left out, it needs no transfer; a 1.0 that is passed must not recompile.
 DEFAULT_TEMPERATURE = float("1")
@@ -78,9 +80,11 @@ def _warn_if_rows_are_crossed(
         )
 
 
-def filter_bits(settings: Settings, classes: int, *operands: Any) -> int:
-    """What is known of the filters while tracing. It spares kernels, and changes no result."""
+def filter_bits(op: str, settings: Settings, ties: Ties, classes: int, *operands: Any) -> int:
+    """The rule for ties, and what is known of the filters while tracing, which spares kernels."""
     bits = sum(bit.value for name, bit in _FILTERS.items() if name in settings)
+    if one_of(op, "ties", ties, Ties) == "first" and settings.keys() & {"top_k", "top_p"}:
+        bits |= Filter.FIRST_TIES.value
     # In an eager call, a constant is no promise: the next may differ, and must not recompile.
     k = settings.get("top_k", 0)
     constant = not isinstance(k, Array) and any(map(is_traced, operands))

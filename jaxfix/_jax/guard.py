@@ -9,7 +9,7 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
-from jax.interpreters import batching, mlir
+from jax.interpreters import ad, batching, mlir
 
 from jaxfix._jax.kernel import mapped_axis_first
 from jaxfix._jax.types import Aval
@@ -19,7 +19,8 @@ def over_all_rows(name: str, guard: Callable[..., Sequence[Array]]) -> Callable[
     """Makes `f(flags, *xs, **params)`, which returns `guard(flags, xs, in_step=..., **params)`.
 
     `guard` may call back to the host. Under `vmap` it sees the flags of the whole batch at once, so
-    that a `lax.cond` in it stays a branch. `in_step` says that it may use collectives.
+    that a `lax.cond` in it stays a branch. `in_step` says that it may use collectives. The tangents
+    of `xs` pass through.
     """
     primitive = Primitive(f"jaxfix_{name}")
     primitive.multiple_results = True
@@ -36,9 +37,13 @@ def over_all_rows(name: str, guard: Callable[..., Sequence[Array]]) -> Callable[
         flags = mapped_axis_first(operands[0], axes[0])
         return primitive.bind(flags, *operands[1:], **params), axes[1:]
 
+    def jvp(operands: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+        return primitive.bind(*operands, **params), tangents[1:]
+
     primitive.def_impl(run)
     primitive.def_effectful_abstract_eval(lambda flags, *xs, **params: (xs, _callback_effects()))
     batching.fancy_primitive_batchers[primitive] = batch
+    ad.primitive_jvps[primitive] = jvp
     mlir.register_lowering(primitive, lower, cacheable=False)
     return primitive.bind
 

@@ -25,6 +25,7 @@ _CAUSES = {
     Fault.TEMPERATURE: "has a negative or NaN temperature. Pass 0 or more",
     Fault.TOP_P: "has a top_p that is not from 0 to 1. Pass 1 to turn it off",
     Fault.MIN_P: "has a min_p that is not from 0 to 1. Pass 0 to turn it off",
+    Fault.DRAFT_TOKEN: "has a draft token that is not a class. End a short draft with -1",
 }
 
 
