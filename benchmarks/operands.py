@@ -168,6 +168,27 @@ def served_logits(model: str, rows: int, dtype: str = "float32", *, mask: float 
     return Operand(f"{model} logits{masked}", shape, dtype, make, (recorded,))
 
 
+def sequence_logits(model: str, requests: int, positions: int, dtype: str) -> Operand:
+    """As `served_logits`. A position has the same recorded row, whatever their number."""
+    recorded = recorded_logits(model)
+    shape = (requests, positions, recorded.shape[1])
+
+    def make(key: jax.Array, recorded: jax.Array) -> jax.Array:
+        rows = np.add.outer(np.arange(requests), np.arange(positions)) % len(recorded)
+        noise = jax.random.normal(jax.random.fold_in(key, positions), shape)
+        return (recorded[rows] + LOGIT_NOISE * noise).astype(dtype)
+
+    return Operand(f"{model} logits", shape, dtype, make, (recorded,))
+
+
+def likeliest_tokens(logits: Operand) -> Operand:
+    """Of `served_logits` or `sequence_logits`, before their noise."""
+    (recorded,) = logits.given
+    rows = np.indices(logits.shape[:-1]).sum(axis=0) % len(recorded)
+    tokens = recorded.argmax(axis=-1).astype(np.int32)[rows]
+    return Operand(f"likeliest of {logits.description}", tokens.shape, "int32", None, (tokens,))
+
+
 def _short(x: float) -> str:
     return f"{x:g}".replace("e+0", "e").replace("e+", "e")
 

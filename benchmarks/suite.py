@@ -1,15 +1,16 @@
 """The workloads for each device, with their targets."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from benchmarks import operands
-from benchmarks.jobs import elementwise, resampling, shuffles
+from benchmarks.jobs import elementwise, resampling, scoring, shuffles
 from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, Filters, sample_logits, serve
 from benchmarks.jobs.weighted import counts, fixed_weights, multinomial, vmapped_softmax
 from benchmarks.operands import half_zero_weights, integers, logits, uniform, weights
-from benchmarks.workload import Target, Workload
+from benchmarks.workload import Job, Target, Workload
 
 VOCABULARY = 131072
 INTEGER_DIVISOR = 1_000_003
@@ -27,6 +28,7 @@ def workloads(device: str) -> list[Workload]:
     if device == "gpu":
         targeted = [
             *_gpu_serving(),
+            *_gpu_decoding_step(),
             *_gpu_sampling(),
             *_gpu_shuffles(),
             *_gpu_remainders(),
@@ -34,7 +36,7 @@ def workloads(device: str) -> list[Workload]:
             *_gpu_other_ops(),
         ]
     else:
-        targeted = list(_cpu_targeted())
+        targeted = [*_cpu_targeted(), *_cpu_decoding_step()]
     return [*targeted, *_resampling(), *_hard_logits(device), *_composites(device)]
 
 
@@ -70,6 +72,50 @@ def _gpu_serving() -> Iterator[Workload]:
     for name, rows in itertools.product(("V1", "V3"), (32, 256)):
         job = serve(operands.served_logits("FLAN-T5", rows), requests[name], logprob=name == "V3")
         yield Workload(f"{name}-t5-b{rows}", job, in_scan=True)
+
+
+def _gpu_decoding_step() -> Iterator[Workload]:
+    def served(rows: int) -> operands.Operand:
+        return operands.served_logits("XLM-R", rows, "bfloat16")
+
+    for rows, filter_us, top_us in [(32, 35, 24), (256, 165, 90)]:
+        job = scoring.filter_logits(served(rows), TOP_K_TOP_P)
+        yield Workload(f"V5-b{rows}", job, Target(filter_us))
+        yield Workload(f"V6-b{rows}", scoring.top_logprobs(served(rows), 20), Target(top_us))
+    for requests, us in [(8, 45), (64, 210)]:
+        verify = functools.partial(scoring.verify_draft, "XLM-R", requests, 4, "bfloat16")
+        yield from _with_filters(f"V8-b{requests}", verify, us)
+    for name, gradient, us in [("V9", False, 270), ("V9-grad", True, 640)]:
+        score = functools.partial(scoring.token_logprobs, served(1024), gradient=gradient)
+        yield from _with_filters(name, score, us)
+    yield Workload("V11", serve(served(256), (UNFILTERED,), method="gumbel"), Target(225))
+    for rows in (1, 32, 256):
+        plain = f"V1-bf16-b{rows}"
+        target = Target(multiple=(1.15, plain))
+        yield Workload(f"{plain}-first", serve(served(rows), (TOP_K_TOP_P,), ties="first"), target)
+        job = serve(served(rows), (TOP_K_TOP_P,), method="gumbel")
+        yield Workload(f"{plain}-gumbel", job, target)
+
+
+def _with_filters(name: str, job: Callable[[Filters], Job], us: float) -> Iterator[Workload]:
+    yield Workload(name, job(UNFILTERED), Target(us))
+    for variant, filters in [("kp", TOP_K_TOP_P), ("p", Filters(top_p=0.95))]:
+        yield Workload(f"{name}-{variant}", job(filters), Target(multiple=(1.7, name)))
+
+
+def _cpu_decoding_step() -> Iterator[Workload]:
+    for variant, dtype in [("", "float32"), ("-bf16", "bfloat16")]:
+        served = operands.served_logits("XLM-R", 32, dtype)
+        for name, job, lead in [
+            ("CV5", scoring.filter_logits(served, TOP_K_TOP_P), 2),
+            ("CV6", scoring.top_logprobs(served, 20), 2),
+            ("CV8", scoring.verify_draft("XLM-R", 8, 4, dtype), 2),
+            ("CV9", scoring.token_logprobs(served, gradient=False), 2),
+            ("CV9-grad", scoring.token_logprobs(served, gradient=True), 1),
+            ("CV11", serve(served, (UNFILTERED,), method="gumbel"), 2),
+            ("CV1-first", serve(served, (TOP_K_TOP_P,), ties="first"), 2),
+        ]:
+            yield Workload(name + variant, job, Target(leads=(("JAX", lead),)))
 
 
 def _gpu_sampling() -> Iterator[Workload]:

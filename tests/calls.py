@@ -9,6 +9,16 @@ import numpy as np
 import jaxfix
 from tests.helpers import assert_same_bits
 
+
+def positions(x):
+    return jnp.stack([x, x[..., ::-1]], axis=-2)
+
+
+def first_classes(x, y):
+    """Tokens for the rows of x and y."""
+    return np.arange(2, dtype=np.int32).reshape(*[1] * (max(x.ndim, y.ndim) - 1), 2)
+
+
 # Each takes a key, positive x of shape [..., 12], and y from 0 to 1 of shape [..., 1].
 # With a key per row, these treat each row alone.
 ROW_SAMPLERS = {
@@ -18,6 +28,13 @@ ROW_SAMPLERS = {
         key, x, temperature=2.0, top_k=9, top_p=y[..., 0], min_p=0.01, return_logprob=True
     ),
     "sample_logits plain": lambda key, x, y: jaxfix.sample_logits(key, x),
+    "sample_logits first": lambda key, x, y: jaxfix.sample_logits(key, x, top_k=3, ties="first"),
+    "sample_logits gumbel": lambda key, x, y: jaxfix.sample_logits(
+        key, x, top_p=y[..., 0], method="gumbel", return_logprob=True
+    ),
+    "verify_draft": lambda key, x, y: jaxfix.verify_draft(
+        key, jnp.int32(y * 3), positions(x)[..., 1:, :], positions(x), top_p=y[..., 0]
+    ),
     "resample": lambda key, x, y: jaxfix.resample(key, x),
     "resample residual": lambda key, x, y: jaxfix.resample(key, x, 7, method="residual", log=True),
     "randperm": lambda key, x, y: jaxfix.randperm(key, 9),
@@ -46,11 +63,18 @@ ELEMENTWISE = {
     "polygamma": lambda key, x, y: jaxfix.polygamma(3, x),
     "polygamma orders": lambda key, x, y: jaxfix.polygamma(jnp.int32(y * 4), x),
 }
+SCORES = {
+    "filter_logits": lambda key, x, y: jaxfix.filter_logits(x, top_p=y[..., 0], ties="first"),
+    "token_logprobs": lambda key, x, y: jaxfix.token_logprobs(
+        x, first_classes(x, y), temperature=y[..., 0], top_k=9
+    ),
+    "top_logprobs": lambda key, x, y: jaxfix.top_logprobs(x, 2, temperature=y[..., 0]),
+}
 SAMPLERS = ROW_SAMPLERS | DROP_INS
-BY_ROW = ROW_SAMPLERS | ELEMENTWISE
-CALLS = SAMPLERS | ELEMENTWISE
+BY_ROW = ROW_SAMPLERS | ELEMENTWISE | SCORES
+CALLS = SAMPLERS | ELEMENTWISE | SCORES
 # These read the last axis of x as a row of classes.
-CLASS_READERS = {
+CLASS_READERS = SCORES | {
     name: call for name, call in SAMPLERS.items() if not re.match("randperm|choice|permu", name)
 }
 
@@ -58,6 +82,16 @@ CLASS_READERS = {
 def together(calls):
     """One function for all of `calls`, so that they compile once."""
     return lambda key, x, y: {name: call(key, x, y) for name, call in calls.items()}
+
+
+def finite_total(calls):
+    """A loss of x and y."""
+
+    def total(x, y):
+        leaves = jax.tree.leaves(together(calls)(None, x, y))
+        return sum(jnp.where(jnp.isfinite(leaf), leaf, 0).sum() for leaf in leaves)
+
+    return total
 
 
 def operands(*rows, seed=0):

@@ -1,7 +1,7 @@
 """Adds an exported program to tests/data/exported for each op that has none.
 
 Later versions of jaxfix and JAX must load these and give the stored results, so none is ever
-rewritten. Nor is the list of the workspace sizes that programs may have stored.
+rewritten. Nor is a workspace size that programs may have stored.
 Run it with the oldest supported JAX: python tools/export_fixtures.py
 """
 
@@ -36,6 +36,19 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
         jaxfix.sample_logits(key, x, top_p=0.9),
         *jaxfix.sample_logits(key, x, top_k=900, top_p=0.9, min_p=0.1, return_logprob=True),
     ],
+    "sample_first_ties": lambda key, x: [jaxfix.sample_logits(key, x, top_p=0.3, ties="first")],
+    "sample_gumbel": lambda key, x: [
+        *jaxfix.sample_logits(key, x, top_k=900, method="gumbel", return_logprob=True)
+    ],
+    "filter_logits": lambda key, x: [jaxfix.filter_logits(x, top_k=70, ties="first")[:, :2000]],
+    "token_logprobs": lambda key, x: [jaxfix.token_logprobs(x, np.arange(97)[None], top_p=0.9)],
+    "top_logprobs": lambda key, x: [*jaxfix.top_logprobs(x, 70, temperature=2.0)],
+    "verify_draft": lambda key, x: [
+        result
+        for rows in [jnp.stack([x, x[:, ::-1]], axis=1)]
+        for draft in (rows[:, 1:], None)
+        for result in jaxfix.verify_draft(key, x.argmax(axis=1)[:, None], draft, rows, top_p=0.9)
+    ],
     "resample": lambda key, x: [
         jaxfix.resample(key, x, 20, method=method)
         for method in ("systematic", "stratified", "residual", "multinomial")
@@ -62,6 +75,8 @@ def workspace_queries() -> Iterator[tuple[Any, ...]]:
     for n in (4097, 50257, 10**6, 2**31 - 1):
         yield "sample_logits_row_workspace", n, 2
         yield "multinomial_workspace", n, 1, 0, True
+        for name in ("kept_set", "sample_gumbel_row", "verify_draft_request"):
+            yield f"{name}_workspace", n
         for draws in (1, 3000, n // 8, n // 3, n):
             yield "multinomial_distinct_workspace", n, draws
             yield "randperm_workspace", n, draws
@@ -73,10 +88,13 @@ def workspace_queries() -> Iterator[tuple[Any, ...]]:
             yield "resample_row_workspace", n, method
 
 
-def write_workspaces(path: Path) -> None:
-    lines = [
+def add_workspaces(path: Path) -> None:
+    lines = path.read_text().splitlines()
+    stored = {line.split()[0] for line in lines}
+    lines += [
         " ".join(map(str, [name, *args, getattr(host, name)(*args)]))
         for name, *args in workspace_queries()
+        if name not in stored
     ]
     path.write_text("\n".join(lines) + "\n")
 
@@ -104,8 +122,7 @@ def main() -> None:
         if not path.exists():
             write(path, program)
             print(f"wrote {path.name}")
-    if not (FOLDER / "workspaces.txt").exists():
-        write_workspaces(FOLDER / "workspaces.txt")
+    add_workspaces(FOLDER / "workspaces.txt")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ import jaxfix
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
 GROUPS = {
-    "Weighted sampling": ["multinomial", "sample_logits", "resample"],
+    "Weighted sampling": ["multinomial", "resample"],
+    "Decoding": ["sample_logits", "filter_logits", "token_logprobs", "top_logprobs", "verify_draft"],
     "Permutations": ["randperm"],
     "Drop-ins for `jax.random`": ["categorical", "choice", "permutation"],
     "Remainders": ["remainder", "mod", "fmod", "floor_divide", "divmod"],

@@ -45,6 +45,7 @@ class Static:
     largest_top_k: int = 0
     always_top_k: bool = False
     logprob: bool = False
+    options: tuple[tuple[str, str], ...] = ()  # jaxfix's `ties` and `method`.
 
     def filters(self, arrays: Sequence[Any]) -> Filters:
         return replace(self.constants, **dict(zip(self.traced, arrays, strict=True)))
@@ -65,20 +66,30 @@ def sample_logits(logits: Operand, filters: Filters = UNFILTERED) -> Job:
     return Job(f"{logits}, {filters}", (logits,), tuple(forms), operands.keys(), scratch_limit)
 
 
-def serve(logits: Operand, requests: Sequence[Filters], *, logprob: bool = False) -> Job:
+def traced(
+    requests: Sequence[Filters], rows: int, **options: str
+) -> tuple[Static, tuple[Operand, ...]]:
     """The rows take the top-k and top-p of `requests` in turn, from traced arrays."""
     settings = {
-        name: operands.in_turn(tuple(getattr(r, name) for r in requests), logits.shape[0], dtype)
+        name: operands.in_turn(tuple(getattr(r, name) for r in requests), rows, dtype)
         for name, dtype in (("top_k", "int32"), ("top_p", "float32"))
         if getattr(requests[0], name) is not None
     }
     ks = [request.top_k or 0 for request in requests]
-    static = Static(UNFILTERED, tuple(settings), max(ks), all(ks), logprob)
-    asked = requests[0] if len(requests) == 1 else "mixed requests"
+    static = Static(UNFILTERED, tuple(settings), max(ks), all(ks), options=tuple(options.items()))
+    return static, tuple(settings.values())
+
+
+def serve(
+    logits: Operand, requests: Sequence[Filters], *, logprob: bool = False, **options: str
+) -> Job:
+    static, settings = traced(requests, logits.shape[0], **options)
+    asked = str(requests[0]) if len(requests) == 1 else "mixed requests"
+    asked += "".join(f', {name}="{value}"' for name, value in options.items())
     return Job(
         f"{logits}, {asked}{' with the log-probability' if logprob else ''}",
-        (logits, *settings.values()),
-        tuple(_forms(static, logits)),
+        (logits, *settings),
+        tuple(_forms(replace(static, logprob=logprob), logits)),
         operands.keys(),
         few_draws_scratch_limit(logits),
     )
@@ -100,7 +111,7 @@ def _forms(static: Static, logits: Operand) -> list[Form]:
     else:
         ranking = "softmax"
         forms.append(Form("jax", "random.categorical", bound(_jax_draw, static)))
-        if logits.dtype == "float32" and not static.constants.min_p:
+        if logits.dtype == "float32" and not static.constants.min_p and not static.options:
             forms.append(Form("jax", "exp, cumsum and searchsorted", _jax_search, "cpu"))
     for draw in ("exponential", "searchsorted"):
         forms.append(
@@ -110,7 +121,7 @@ def _forms(static: Static, logits: Operand) -> list[Form]:
 
 
 def _ours(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
-    settings = vars(static.filters(arrays))
+    settings = vars(static.filters(arrays)) | dict(static.options)
     return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob)
 
 
@@ -123,18 +134,18 @@ def _jax_top_k(
     static: Static, dtype: str, key: jax.Array, logits: jax.Array, *arrays: jax.Array
 ) -> Any:
     ranked, tokens = recipes.top_k(logits.astype(dtype), static.largest_top_k)
-    kept = _jax_kept(static.columns(arrays), ranked)
+    kept = jax_kept(static.columns(arrays), ranked)
     return _jax_draw(static, key, jnp.where(kept, ranked, -jnp.inf), tokens)
 
 
 def _jax_sort(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
     ranked = jnp.sort(logits, descending=True, stable=False)
-    kept = _jax_kept(static.columns(arrays), ranked)
+    kept = jax_kept(static.columns(arrays), ranked)
     floor = jnp.min(jnp.where(kept, ranked, jnp.inf), axis=-1, keepdims=True)
     return _jax_draw(static, key, jnp.where(logits >= floor, logits, -jnp.inf))
 
 
-def _jax_kept(filters: Filters, ranked: jax.Array) -> jax.Array:
+def jax_kept(filters: Filters, ranked: jax.Array) -> jax.Array:
     """Which of the descending logits survive top-k and top-p."""
     kept = jnp.ones(ranked.shape, bool)
     if isinstance(filters.top_k, jax.Array):

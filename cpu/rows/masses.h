@@ -71,6 +71,7 @@ WeighedRow<T, kLog> weigh_row(const Context& context, Row<T> row, const Settings
   WeighedRow<T, kLog> weighed{{row}, settings.temperature, {ranks, 0}, masses, {}};
   for_each_tile(context, row.classes, [&](int64_t tile) {
     ranks[tile] = row.tile(tile).template top_rank<Scale>();
+    if (tile + 1 < row.tiles()) row.tile(tile + 1).prefetch();
     masses[tile] = weighed.mass_of_tile(tile);
   });
   weighed.tops.top_rank = *std::max_element(ranks, ranks + row.tiles());

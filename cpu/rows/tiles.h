@@ -33,6 +33,12 @@ struct Tile {
   JAXFIX_INLINE uint64_t top_rank() const {
     return top_rank_of<Scale>(values, size);
   }
+
+  // So that it arrives during the arithmetic on the tile before.
+  JAXFIX_INLINE void prefetch() const {
+    constexpr int kCacheLine = 64 / sizeof(T);
+    for (int i = 0; i < size; i += kCacheLine) __builtin_prefetch(values + i);
+  }
 };
 
 template <class T>

@@ -22,7 +22,7 @@ from jaxfix._sampling.weights import readable
 _MOST_COMPARED_TOKENS = 32
 
 # exp gives 0 this far down, in any dtype.
-_DEEPEST = -1000.0
+_DEEPEST = 1000.0
 
 
 def differentiable_logits(logits: Array) -> Array:
@@ -82,7 +82,7 @@ def _formula(
         # A difference of halves cannot overflow.
         return jnp.where(counts, 0.5 * logit - 0.5 * top, 0) * (2 / temperature)
 
-    has_mass = live & kept.keeps(x, index) & (depth(x, live) > _DEEPEST)
+    has_mass = kept.keeps(x, index, least=jnp.where(live, top - _DEEPEST * temperature, jnp.inf))
     shares = jnp.where(has_mass, jnp.exp(depth(x, has_mass) - log_total), 0)
     total = _known_to_be_one(shares.sum(axis=-1, keepdims=True))
     valid = live & jnp.isfinite(logprobs)

@@ -3,10 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxfix._backend import host
+from jaxfix._common.arguments import MAX_CLASSES
 from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
 from jaxfix._jax import Kernel, Operands, Result, Workspace
 from jaxfix._sampling.draws import FAULTS
@@ -27,10 +29,12 @@ class KeptSet(NamedTuple):
     def log_total(self) -> Array:
         return self.levels[..., 2:3]
 
-    def keeps(self, logits: Array, index: Array) -> Array:
-        """No class of a bad row is kept."""
-        floor, last = self.levels[..., :1], self.words[..., :1].astype(np.int32)
-        return (logits > floor) | ((logits == floor) & (index <= last))
+    def keeps(self, logits: Array, index: Array, *, least: Array) -> Array:
+        """With a further filter, which keeps the logits from `least` up. A bad row keeps none."""
+        own = self.levels[..., :1]
+        last = jnp.where(least > own, MAX_CLASSES, self.words[..., :1].astype(np.int32))
+        floor = jnp.maximum(own, least)
+        return jnp.where(index <= last, logits >= floor, logits > floor)
 
 
 def find_kept_set(logits: Array, settings: Settings, filters: int) -> tuple[KeptSet, Array]:

@@ -1,7 +1,6 @@
 """The likeliest tokens, with their log-probabilities."""
 
 import functools
-from typing import Any
 
 import jax
 import numpy as np

@@ -11,6 +11,7 @@ import jaxfix
 
 FUNCTIONS = [
     *("multinomial", "sample_logits", "resample", "randperm"),
+    *("filter_logits", "token_logprobs", "top_logprobs", "verify_draft"),
     *("categorical", "choice", "permutation"),
     *("remainder", "mod", "fmod", "floor_divide", "divmod"),
     *("digamma", "trigamma", "polygamma"),

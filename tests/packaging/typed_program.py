@@ -14,6 +14,11 @@ def right(key: Array, x: Array, wanted: bool) -> None:
     assert_type(jaxfix.sample_logits(key, x, return_logprob=False), Array)
     assert_type(jaxfix.sample_logits(key, x, return_logprob=True), tuple[Array, Array])
     assert_type(jaxfix.sample_logits(key, x, return_logprob=wanted), Array | tuple[Array, Array])
+    assert_type(jaxfix.sample_logits(key, x, ties="first", method="gumbel"), Array)
+    assert_type(jaxfix.filter_logits(x, top_p=0.9, ties="keep"), Array)
+    assert_type(jaxfix.token_logprobs(x, 3, temperature=x), Array)
+    assert_type(jaxfix.top_logprobs(x, 5), tuple[Array, Array])
+    assert_type(jaxfix.verify_draft(key, x, None, x, top_k=5), tuple[Array, Array])
     assert_type(jaxfix.multinomial(np.zeros(2, np.uint32), np.ones(3), np.int64(2)), Array)
     assert_type(jaxfix.resample(key, x, method="residual"), Array)
     assert_type(jaxfix.randperm(key, 5, k=2, dtype=np.int8), Array)
@@ -34,6 +39,8 @@ def right(key: Array, x: Array, wanted: bool) -> None:
 def wrong(key: Array, x: Array) -> None:
     jaxfix.resample(key, x, method="sistematic")  # type: ignore[arg-type]
     jaxfix.sample_logits(key, x, return_logprob=True).sum()  # type: ignore[attr-defined]
+    jaxfix.sample_logits(key, x, method="gumble")  # type: ignore[call-overload]
+    jaxfix.filter_logits(x, ties="last")  # type: ignore[arg-type]
     jaxfix.multinomial(0, x, 1)  # type: ignore[arg-type]
     jaxfix.randperm(key, 2.5)  # type: ignore[arg-type]
     jaxfix.permutation(key, x, out_sharding="a")  # type: ignore[arg-type]

@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxfix
 from benchmarks import clocks, operands, options, routes, suite, sweep, values
-from benchmarks.jobs import decoding, resampling, shuffles, weighted
+from benchmarks.jobs import decoding, resampling, scoring, shuffles, weighted
 from benchmarks.programs import Programs
 from benchmarks.results import Result, Run, published_runs
 from benchmarks.runner import Runner
 from benchmarks.workload import Form, Job, Target, Workload
 from jaxfix import _backend
+from tests.helpers import assert_distributed
 from tools import make_benchmark_page
 
 
@@ -106,6 +108,34 @@ def test_each_decoding_form_draws_from_the_kept_set(requests):
         tokens, logprobs = jax.jit(form.function)(jax.random.key(0), logits, *settings)
         assert set(tokens.tolist()) == {1, 3}, form.name
         np.testing.assert_allclose(np.exp(logprobs), shares[np.asarray(tokens)] / 0.7, rtol=1e-5)
+
+
+@pytest.mark.parametrize("filters", [decoding.UNFILTERED, decoding.TOP_K_TOP_P], ids=str)
+def test_the_forms_of_each_scoring_job_agree(filters):
+    logits = operands.served_logits("FLAN-T5", 2)
+    jobs = [
+        scoring.filter_logits(logits, filters)
+        if filters.top_k
+        else scoring.top_logprobs(logits, 5),
+        scoring.token_logprobs(logits, filters, gradient=True),
+    ]
+    x = operands.recorded_logits("FLAN-T5")[:2] + np.linspace(0, 0.01, 32128, dtype=np.float32)
+    for job in jobs:
+        arrays = [operand.given[0] for operand in job.operands[1:]]
+        ours, *others = (jax.jit(form.function)(x, *arrays) for form in job.forms_on("cpu"))
+        for other in others:
+            jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), ours, other)
+
+
+@pytest.mark.parametrize("filters", [decoding.UNFILTERED, decoding.Filters(2)], ids=str)
+def test_each_form_of_verifying_emits_the_target(filters):
+    job = scoring.verify_draft("FLAN-T5", 4000, 1, "float32", filters)
+    draft, target = (np.tile(np.log([1.0, 2, 3])[::n], (4000, m, 1)) for n, m in [(1, 1), (-1, 2)])
+    drafts = jaxfix.sample_logits(jax.random.key(1), draft, top_k=filters.top_k)
+    settings = [operand.given[0] for operand in job.operands[3:]]
+    for form in job.forms_on("cpu"):
+        tokens, _ = jax.jit(form.function)(jax.random.key(0), drafts, draft, target, *settings)
+        assert_distributed(tokens[:, 0], [3, 2, 0 if filters.top_k else 1])
 
 
 def test_each_systematic_form_keeps_counts_within_one_of_their_mean():

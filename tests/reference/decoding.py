@@ -43,7 +43,7 @@ def logprobs(row, temperature=1.0, **filters):
     """Of every class."""
     kept, temperature = kept_logits(row, temperature, **filters), float(np.float32(temperature))
     with np.errstate(all="ignore"):
-        depths = (0.5 * np.float64(kept) - 0.5 * np.float64(kept.max())) / temperature * 2
+        depths = (0.5 * np.float64(kept) - 0.5 * np.float64(kept.max() + 0)) / temperature * 2
         values = np.float32(depths - natural_log(total_weight(kept, temperature)))
     return np.where(kept > -np.inf, values if temperature else 0, -np.inf).astype(np.float32)
 

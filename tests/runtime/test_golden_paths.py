@@ -155,6 +155,35 @@ def longest_filtered(repeats, key, keys, weights, logits):
     }
 
 
+def decoded(requests, key, keys, weights, logits):
+    """The rest of a decoding step. Each request has its own settings."""
+    classes = logits.shape[-1]
+
+    def in_turn(dtype, *values):
+        return np.resize(np.array(values, dtype), (requests, 1))
+
+    heat = {"temperature": in_turn(np.float32, 1, 0.7, 2, 0.1, 1, 1.5, 0)}
+    filters = heat | {
+        "top_k": in_turn(np.int32, 50, 2, 0, 1000, 0, 0, classes - 1, 3000),
+        "top_p": in_turn(np.float32, 0.95, 0.3, 0.001, 0.8, 1),
+        "min_p": in_turn(np.float32, 0, 0.05, 0),
+    }
+    every_class = np.arange(classes)[None, None]
+    target = logits[(np.arange(len(logits))[:, None] + np.arange(4)) % len(logits)]
+    draft = target[:, :3].at[..., ::2].add(0.5)
+    results = {"top_logprobs": jaxfix.top_logprobs(logits, 9, **heat)}
+    for name, settings in [("", heat), (" keep", filters), (" first", filters | {"ties": "first"})]:
+        draw = functools.partial(jaxfix.sample_logits, key, logits, **settings, return_logprob=True)
+        drafts = jnp.stack(
+            [jaxfix.sample_logits(keys[i], draft[:, i], **settings) for i in range(3)], axis=-1
+        )
+        verify = functools.partial(jaxfix.verify_draft, key, drafts, **settings)
+        results[f"draws{name}"] = draw(), draw(method="gumbel")
+        results[f"token_logprobs{name}"] = jaxfix.token_logprobs(logits, every_class, **settings)
+        results[f"verify_draft{name}"] = verify(draft, target), verify(None, target)
+    return results
+
+
 # Rows change route after 512, 4096, 16384 and 65536 classes.
 GROUPS = {
     f"{family.__name__} {classes}": (functools.partial(family, sizes), classes)
@@ -173,6 +202,8 @@ GROUPS = {
         (filtered, 4096, 18),
         (filtered, 4097, 18),
         (filtered, 70001, 9),
+        (decoded, 13, 16),
+        (decoded, 20011, 8),
         (longest_filtered, 20011, 105),
     ]
 }

@@ -39,6 +39,20 @@ def decode(key, x):
     return jaxfix.sample_logits(key, x, top_k=50, top_p=0.9)
 
 
+def race(key, x):
+    return jaxfix.sample_logits(key, x, top_p=0.9, ties="first", method="gumbel")
+
+
+def score(key, x):
+    return jaxfix.token_logprobs(x, np.zeros(len(x), np.int32), top_p=0.9)
+
+
+def verify(key, x):
+    return jaxfix.verify_draft(key, np.zeros(4, np.int32), None, x, top_k=50)
+
+
+HALF = array(1024, 250002, dtype=jnp.bfloat16)
+
 # A function of a key and an array, what makes that key, the array, and the limit in bytes.
 JOBS = {
     "one draw": few_draws(draws(1), array(256, 131072)),
@@ -51,6 +65,14 @@ JOBS = {
     "bfloat16 logits": few_draws(jaxfix.categorical, array(256, 131072, dtype=jnp.bfloat16)),
     "filters": few_draws(decode, array(256, 131072)),
     "bfloat16 filters": few_draws(decode, array(256, 131072, dtype=jnp.bfloat16)),
+    "gumbel": few_draws(race, HALF),
+    "gumbel, many keys": per_class(race, array(10**6), 0.1, 10**4),
+    "filter_logits": few_draws(lambda key, x: jaxfix.filter_logits(x, top_k=50), HALF),
+    "token_logprobs": few_draws(score, HALF),
+    "token_logprobs, short rows": (score, key, array(2**21, 16), 150 * 2**21),
+    "its gradient": few_draws(jax.grad(lambda key, x: score(key, x).sum(), 1), HALF),
+    "top_logprobs": few_draws(lambda key, x: jaxfix.top_logprobs(x, 20), HALF),
+    "verify_draft": few_draws(verify, array(256, 5, 250002, dtype=jnp.bfloat16)),
     "many draws": per_class(draws(10**6), array(1, 10**6), 12),
     "many more draws": per_class(draws(10**8), array(1, 2**20 + 1), 12),
     "many keys": per_class(draws(1), array(10**6), 12, 10**5),
@@ -85,7 +107,8 @@ def test_the_cuda_workspace(name):
     """Fault codes and workspaces are the results of bytes. Lowering needs no GPU."""
     function, make_key, x, limit = JOBS[name]
     text = jax.jit(function).trace(make_key(), x).lower(lowering_platforms=("cuda",)).as_text()
-    (results,) = re.findall(r"custom_call @jaxfix_.* -> (.*)", text)
+    results = "".join(re.findall(r"custom_call @jaxfix_.* -> (.*)", text))
+    assert results
     shapes = re.findall(r"tensor<([\dx]+)xui8>", results)
     assert sum(math.prod(map(int, shape.split("x"))) for shape in shapes) <= limit + MEGABYTE
 

@@ -9,7 +9,16 @@ import pytest
 
 import jaxfix
 from jaxfix._backend import TARGETS, host
-from tests.calls import BY_ROW, CALLS, ROW_SAMPLERS, assert_same_results, operands, together
+from tests.calls import (
+    BY_ROW,
+    CALLS,
+    ROW_SAMPLERS,
+    SCORES,
+    assert_same_results,
+    finite_total,
+    operands,
+    together,
+)
 from tests.helpers import DATA, key, keys
 
 STORED = sorted((DATA / "exported").glob("*.npz"))
@@ -59,6 +68,13 @@ def test_a_gradient_is_exported_too(device):
 
     loaded = round_trip(total, operands(2), ("a, _", "a, _"), vjp_order=1)
     assert_same_results(jax.grad(loaded.call)(*operands(5)), jax.grad(total)(*operands(5)))
+
+
+def test_the_gradients_of_scores_are_exported(device):
+    total = finite_total(SCORES)
+    loaded = round_trip(total, operands(2), ("a, _", "a, _"), vjp_order=1)
+    own, other = (jax.jit(jax.grad(f))(*operands(5)) for f in (loaded.call, total))
+    np.testing.assert_allclose(own, other, rtol=1e-5, atol=1e-6)
 
 
 def test_a_program_exported_for_one_device_is_right_on_four():

@@ -14,8 +14,10 @@ from tests.calls import (
     BY_ROW,
     CALLS,
     DROP_INS,
+    SCORES,
     assert_same_results,
     collectives,
+    finite_total,
     operands,
     together,
 )
@@ -215,6 +217,23 @@ def test_other_gradients_need_no_collective(kind):
         return jaxfix.digamma(jaxfix.permutation(key(), jaxfix.remainder(x, y), 1, True)).sum()
 
     assert_shards(jax.jit(jax.grad(total)), line(kind), operands(8), [P("a")] * 2)
+
+
+@both_kinds
+@pytest.mark.parametrize("manual", [False, True])
+def test_gradients_of_scores_need_no_collective(kind, manual):
+    def many(key, x, y):
+        return jaxfix.token_logprobs(x, np.arange(40)[None] % 12)
+
+    gradient = jax.grad(finite_total(SCORES | {"many": many}), (0, 1))
+    split = jax.shard_map(gradient, in_specs=P("a"), out_specs=P("a")) if manual else gradient
+    with jax.set_mesh(mesh := line(kind)):
+        args = place(mesh, operands(8), [P("a")] * 2)
+        compiled = jax.jit(split).lower(*args).compile()
+        results = compiled(*args)
+    assert not collectives(compiled)
+    for own, other in zip(results, jax.jit(gradient)(*operands(8)), strict=True):
+        np.testing.assert_allclose(own, other, rtol=1e-5, atol=1e-4)
 
 
 @both_kinds

@@ -18,7 +18,9 @@ from tests.calls import (
     ELEMENTWISE,
     ROW_SAMPLERS,
     SAMPLERS,
+    SCORES,
     assert_same_results,
+    finite_total,
     operands,
     stack,
     together,
@@ -298,6 +300,18 @@ def test_weights_over_more_groups_of_axes_than_a_kernel_follows(pattern):
     assert_same_results(results, jax.tree.map(np.ravel, sample(keys(rows).ravel(), *flat)))
 
 
+def test_gradients_of_scores_under_strict_flags():
+    def total(x, y):
+        floats = jax.tree.leaves(together(SCORES)(None, x, y[:1]))[:3]
+        return sum(jnp.exp(leaf.astype(np.float32)).sum() for leaf in floats)
+
+    x, y = operands(3)
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        with jax.debug_nans(True), jax.disable_jit():
+            assert np.isfinite(jax.grad(total, 1)(x.astype(np.float16), y)).all()
+        jax.eval_shape(together(SCORES), None, np.ones((3, 12), np.int32), y)
+
+
 def test_samplers_pass_no_gradient_to_weights_or_settings():
     def total(x, y):
         results = together(ROW_SAMPLERS)(key(), x, y), jaxfix.categorical(key(), x, check=True)
@@ -323,9 +337,9 @@ def test_the_gradient_of_a_permutation_is_its_inverse(independent):
     assert_array_equal(pull_back(shuffled)[0], x)
 
 
-def test_derivatives_compose_with_vmap_checkpoint_and_scan():
-    def total(x, y):
-        return sum(leaf.sum() for leaf in jax.tree.leaves(together(ELEMENTWISE)(None, x, y)))
+@pytest.mark.parametrize("calls", [ELEMENTWISE, SCORES], ids=["elementwise", "scores"])
+def test_derivatives_compose_with_vmap_checkpoint_and_scan(calls):
+    total = finite_total(calls)
 
     def scanned(x, y):
         return lax.scan(lambda s, row: (s + jax.checkpoint(total)(*row), None), 0.0, (x, y))[0]

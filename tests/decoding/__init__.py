@@ -1,0 +1,1 @@
+"""Filtered logits, log-probabilities, speculation, and the draws' `ties` and `method`."""
