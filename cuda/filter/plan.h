@@ -100,6 +100,12 @@ inline FilterPlan plan_filter(const FilteredRows& rows, const Device& device) {
           memory};
 }
 
+// top_logprobs filters by a top-k of its own.
+inline FilterPlan plan_ranking(FilteredRows rows, const Device& device) {
+  rows.filters = kHasTopK;
+  return plan_long_rows(rows, device, false);
+}
+
 inline void print(std::ostream& out, const FilterPlan& plan) {
   print(out, plan.route);
   print(out, "survey", plan.survey.grid);

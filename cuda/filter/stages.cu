@@ -1,5 +1,6 @@
 #include "cuda/filter/kept_set.cuh"
 #include "cuda/filter/stages.h"
+#include "cuda/platform/workspace.cuh"
 #include "cuda/rows/records.cuh"
 #include "cuda/rows/tile_pass.cuh"
 
@@ -76,6 +77,15 @@ KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const Fi
     filter_short_rows(context, plan, rows, kept);
   }
   return kept;
+}
+
+KeptRows filter_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
+                     const Workspace& workspace) {
+  const KeptLayout layout(rows.classes);
+  require_room(workspace, layout);
+  const TileSurvey survey = survey_tiles(context, plan, rows, {workspace, layout.records});
+  return find_kept_sets(context, plan, rows, survey, {{workspace, layout.cutoff}},
+                        {workspace, layout.summary});
 }
 
 }  // namespace jaxfix::cuda

@@ -1,6 +1,7 @@
 // The stages that find each row's kept set. None takes a key.
 #pragma once
 
+#include "core/ops/top_logprobs.h"
 #include "cuda/filter/plan.h"
 #include "cuda/rows/stages.h"
 
@@ -18,6 +19,14 @@ TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const Fi
 // The masses replace the survey. Short rows may go without `summaries`, and then get only cutoffs.
 KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                         const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries);
+
+// Both stages, in a workspace of KeptLayouts.
+KeptRows filter_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
+                     const Workspace& workspace);
+
+// Writes each row's first classes in order, with their log-probabilities, and the faults.
+void rank_top_classes(const Context& context, const FilterPlan& plan, const TopLogprobsCall& call,
+                      const TileMasses& masses);
 
 void filter_short_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                        const KeptRows& out);

@@ -22,6 +22,12 @@ struct Grid {
 // A thread for each of `length` items in each row: see for_each_item.
 inline Grid item_grid(int64_t rows, int64_t length) { return {ceil_div(rows * length, 256), 256}; }
 
+// For a kernel that calls await_earlier_launch.
+inline Grid started_early(Grid grid, const Device& device) {
+  grid.starts_early = device.starts_early;
+  return grid;
+}
+
 // Zeroes the first `bytes` of each row's workspace, a multiple of 16: see clear.
 inline Grid clear_grid(int64_t rows, int64_t bytes) { return item_grid(rows, bytes / 16); }
 

@@ -1,0 +1,24 @@
+#include "cuda/filter/stages.h"
+#include "cuda/platform/workspace.cuh"
+#include "cuda/speculation/stages.h"
+
+namespace jaxfix::cuda {
+
+void verify_draft(const Context& context, const VerifyDraftCall& call) {
+  const SpeculationPlan plan = plan_speculation(call, context.device);
+  const RequestLayout layout(call.target.classes);
+  require_room(call.workspace, layout);
+  const auto filter = [&](const ModelRows& model) {
+    if (model.positions == 0) return KeptRows{};
+    return filter_rows(context, plan_filter(model, context.device), model, model.workspace);
+  };
+  const Speculation job{filter(call.target), filter(call.draft), call};
+  const Judgements judgements =
+      judge_drafts(context, plan.judge, job, {{call.workspace, layout.judgement}});
+  const ResidualSums sums =
+      sum_residuals(context, plan.sum_residuals, job, judgements,
+                    {{call.workspace, layout.chunk_sums}, static_cast<int>(layout.chunks)});
+  draw_last_tokens(context, plan.draw, job, judgements, sums);
+}
+
+}  // namespace jaxfix::cuda

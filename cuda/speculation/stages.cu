@@ -1,0 +1,121 @@
+#include "cuda/speculation/models.cuh"
+#include "cuda/speculation/stages.h"
+
+namespace jaxfix::cuda {
+
+namespace {
+
+struct Classes {
+  int64_t first;
+  int64_t end;
+};
+
+__device__ Classes chunk_of(int64_t classes, uint32_t chunks, int chunk) {
+  const int64_t length =
+      int64_t{kTile} * ((static_cast<uint32_t>(ceil_div(classes, kTile)) - 1) / chunks + 1);
+  return {chunk * length, min(classes, (chunk + 1) * length)};
+}
+
+// The whole block calls these.
+__device__ __forceinline__ uint64_t residual_total(Block& block, const Speculation& job,
+                                                   int64_t request, const Judgement& judgement,
+                                                   Classes range) {
+  uint64_t sum = 0;
+#pragma unroll 1
+  for (int64_t first = range.first + threadIdx.x * kRun; first < range.end;
+       first += blockDim.x * kRun)
+    sum += ResidualRun(job, request, judgement, first, range.end).sum;
+  return block.sum(sum);
+}
+
+// `point` must be below the range's total.
+__device__ __forceinline__ uint32_t class_under(Block& block, const Speculation& job,
+                                                int64_t request, const Judgement& judgement,
+                                                Classes range, uint64_t point) {
+  uint32_t passed = 0;
+#pragma unroll 1
+  for (int64_t turn = range.first; turn < range.end; turn += blockDim.x * kRun) {
+    const ResidualRun run(job, request, judgement, turn + threadIdx.x * kRun, range.end);
+    auto [before, total] = block.scan(run.sum);
+#pragma unroll
+    for (const uint64_t mass : run.masses) passed += (before += mass) <= point;
+    if (point < total) break;
+    point -= total;
+  }
+  return range.first + block.sum(passed);
+}
+
+// A warp for each request.
+__global__ void judge_requests(const __grid_constant__ Speculation job, const Judgements out) {
+  await_earlier_launch();
+  const Judgement judgement = judge(job, blockIdx.x);
+  if (threadIdx.x == 0) *out.values.of(blockIdx.x) = judgement;
+}
+
+// A block for each chunk.
+__global__ void __launch_bounds__(kResidualThreads)
+    sum_chunks(const __grid_constant__ Speculation job, const Judgements judgements,
+               const ResidualSums out) {
+  const uint32_t request = blockIdx.x / out.count, chunk = blockIdx.x % out.count;
+  await_earlier_launch();
+  const Judgement judgement = *judgements.values.of(request);
+  if (judgement.fault != Fault::kNone) return;
+  Block block;
+  const uint64_t total = residual_total(block, job, request, judgement,
+                                        chunk_of(job.call.target.classes, out.count, chunk));
+  if (threadIdx.x == 0) out.values.of(request)[chunk] = total;
+}
+
+__device__ __forceinline__ uint32_t draw_last_token(const Speculation& job, int64_t request,
+                                                    Judgement judgement, const ResidualSums& sums) {
+  Block block;
+  const uint64_t own = threadIdx.x < sums.count ? sums.values.of(request)[threadIdx.x] : 0;
+  auto [before, total] = block.scan(own);
+  Classes range{0, job.call.target.classes};
+  const bool by_chunks = total > 0;
+#pragma unroll 1
+  while (total == 0 && (total = residual_total(block, job, request, judgement, range)) == 0)
+    judgement.taken = Taken::kNothing;  // The target alone always has mass.
+  uint64_t point = residual_point(job.call.keys.stream(request), judgement, total);
+  if (by_chunks) {
+    const bool passed = before + own <= point;
+    range = chunk_of(range.end, sums.count, __syncthreads_count(passed));
+    point -= block.sum(passed ? own : 0);
+  }
+  return class_under(block, job, request, judgement, range, point);
+}
+
+// A block for each request.
+__global__ void __launch_bounds__(kResidualThreads)
+    finish_requests(const __grid_constant__ Speculation job, const Judgements judgements,
+                    const ResidualSums sums) {
+  const int64_t request = blockIdx.x;
+  await_earlier_launch();
+  const Judgement judgement = sums.count > 0 ? *judgements.values.of(request) : judge(job, request);
+  const int64_t token = judgement.fault == Fault::kNone
+                            ? int64_t{draw_last_token(job, request, judgement, sums)}
+                            : -1;
+  for (int64_t position = threadIdx.x; position <= job.call.most_drafts; position += blockDim.x)
+    store_verified(job.call, request, position, judgement, token);
+}
+
+}  // namespace
+
+Judgements judge_drafts(const Context& context, const Grid& grid, const Speculation& job,
+                        Judgements room) {
+  launch(context, judge_requests, grid, job, room);
+  return room;
+}
+
+ResidualSums sum_residuals(const Context& context, const Grid& grid, const Speculation& job,
+                           const Judgements& judgements, ResidualSums room) {
+  launch(context, sum_chunks, grid, job, judgements, room);
+  return room;
+}
+
+void draw_last_tokens(const Context& context, const Grid& grid, const Speculation& job,
+                      const Judgements& judgements, const ResidualSums& sums) {
+  launch(context, finish_requests, grid, job, judgements, sums);
+}
+
+}  // namespace jaxfix::cuda
