@@ -9,10 +9,13 @@
 #include "core/base/dtype_names.h"
 #include "cuda/distinct/plan.h"
 #include "cuda/elementwise/plan.h"
+#include "cuda/gumbel/plan.h"
 #include "cuda/ops/sample_logits_plan.h"
 #include "cuda/platform/known_devices.h"
 #include "cuda/resample/plan.h"
+#include "cuda/scores/plan.h"
 #include "cuda/shuffle/plan.h"
+#include "cuda/speculation/plan.h"
 
 namespace jaxfix {
 namespace {
@@ -22,6 +25,7 @@ using namespace nb::literals;
 using cuda::Device;
 using Name = const std::string&;
 using Names = const std::vector<std::string>&;
+using Filters = const std::vector<Filter>&;
 
 void require(bool holds, const char* expected) {
   if (!holds) throw std::invalid_argument(std::string("expected ") + expected);
@@ -45,10 +49,10 @@ void require_sizes(std::initializer_list<int64_t> sizes) {
 }
 
 template <class Plan>
-std::string printed(const Plan& plan) {
+std::string printed(const Plan& plan, const char* stage = "only") {
   std::ostringstream out;
   if constexpr (std::is_same_v<Plan, cuda::Grid>) {
-    print(out, "only", plan);
+    print(out, stage, plan);
   } else {
     print(out, plan);
   }
@@ -102,11 +106,47 @@ std::string resample(const Device& device, int64_t rows, int64_t classes, int64_
                                : printed(plan_draw(call, device));
 }
 
-std::string sample_logits(const Device& device, int64_t rows, int64_t classes,
-                          const std::vector<Filter>& filters, int64_t keys, Name dtype) {
+SampleCall decoding_call(int64_t rows, int64_t classes, Filters filters, int64_t keys, Name dtype) {
   SampleCall call = sample_call(rows, classes, 1, keys, dtype, true);
   for (const Filter filter : filters) call.filters |= filter;
-  return printed(plan_decoding(call, device));
+  return call;
+}
+
+std::string sample_logits(const Device& device, int64_t rows, int64_t classes, Filters filters,
+                          int64_t keys, Name dtype) {
+  return printed(plan_decoding(decoding_call(rows, classes, filters, keys, dtype), device));
+}
+
+std::string sample_gumbel(const Device& device, int64_t rows, int64_t classes, Filters filters,
+                          int64_t keys, Name dtype) {
+  const SampleCall call = decoding_call(rows, classes, filters, keys, dtype);
+  return printed(plan_filter(call, device)) + printed(plan_gumbel_race(call, device), "race");
+}
+
+std::string filter_logits(const Device& device, int64_t rows, int64_t classes, Filters filters,
+                          Name dtype) {
+  const FilterLogitsCall call{decoding_call(rows, classes, filters, 1, dtype)};
+  return printed(plan_filter(call, device)) + printed(plan_filtered_logits(call, device), "write");
+}
+
+std::string token_logprobs(const Device& device, int64_t rows, int64_t classes, Filters filters,
+                           int64_t tokens, Name dtype) {
+  const KeptSetCall call{decoding_call(rows, classes, filters, tokens, dtype)};
+  return printed(plan_filter(call, device)) + printed(plan_kept_sets(call, device), "write") +
+         printed(cuda::plan_token_lookups({call.dtype, rows, classes, tokens}), "look_up");
+}
+
+std::string top_logprobs(const Device& device, int64_t rows, int64_t classes, Name dtype) {
+  return printed(plan_ranking(decoding_call(rows, classes, {}, 1, dtype), device));
+}
+
+// The draft model's rows are filtered as the target's are.
+std::string verify_draft(const Device& device, int64_t rows, int64_t drafts, int64_t classes,
+                         Filters filters, Name dtype) {
+  require_sizes({rows, drafts});
+  const VerifyDraftCall call{
+      rows, drafts, {decoding_call(rows * (drafts + 1), classes, filters, 1, dtype)}};
+  return printed(plan_filter(call.target, device)) + printed(plan_speculation(call, device));
 }
 
 std::string multinomial_distinct(const Device& device, int64_t rows, int64_t classes, int64_t draws,
@@ -171,7 +211,13 @@ void define_cuda_plans(nb::module_ module) {
   const auto rows = "rows"_a = 1, keys = "keys"_a = 1, dtype = "dtype"_a = "float32";
   define("multinomial", multinomial, rows, "classes"_a, "draws"_a, keys, dtype);
   define("resample", resample, rows, "classes"_a, "draws"_a, "method"_a, keys, dtype);
-  define("sample_logits", sample_logits, rows, "classes"_a, "filters"_a = nb::tuple(), keys, dtype);
+  const auto filters = "filters"_a = nb::tuple();
+  define("sample_logits", sample_logits, rows, "classes"_a, filters, keys, dtype);
+  define("sample_gumbel", sample_gumbel, rows, "classes"_a, filters, keys, dtype);
+  define("filter_logits", filter_logits, rows, "classes"_a, filters, dtype);
+  define("token_logprobs", token_logprobs, rows, "classes"_a, filters, "tokens"_a = 1, dtype);
+  define("top_logprobs", top_logprobs, rows, "classes"_a, dtype);
+  define("verify_draft", verify_draft, rows, "drafts"_a, "classes"_a, filters, dtype);
   define("multinomial_distinct", multinomial_distinct, rows, "classes"_a, "draws"_a,
          "log"_a = false, dtype);
   define("randperm", randperm, rows, "n"_a, "draws"_a);

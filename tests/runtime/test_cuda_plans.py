@@ -52,6 +52,8 @@ def _named(family, routes):
 
 
 DRAW = _named("draw", "shared_classes shared_runs lone tiles stored_runs stored_classes")
+FILTER = _named("filter", "cluster block")
+LOGITS = {"rows": [1, 50, 5000], "classes": SIZES, "dtype": FLOATS[::2]}
 SPECIAL = _named("special", "elements packs table shared_table")
 METHODS = [method for method in Method if method != Method.INDEPENDENT]
 
@@ -60,13 +62,14 @@ OPS = {
     "multinomial": (_shapes(rows=ROWS, classes=SIZES, draws=DRAWS, dtype=FLOATS[:2]), DRAW),
     "resample": (_shapes(rows=[1, 133], classes=SIZES, draws=DRAWS[::2], method=METHODS), DRAW),
     "sample_logits": (
-        _shapes(
-            rows=[1, 50, 5000], classes=SIZES, filters=FILTERS, keys=[1, 9000], dtype=FLOATS[::2]
-        ),
-        DRAW
-        + _named("filter", "cluster block")
-        + _named("decode", "unfiltered shared_launch stages"),
+        _shapes(**LOGITS, filters=FILTERS, keys=[1, 9000]),
+        DRAW + FILTER + _named("decode", "unfiltered shared_launch stages"),
     ),
+    "sample_gumbel": (_shapes(**LOGITS, filters=FILTERS[:2], keys=[1, 9000]), FILTER),
+    "filter_logits": (_shapes(**LOGITS, filters=FILTERS), FILTER),
+    "token_logprobs": (_shapes(**LOGITS, filters=FILTERS[:2], tokens=[1, 9000]), FILTER),
+    "top_logprobs": (_shapes(**LOGITS), FILTER),
+    "verify_draft": (_shapes(**LOGITS, filters=FILTERS[:2], drafts=[1, 4]), FILTER),
     "multinomial_distinct": (
         _without_replacement("classes", rows=[1, 50, 5000], log=[False, True], dtype=FLOATS[1:]),
         _named("distinct", "all_pairs block block_in_turns grid"),
