@@ -6,6 +6,7 @@ and is one elementwise pass that XLA fuses with the conversions from and to the 
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -61,10 +62,20 @@ def _attached_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     moving = {name: t for name, t in tangents[1].items() if not isinstance(t, SymbolicZero)}
 
     def formula(moved: dict[str, Array]) -> Array:
-        return _formula(logprobs, tokens, kept, **(inputs | moved))
+        given = inputs | moved
+        return _sharded_by_xla(_formula, logprobs)(
+            logprobs, tokens, kept, given["logits"], given["temperature"]
+        )
 
     _, tangent = jax.jvp(formula, [{name: inputs[name] for name in moving}], [moving])
     return _attached(*primals), tangent
+
+
+def _sharded_by_xla(function: Callable[..., Array], result: Array) -> Callable[..., Array]:
+    """An explicit mesh refuses to gather along a split axis, or to select between unlike splits."""
+    sharding = jax.typeof(result).sharding
+    axes = sharding.mesh.explicit_axes
+    return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding) if axes else function
 
 
 @functools.partial(jax.checkpoint, prevent_cse=False)

@@ -95,7 +95,7 @@ def _copied_from_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 
 def _results(operands: Operands, **_: Any) -> list[Result]:
-    return [Result(operands.core("logits"), operands.dtype("logits")), FAULTS]
+    return [Result(operands.core("logits"), operands.dtype("logits"), sharded_as="logits"), FAULTS]
 
 
 _FILTER_LOGITS = Kernel(_OP, {"logits": 1} | SETTINGS, _results, kept_workspaces, ["filters"])

@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,12 +19,16 @@ Shape = tuple[int, ...]
 
 
 class Result(NamedTuple):
-    """The core shape and dtype of a result. One that is not `written` never reaches JAX."""
+    """The core shape and dtype of a result. One that is not `written` never reaches JAX.
+
+    Its core is whole on each device, unless it is `sharded_as` that of a named operand.
+    """
 
     core: Shape
     dtype: Any
     weak_type: bool = False
     written: bool = True
+    sharded_as: str | None = None
 
 
 class Workspace(NamedTuple):
@@ -72,7 +77,13 @@ class Operands:
         """The type of a result with a core for each row."""
         core = result.core or (1,)
         template = max(self.avals.values(), key=lambda x: not x.sharding.mesh.empty)
-        spec = PartitionSpec(*self.row_sharding(), *[None] * len(core))
+        rows, within = self.row_sharding(), [None] * len(core)
+        if result.sharded_as:
+            own = self.avals[result.sharded_as].sharding.spec[self.batch_rank :]
+            # A mesh axis can split only one axis of an array.
+            if set(jax.tree.leaves(own)).isdisjoint(jax.tree.leaves(rows)):
+                within = list(own)
+        spec = PartitionSpec(*rows, *within)
         return template.update(
             shape=(*self.rows(), *core),
             dtype=np.dtype(result.dtype),

@@ -1,5 +1,6 @@
 """A class axis that is split over a mesh: the same bits as on one device, and the collectives."""
 
+import contextlib
 import math
 import re
 
@@ -9,7 +10,15 @@ import pytest
 from jax import P
 
 import jaxfix
-from tests.calls import CLASS_READERS, assert_same_results, collectives, operands, together
+from tests.calls import (
+    CLASS_READERS,
+    SCORES,
+    assert_same_results,
+    collectives,
+    finite_total,
+    operands,
+    together,
+)
 from tests.helpers import key, keys, random_rows
 from tests.transformations.test_sharding import (
     AUTO,
@@ -71,7 +80,8 @@ def check_every_function(mesh, rows, expected):
         types = readers.trace(*place(mesh, args, specs)).out_info
     for name, results in types.items():
         for result in jax.tree.leaves(results):
-            assert jax.tree.leaves(tuple(result.sharding.spec)) == ["data"], name
+            axes = ["data", "tensor"] if name == "filter_logits" else ["data"]
+            assert jax.tree.leaves(tuple(result.sharding.spec)) == axes, name
 
 
 def test_a_large_vocabulary():
@@ -102,6 +112,72 @@ def test_every_function(shape, rows, expected):
 def test_any_batch_axis_that_divides_takes_the_rows(key_shape, rows, specs):
     args = keys(key_shape), random_rows(1, (*rows, 256), log=True)
     assert_exchanged(compile_and_check(decode, grid(2, 2), args, specs), 256)
+
+
+def test_filtered_logits_stay_split_as_they_came():
+    args, specs = (random_rows(8, (8, 256), log=True),), (P("data", "tensor"),)
+    compiled = compile_and_check(
+        lambda x: jaxfix.filter_logits(x, top_k=9), grid(2, 2), args, specs
+    )
+    assert collectives(compiled) == {"all-to-all"}
+    assert compiled.output_shardings.spec == specs[0]
+
+
+def test_filtered_logits_whose_settings_take_the_axis_of_the_classes():
+    args = random_rows(8, (256,), log=True), np.arange(8, dtype=np.int32)
+    specs = P("tensor"), P("tensor")
+    compile_and_check(lambda x, k: jaxfix.filter_logits(x, top_k=k), grid(2, 2), args, specs)
+
+
+@pytest.mark.parametrize("name", [*SCORES, "many tokens"])
+def test_a_gradient_is_split_as_the_logits_are(name):
+    def many(key, x, y):
+        return jaxfix.token_logprobs(x, np.arange(40)[None] * 6)
+
+    gradient = jax.jit(jax.grad(finite_total({name: SCORES.get(name, many)})))
+    args, specs = (
+        (random_rows(9, (8, 256), log=True), operands(8)[1]),
+        (P("data", "tensor"), P("data")),
+    )
+    with jax.set_mesh(mesh := grid(2, 2)):
+        compiled = gradient.lower(*(placed := place(mesh, args, specs))).compile()
+        result = compiled(*placed)
+    assert result.sharding.spec == specs[0]
+    assert largest_gather(compiled) < 256
+    np.testing.assert_allclose(result, gradient(*args), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("logit_spec", "token_spec", "heat_spec"),
+    [
+        (P(None, "tensor"), P("data"), P()),
+        (P(), P(), P("data")),
+        (P("data"), P(None, "tensor"), P()),
+    ],
+    ids=str,
+)
+def test_gradients_of_operands_that_are_split_differently(logit_spec, token_spec, heat_spec):
+    def total(x, heat, tokens):
+        filtered = jaxfix.filter_logits(x, temperature=heat, top_k=12)
+        return jaxfix.token_logprobs(filtered, tokens, temperature=heat).sum()
+
+    x, y = operands(8)
+    args, mesh = (x, y[:, 0], np.int32(x[:, :2])), grid(2, 2)
+    gradient = jax.jit(jax.grad(total, (0, 1)))
+    placed = place(mesh, args, (logit_spec, heat_spec, token_spec))
+    expected = gradient(*args)
+    for context in (jax.set_mesh, contextlib.nullcontext):
+        with context(mesh):
+            for own, other, operand in zip(gradient(*placed), expected, placed, strict=False):
+                assert own.sharding.is_equivalent_to(operand.sharding, own.ndim)
+                np.testing.assert_allclose(own, other, rtol=1e-5, atol=1e-5)
+
+
+def test_a_draft_and_a_target_that_are_split_differently():
+    drafts, target = np.zeros((8, 1), np.int32), random_rows(10, (8, 2, 256), log=True)
+    specs = P(), P("data"), P("data"), P("data", None, "tensor")
+    args = key(), drafts, target[:, 1:], target
+    assert_exchanged(compile_and_check(jaxfix.verify_draft, grid(2, 2), args, specs), 256)
 
 
 def test_a_mapped_axis_takes_the_rows():
