@@ -81,6 +81,8 @@ def test_first_ties_are_those_of_hugging_face_on_rows_with_none():
         ({"top_k": 1}, [1]),
         ({"top_k": 3}, [0, 1, 3]),
         ({"top_k": 6}, [0, 1, 2, 3, 4]),
+        ({"top_k": -1}, [0, 1, 2, 3, 4]),
+        ({"top_k": np.int32([-3])}, [0, 1, 2, 3, 4]),
         ({"top_p": 0}, [1]),
         ({"top_p": 0.63}, [0, 1, 3]),
         ({"top_p": 0.7, "top_k": 3}, [1, 3]),  # top-p sees only the ties that top-k left.

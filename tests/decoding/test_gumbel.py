@@ -69,7 +69,9 @@ def test_tokens_follow_the_filtered_distribution(classes, setting):
 
 @on_each_device
 def test_rounding_real_logits_to_bfloat16_changes_few_tokens():
+    """GPT-2's logits are near -100, where bfloat16's step of 0.5 would change the odds a lot."""
     logits = np.load(DATA / "gpt2_logits.npy")
+    logits -= logits.max(axis=1, keepdims=True)
 
     def changes(method):
         exact, rounded = (
@@ -78,7 +80,6 @@ def test_rounding_real_logits_to_bfloat16_changes_few_tokens():
         )
         return (exact != rounded).sum()
 
-    print(changes("gumbel"), changes("cdf"))
     assert changes("gumbel") <= 10 < 40 <= changes("cdf")
 
 
