@@ -16,7 +16,13 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
 GROUPS = {
     "Weighted sampling": ["multinomial", "resample"],
-    "Decoding": ["sample_logits", "filter_logits", "token_logprobs", "top_logprobs", "verify_draft"],
+    "Decoding": [
+        "sample_logits",
+        "filter_logits",
+        "token_logprobs",
+        "top_logprobs",
+        "verify_draft",
+    ],
     "Permutations": ["randperm"],
     "Drop-ins for `jax.random`": ["categorical", "choice", "permutation"],
     "Remainders": ["remainder", "mod", "fmod", "floor_divide", "divmod"],
