@@ -90,13 +90,50 @@ JAXFIX_INLINE float at_most_one(float x) {
 #endif
 }
 
-// ln(1 + f) = 2 atanh(f / (2 + f)), for 1 + f within a factor of sqrt(2) of 1.
-JAXFIX_INLINE double log_near_one(double f) {
-  const double s = f / (2 + f), square = s * s;
-  double series = 2.0 / 19;
+// ln((1 + s) / (1 - s)), for |s| up to 0.2.
+template <class V>
+JAXFIX_INLINE V twice_atanh(V s) {
+  const V square = s * s;
+  V series = splat<V>(2.0 / 19);
   JAXFIX_UNROLL
   for (int odd = 17; odd > 0; odd -= 2) series = series * square + 2.0 / odd;
   return series * s;
+}
+
+// ln(1 + f), for 1 + f within a factor of sqrt(2) of 1.
+template <class V>
+JAXFIX_INLINE V log_near_one(V f) {
+  return twice_atanh(f / (2.0 + f));
+}
+
+// ln(1 + f), for f from 0 to 1.
+template <class V>
+JAXFIX_INLINE V log_one_plus(V f) {
+  const auto high = f > 0.4142135623730951;
+  return (high ? splat<V>(kLn2) : V{}) + log_near_one(high ? (f - 1.0) * 0.5 : f);
+}
+
+// ln(a / b) within 2^-49 relative, for positive a and b whose ratio is normal, as they are. The
+// ratio is never formed, so this is as precise next to 1 as elsewhere.
+template <class V>
+JAXFIX_INLINE V log_ratio(V a, V b) {
+  constexpr uint64_t kOctave = uint64_t{1} << 52;
+  const Bits<V> step = (to_bits(a) - to_bits(b) + kOctave / 2) & (0 - kOctave);
+  const V near = bit_cast<V>(to_bits(b) + step);  // Within a factor of 1.5 of a.
+  const V octaves = bit_cast<V>((step ^ kSignBit<V>) >> 52 | to_bits(0x1p52)) - (0x1p52 + 2048);
+  return octaves * kLn2 + twice_atanh((a - near) / (a + near));
+}
+
+// e^-x within (2 + x) 2^-52 relative, for x from 0 to 700.
+template <class V>
+JAXFIX_INLINE V exp_of_minus(V x) {
+  const V rounded = x * kLog2E + 0x1p52;  // Its low bits are a whole number of octaves.
+  const V rest = (rounded - 0x1p52) * kLn2 - x;
+  double factorial = 6227020800;
+  V series = splat<V>(1 / factorial);
+  JAXFIX_UNROLL
+  for (int power = 13; power > 0; --power) series = series * rest + 1 / (factorial /= power);
+  return bit_cast<V>(to_bits(series) - (to_bits(rounded) << 52));
 }
 
 // ln x within 2^-50 relative, for normal x > 0.

@@ -123,6 +123,7 @@ JAXFIX_INLINE double floor(double x) { return ::floor(x); }
 // To the nearest integer, ties to even.
 JAXFIX_INLINE float rint(float x) { return ::rintf(x); }
 JAXFIX_INLINE double rint(double x) { return ::rint(x); }
+JAXFIX_INLINE double sqrt(double x) { return ::sqrt(x); }
 JAXFIX_INLINE bool any(bool mask) { return mask; }
 
 #ifdef JAXFIX_SIMD
@@ -135,6 +136,7 @@ JAXFIX_INLINE Floats floor(Floats x) { return _mm512_maskz_roundscale_ps(0xffff,
 JAXFIX_INLINE Doubles floor(Doubles x) { return _mm512_maskz_roundscale_pd(0xff, x, 9); }
 JAXFIX_INLINE Floats rint(Floats x) { return _mm512_maskz_roundscale_ps(0xffff, x, 8); }
 JAXFIX_INLINE Doubles rint(Doubles x) { return _mm512_maskz_roundscale_pd(0xff, x, 8); }
+JAXFIX_INLINE Doubles sqrt(Doubles x) { return _mm512_maskz_sqrt_pd(0xff, x); }
 template <class Mask, std::enable_if_t<sizeof(Mask) == kVectorBytes, int> = 0>
 JAXFIX_INLINE bool any(Mask mask) {
   return _mm512_test_epi32_mask(bit_cast<__m512i>(mask), bit_cast<__m512i>(mask)) != 0;
@@ -146,6 +148,7 @@ JAXFIX_INLINE Floats floor(Floats x) { return _mm256_floor_ps(x); }
 JAXFIX_INLINE Doubles floor(Doubles x) { return _mm256_floor_pd(x); }
 JAXFIX_INLINE Floats rint(Floats x) { return _mm256_round_ps(x, 8); }
 JAXFIX_INLINE Doubles rint(Doubles x) { return _mm256_round_pd(x, 8); }
+JAXFIX_INLINE Doubles sqrt(Doubles x) { return _mm256_sqrt_pd(x); }
 template <class Mask, std::enable_if_t<sizeof(Mask) == kVectorBytes, int> = 0>
 JAXFIX_INLINE bool any(Mask mask) {
   return _mm256_movemask_ps(bit_cast<__m256>(mask)) != 0;

@@ -69,6 +69,7 @@ enum class Purpose : uint32_t {
   kGumbelLow,
   kAccept,
   kResidual,
+  kSplit,
 };
 
 // One row's random numbers: a function of its key and its position among the rows sharing it.

@@ -39,6 +39,8 @@ struct Settings {
   float min_p = 0;
   bool first_ties = false;
 
+  Settings() = default;
+
   JAXFIX_INLINE Settings(const FilteredRows& call, int64_t distribution) {
     if (call.temperature.data == nullptr) return;
     temperature = call.temperature.as<float>()[call.temperature.rows(distribution)];

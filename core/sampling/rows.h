@@ -19,6 +19,7 @@ enum class Fault : uint8_t {
   kTopP = 8,
   kMinP,
   kDraftToken,
+  kCountTotal,
 };
 
 // A distribution is one row of weights, or with `log` of logits.

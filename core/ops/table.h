@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/base/op.h"
+#include "core/table/calls.h"
+
+namespace jaxfix {
+
+JAXFIX_DECLARE_OP(table_build, TableResult);
+
+// The draws of multinomial with replacement.
+JAXFIX_DECLARE_OP(table_sample, TableSampleCall);
+
+// The workspace is a SetLayout.
+JAXFIX_DECLARE_OP(table_set, TableSetCall);
+
+JAXFIX_DECLARE_OP(table_probability, TableProbabilityCall);
+
+}  // namespace jaxfix
