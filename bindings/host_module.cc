@@ -3,11 +3,13 @@
 #include <nanobind/nanobind.h>
 
 #include "bindings/cuda_plans.h"
+#include "core/ops/multinomial_counts.h"
 #include "core/ops/multinomial_distinct.h"
 #include "core/ops/randperm.h"
 #include "core/ops/resample.h"
 #include "core/ops/sample_gumbel.h"
 #include "core/ops/sample_logits.h"
+#include "core/ops/table.h"
 #include "core/ops/verify_draft.h"
 
 namespace nb = nanobind;
@@ -48,7 +50,8 @@ NB_MODULE(_host, module) {
       .value("TEMPERATURE", Fault::kTemperature)
       .value("TOP_P", Fault::kTopP)
       .value("MIN_P", Fault::kMinP)
-      .value("DRAFT_TOKEN", Fault::kDraftToken);
+      .value("DRAFT_TOKEN", Fault::kDraftToken)
+      .value("COUNT_TOTAL", Fault::kCountTotal);
   nb::enum_<Method>(module, "Method")
       .value("INDEPENDENT", Method::kIndependent)
       .value("SYSTEMATIC", Method::kSystematic)
@@ -78,6 +81,12 @@ NB_MODULE(_host, module) {
              [](int64_t classes) { return RequestLayout(classes).bytes; });
   module.def("multinomial_distinct_workspace",
              [](int64_t classes, int64_t draws) { return RaceLayout(classes, draws).bytes; });
+  module.def("multinomial_counts_workspace", [](int64_t classes) { return Tiers(classes).bytes; });
   module.def("randperm_workspace", randperm_workspace_bytes);
+  module.def("table_set_workspace", [](int64_t updates) { return SetLayout(updates).bytes; });
+  module.def("table_words", [](int64_t classes, bool float64) {
+    const TableWords words(classes, float64);
+    return nb::make_tuple(words.run_ends, words.tiles, words.tile_ends, words.scale);
+  });
   define_cuda_plans(module.def_submodule("plans"));
 }

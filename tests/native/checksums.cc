@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "core/ops/multinomial.h"
+#include "core/ops/multinomial_counts.h"
 #include "core/ops/multinomial_distinct.h"
 #include "core/ops/polygamma.h"
 #include "core/ops/randperm.h"
 #include "core/ops/remainder.h"
 #include "core/ops/resample.h"
 #include "core/ops/sample_logits.h"
+#include "core/ops/table.h"
 #include "cpu/platform/context.h"
 
 namespace jaxfix::cpu {
@@ -101,6 +103,32 @@ void report_sampling(DType dtype, bool log) {
   report("sample_logits", variant, logprob);
 }
 
+void report_counts_and_tables() {
+  std::vector<float> values = inputs<float>(3, false);
+  for (float& value : values) value = abs(value);
+  WeightRows rows{DType::kF32, false, 1, kCount, {values.data(), {}}};
+  std::vector<int64_t> out(kCount);
+  const Indices indices{out.data(), true};
+  Fault fault;
+  for (const int64_t n : {kCount, int64_t{1} << 53}) {
+    multinomial_counts({}, {rows, DType::kS64, {&n, {}}, n, kKeys, indices, &fault, {}});
+    report("multinomial_counts", n > kCount, out);
+  }
+  const int64_t count = ceil_div(kCount, kTile);
+  std::vector<uint64_t> run_ends(count * kTileRuns), tile_ends(count);
+  std::vector<TileRecord> tiles(count);
+  uint32_t scale[2];
+  for (const bool log : {false, true}) {
+    rows.log = log;
+    table_build({}, {rows, {run_ends.data(), tiles.data(), tile_ends.data(), scale}});
+    report("table_build", log, run_ends);
+    const TableRows table{
+        rows, {run_ends.data(), {}}, {tiles.data(), {}}, {tile_ends.data(), {}}, {scale, {}}};
+    table_sample({}, {table, {kCount, kKeys, indices, &fault}});
+    report("table_sample", log, out);
+  }
+}
+
 void report_all() {
   for (int code = 0; code <= static_cast<int>(DType::kU64); ++code) {
     const DType dtype = static_cast<DType>(code);
@@ -120,6 +148,7 @@ void report_all() {
     randint({}, call);
     report("randint", n > kCount, out);
   }
+  report_counts_and_tables();
 }
 
 }  // namespace

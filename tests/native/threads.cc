@@ -7,12 +7,14 @@
 #include <vector>
 
 #include "core/ops/multinomial.h"
+#include "core/ops/multinomial_counts.h"
 #include "core/ops/multinomial_distinct.h"
 #include "core/ops/polygamma.h"
 #include "core/ops/randperm.h"
 #include "core/ops/remainder.h"
 #include "core/ops/resample.h"
 #include "core/ops/sample_logits.h"
+#include "core/ops/table.h"
 #include "cpu/platform/context.h"
 
 namespace jaxfix::cpu {
@@ -153,6 +155,47 @@ void check_decoding() {
   }
 }
 
+void check_counts() {
+  static const int32_t n = 1000000;
+  for (const Shape shape : {Shape{kLong / 4, 4, 0}, Shape{3, 2 * kLong, 0}}) {
+    const std::vector<float> weights = random_values(shape.rows * shape.classes);
+    const WeightRows rows{DType::kF32, false, shape.rows, shape.classes, {weights.data(), {}}};
+    check("multinomial_counts", [&](const Context& context, Results& results) {
+      const Indices out{results.take<int32_t>(weights.size()), false};
+      Fault* faults = results.take<Fault>(shape.rows);
+      multinomial_counts(context, {rows, DType::kS32, {&n, kConstant}, n, keys(), out, faults, {}});
+    });
+  }
+}
+
+// Builds a table, sets the classes that it draws, and reads their probabilities.
+void use_a_table(const Context& context, Results& results, const Shape& shape) {
+  const int64_t n = shape.rows;
+  const std::vector<float> values = random_values(n * shape.classes);
+  float* weights = results.take<float>(values.size());
+  std::copy(values.begin(), values.end(), weights);
+  const WeightRows rows{DType::kF32, false, n, shape.classes, {weights, {}}};
+  const int64_t tiles = n * ceil_div(shape.classes, kTile);
+  const RowSums<uint32_t> sums{results.take<uint64_t>(tiles * kTileRuns),
+                               results.take<TileRecord>(tiles), results.take<uint64_t>(tiles),
+                               results.take<uint32_t>(2 * n)};
+  const TableRows table{
+      rows, {sums.run_ends, {}}, {sums.tiles, {}}, {sums.tile_ends, {}}, {sums.scale, {}}};
+  int32_t* drawn = results.take<int32_t>(n * shape.draws);
+  const ClassList list{{drawn, {}}, false, shape.draws};
+  table_build(context, {rows, sums});
+  table_sample(context, {table, {shape.draws, keys(), {drawn, false}, results.take<Fault>(n)}});
+  table_set(context, {{rows, sums}, weights, list, {values.data(), {}}, {}});
+  table_probability(context, {table, list, results.take<float>(n * shape.draws)});
+}
+
+void check_tables() {
+  for (const Shape shape : {Shape{kLong / 64, 9, 5}, Shape{3, kLong, kLong / 16}}) {
+    check("table",
+          [=](const Context& context, Results& results) { use_a_table(context, results, shape); });
+  }
+}
+
 void check_shuffles() {
   constexpr int64_t kTwoLevels = (int64_t{kLeaf} << kMaxDigitBits) + 1;
   for (const Shape shape : {Shape{kLong / 8, 9, 9}, Shape{3, kLong, kLong},
@@ -196,6 +239,8 @@ void race() {
 int check_all() {
   check_draws();
   check_decoding();
+  check_counts();
+  check_tables();
   check_shuffles();
   check_elementwise();
   for (const std::string& route : offered) {
