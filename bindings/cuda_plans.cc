@@ -7,12 +7,14 @@
 #include <sstream>
 
 #include "core/base/dtype_names.h"
+#include "cuda/counts/plan.h"
 #include "cuda/distinct/plan.h"
 #include "cuda/elementwise/plan.h"
 #include "cuda/ops/sample_logits_plan.h"
 #include "cuda/platform/known_devices.h"
 #include "cuda/resample/plan.h"
 #include "cuda/shuffle/plan.h"
+#include "cuda/table/plan.h"
 
 namespace jaxfix {
 namespace {
@@ -115,6 +117,32 @@ std::string multinomial_distinct(const Device& device, int64_t rows, int64_t cla
   return printed(plan_distinct(weighted_call<RaceCall>(rows, classes, draws, dtype, log), device));
 }
 
+WeightRows weight_rows(int64_t rows, int64_t classes, int64_t items = 1) {
+  return weighted_call<RaceCall>(rows, classes, items, "float32", false);
+}
+
+std::string multinomial_counts(const Device& device, int64_t rows, int64_t classes) {
+  return printed(plan_counts(weight_rows(rows, classes), device));
+}
+
+std::string table_build(const Device& device, int64_t rows, int64_t classes) {
+  return printed(plan_table_sums(weight_rows(rows, classes), 0, device));
+}
+
+std::string table_set(const Device& device, int64_t rows, int64_t classes, int64_t updates) {
+  return printed(plan_table_set(weight_rows(rows, classes, updates), updates, device));
+}
+
+std::string table_sample(const Device& device, int64_t rows, int64_t draws) {
+  require_sizes({rows, draws});
+  return printed(plan_table_draws(rows, draws, device));
+}
+
+std::string table_probability(const Device&, int64_t rows, int64_t count) {
+  require_sizes({rows, count});
+  return printed(cuda::plan_table_probabilities(rows, count));
+}
+
 std::string randperm(const Device& device, int64_t rows, int64_t n, int64_t draws) {
   require(draws <= std::min<int64_t>(n, INT32_MAX), "at most n draws, and at most 2^31 - 1");
   return printed(plan_shuffle(uniform_call(rows, n, draws), device));
@@ -174,6 +202,11 @@ void define_cuda_plans(nb::module_ module) {
   define("sample_logits", sample_logits, rows, "classes"_a, "filters"_a = nb::tuple(), keys, dtype);
   define("multinomial_distinct", multinomial_distinct, rows, "classes"_a, "draws"_a,
          "log"_a = false, dtype);
+  define("multinomial_counts", multinomial_counts, rows, "classes"_a);
+  define("table_build", table_build, rows, "classes"_a);
+  define("table_set", table_set, rows, "classes"_a, "updates"_a);
+  define("table_sample", table_sample, rows, "draws"_a);
+  define("table_probability", table_probability, rows, "count"_a);
   define("randperm", randperm, rows, "n"_a, "draws"_a);
   define("randint", randint, rows, "n"_a, "draws"_a);
   define("remainder", remainder, "count"_a, "scalar_divisor"_a = false, dtype);

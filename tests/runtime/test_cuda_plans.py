@@ -71,6 +71,11 @@ OPS = {
         _without_replacement("classes", rows=[1, 50, 5000], log=[False, True], dtype=FLOATS[1:]),
         _named("distinct", "all_pairs block block_in_turns grid"),
     ),
+    "multinomial_counts": (_shapes(rows=[*ROWS, 264, 265, 2**20], classes=SIZES), []),
+    "table_build": (_shapes(rows=ROWS, classes=SIZES), []),
+    "table_set": (_shapes(rows=ROWS, classes=SIZES, updates=[1, 256, 1024, 1025, 2**20]), []),
+    "table_sample": (_shapes(rows=ROWS, draws=DRAWS), []),
+    "table_probability": (_shapes(rows=ROWS, count=DRAWS), []),
     "randperm": (
         _without_replacement("n", rows=ROWS),
         _named("shuffle", "block partitioned prefix_block prefix_grid"),

@@ -67,6 +67,8 @@ class Checker {
 };
 
 void check_weighted_draws(Checker& checker);
+void check_counts(Checker& checker);
+void check_tables(Checker& checker);
 void check_decoding(Checker& checker);
 void check_decoding_step(Checker& checker);
 void check_shuffles(Checker& checker);

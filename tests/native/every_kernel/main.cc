@@ -43,6 +43,8 @@ int main(int count, char** arguments) try {
   check_elementwise(checker);
   check_shuffles(checker);
   check_weighted_draws(checker);
+  check_counts(checker);
+  check_tables(checker);
   check_decoding(checker);
   check_decoding_step(checker);
   return checker.finish() ? 0 : 1;

@@ -60,6 +60,22 @@ void* Memory::result(const char* name, DType dtype, int64_t rows, int64_t length
   return result.data = allocate(offset + result.bytes()) + offset;
 }
 
+void* Memory::updated(const char* name, const Array& initial, int64_t rows) {
+  void* data = result(name, initial.dtype(), rows, initial.count() / rows);
+  results_.back().initial = &initial;
+  restore(results_.back());
+  return data;
+}
+
+void Memory::restore(const Result& result) const {
+  if (result.initial == nullptr || place_ == Place::kNowhere) return;
+  if (place_ == Place::kGpu) {
+    check(cudaMemcpy(result.data, result.initial->data(), result.bytes(), cudaMemcpyHostToDevice));
+  } else {
+    memcpy(result.data, result.initial->data(), result.bytes());
+  }
+}
+
 Workspace Memory::workspace(int64_t rows, int64_t row_bytes) {
   if (place_ == Place::kHost) return {};
   if (row_bytes == 0) return {};
@@ -73,6 +89,7 @@ void Memory::fill_with_junk() {
   for (const auto& [data, bytes] : workspaces_) check(cudaMemset(data, junk, bytes));
   // Neither -1 nor a NaN, which a result may rightly hold.
   for (const Result& result : results_) check(cudaMemset(result.data, 0xa5, result.bytes()));
+  for (const Result& result : results_) restore(result);
 }
 
 std::optional<Difference> Memory::difference_from(const Memory& host) const {

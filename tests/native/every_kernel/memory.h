@@ -25,6 +25,8 @@ class Memory {
   // `skew` puts so many elements before a buffer, to misalign it.
   const void* operand(const Array& array, int skew = 0);
   void* result(const char* name, DType dtype, int64_t rows, int64_t length, int skew = 0);
+  // A result that starts each run as `initial`, which must outlive this object.
+  void* updated(const char* name, const Array& initial, int64_t rows);
   Workspace workspace(int64_t rows, int64_t row_bytes);
 
   // Overwrites the results and workspaces on the GPU, with other bytes each time.
@@ -39,11 +41,13 @@ class Memory {
     DType dtype;
     int64_t rows, length;
     uint8_t* data;
+    const Array* initial = nullptr;
 
     int64_t bytes() const { return rows * length * size_of(dtype); }
   };
 
   uint8_t* allocate(int64_t bytes);
+  void restore(const Result& result) const;
 
   Place place_;
   std::vector<std::shared_ptr<void>> owned_;
