@@ -1,6 +1,7 @@
 """Exact, reproducible and fast multinomial, randperm, remainder and digamma for JAX."""
 
 from jaxfix._backend import EXPORT_CHECKS
+from jaxfix._counts.multinomial_counts import multinomial_counts
 from jaxfix._decoding.filter_logits import filter_logits
 from jaxfix._decoding.sample_logits import sample_logits
 from jaxfix._decoding.token_logprobs import token_logprobs
@@ -14,9 +15,11 @@ from jaxfix._sampling.multinomial import multinomial
 from jaxfix._sampling.resample import resample
 from jaxfix._shuffle.randperm import randperm
 from jaxfix._special.polygamma import digamma, polygamma, trigamma
+from jaxfix._table.weight_table import WeightTable
 
 __all__ = [
     "EXPORT_CHECKS",
+    "WeightTable",
     "categorical",
     "choice",
     "digamma",
@@ -26,6 +29,7 @@ __all__ = [
     "fmod",
     "mod",
     "multinomial",
+    "multinomial_counts",
     "permutation",
     "polygamma",
     "randperm",

@@ -19,11 +19,21 @@ def first_classes(x, y):
     return np.arange(2, dtype=np.int32).reshape(*[1] * (max(x.ndim, y.ndim) - 1), 2)
 
 
+def through_a_table(key, x, y, indices):
+    table = jaxfix.WeightTable(x).set(indices, y)
+    draws = table.sample(key, 5)
+    return draws, table.probability(draws)
+
+
 # Each takes a key, positive x of shape [..., 12], and y from 0 to 1 of shape [..., 1].
 # With a key per row, these treat each row alone.
 ROW_SAMPLERS = {
     "multinomial": lambda key, x, y: jaxfix.multinomial(key, x, 5, True),
     "multinomial distinct": lambda key, x, y: jaxfix.multinomial(key, x, 5),
+    "multinomial_counts": lambda key, x, y: jaxfix.multinomial_counts(
+        key, jnp.ceil(y[..., 0] * 1024), x
+    ),
+    "WeightTable": lambda key, x, y: through_a_table(key, x, y, jnp.int32(y * 16)),
     "sample_logits": lambda key, x, y: jaxfix.sample_logits(
         key, x, temperature=2.0, top_k=9, top_p=y[..., 0], min_p=0.01, return_logprob=True
     ),

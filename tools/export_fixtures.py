@@ -23,6 +23,13 @@ OLDEST_JAX = "0.10.2"
 # Long enough that every CUDA target with a workspace is given one.
 CLASSES = 5000
 
+
+def use_a_table(key: jax.Array, x: jax.Array) -> list[jax.Array]:
+    table = jaxfix.WeightTable(x).set(jnp.arange(2000) % 1500, x[:, -2000:])
+    draws = table.sample(key, 20)
+    return [draws, table.probability(draws)]
+
+
 # Each takes a key and positive values of shape [rows, CLASSES].
 PROGRAMS: dict[str, Callable[..., Any]] = {
     "multinomial": lambda key, x: [
@@ -53,6 +60,10 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
         jaxfix.resample(key, x, 20, method=method)
         for method in ("systematic", "stratified", "residual", "multinomial")
     ],
+    "multinomial_counts": lambda key, x: [
+        jaxfix.multinomial_counts(key, n, x)[:, -20:] for n in (CLASSES, 10**9)
+    ],
+    "table": use_a_table,
     "randperm": lambda key, x: [
         jaxfix.randperm(key, CLASSES)[:20],
         jaxfix.randperm(key, 10**9, k=CLASSES)[:20],
@@ -86,6 +97,9 @@ def workspace_queries() -> Iterator[tuple[Any, ...]]:
             yield "multinomial_workspace", n, draws, 0, False
         for method in (3, 4):
             yield "resample_row_workspace", n, method
+    for n in (1024, 1025, 2048, 2049, 2**20, 2**20 + 1, 2**31 - 1):
+        yield "multinomial_counts_workspace", n
+        yield "table_set_workspace", n
 
 
 def add_workspaces(path: Path) -> None:

@@ -23,6 +23,7 @@ GROUPS = {
         "top_logprobs",
         "verify_draft",
     ],
+    "Counts and tables": ["multinomial_counts", "WeightTable"],
     "Permutations": ["randperm"],
     "Drop-ins for `jax.random`": ["categorical", "choice", "permutation"],
     "Remainders": ["remainder", "mod", "fmod", "floor_divide", "divmod"],
@@ -50,11 +51,13 @@ jax.export.export(jax.jit(jaxfix.digamma), disabled_checks=jaxfix.EXPORT_CHECKS)
 ```"""
 
 
-def signature(function: Callable[..., Any]) -> str:
+def signature(function: Callable[..., Any], owner: str) -> str:
     """Without annotations, which would print as long unions."""
     parameters = inspect.signature(function).parameters.values()
-    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    start = f"jaxfix.{function.__name__}"
+    bare = inspect.Signature(
+        [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    )
+    start = f"{owner}.{function.__name__}"
     return textwrap.fill(f"{start}{bare}", 100, subsequent_indent=" " * (len(start) + 1))
 
 
@@ -77,14 +80,24 @@ def entry(name: str) -> Iterator[str]:
     if function.__name__ != name:
         yield f"Another name for `{function.__name__}`."
         return
-    yield f"```text\n{signature(function)}\n```"
+    yield from described(function, "jaxfix")
+    for method_name, method in vars(function).items() if inspect.isclass(function) else ():
+        if not method_name.startswith("_"):
+            yield f"#### {name}.{method_name}"
+            yield from described(method, "table")
+
+
+def described(function: Any, owner: str) -> Iterator[str]:
+    yield f"```text\n{signature(function, owner)}\n```"
     yield from map(markdown, inspect.cleandoc(function.__doc__).split("\n\n"))
 
 
 def page() -> str:
     contents, sections = [], []
     for title, names in GROUPS.items():
-        contents.append(f"- {title}: " + ", ".join(f"[`{name}`](#{name})" for name in names))
+        contents.append(
+            f"- {title}: " + ", ".join(f"[`{name}`](#{name.lower()})" for name in names)
+        )
         sections += [f"## {title}", *(part for name in names for part in entry(name))]
     contents.append("- Export: [`EXPORT_CHECKS`](#export_checks)")
     return "\n\n".join([INTRODUCTION, "\n".join(contents), *sections, EXPORT]) + "\n"

@@ -23,17 +23,19 @@ def default_int() -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(np.int64))
 
 
+def largest_whole(op: str, dtype: np.dtype) -> int:
+    """The number up to which a result of `dtype` holds every whole one."""
+    if dtype not in FLOATS and dtype.kind not in "iu":
+        raise TypeError(f"{op} needs an integer or real floating-point dtype, got {dtype}")
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise ValueError(f"{op} can return dtype {dtype} only with jax_enable_x64 set")
+    return 2 ** (jnp.finfo(dtype).nmant + 1) if dtype in FLOATS else int(np.iinfo(dtype).max)
+
+
 def index_dtype(op: str, name: str, count: int, dtype: Any) -> np.dtype:
     """The dtype, JAX's default integer if `None`, once it is known to hold 0 to count - 1."""
     chosen = as_dtype(op, dtype)
-    if chosen in FLOATS:
-        largest = 2 ** (jnp.finfo(chosen).nmant + 1)
-    elif chosen.kind in "iu":
-        largest = int(np.iinfo(chosen).max)
-    else:
-        raise TypeError(f"{op} needs an integer or real floating-point dtype, got {chosen}")
-    if jax.dtypes.canonicalize_dtype(chosen) != chosen:
-        raise ValueError(f"{op} can return dtype {chosen} only with jax_enable_x64 set")
+    largest = largest_whole(op, chosen)
     if count - 1 > largest:
         narrowed = chosen.itemsize == 4 and default_int() != np.int64
         cure = "Set jax_enable_x64 for 64-bit results." if narrowed else "Pass a wider dtype."
@@ -42,6 +44,13 @@ def index_dtype(op: str, name: str, count: int, dtype: Any) -> np.dtype:
             f"{name} = {largest + 1}. {cure}"
         )
     return chosen
+
+
+def draw_dtype(op: str, classes: int, dtype: Any) -> np.dtype:
+    """An `index_dtype` that also holds the -1 of a bad row."""
+    if as_dtype(op, dtype).kind != "i":
+        raise TypeError(f"{op} needs a signed integer dtype, got {as_dtype(op, dtype)}")
+    return index_dtype(op, "classes", classes, dtype)
 
 
 def kernel_index_dtype(dtype: np.dtype) -> np.dtype:

@@ -31,6 +31,7 @@ class Kernel:
       operands: The core rank of each operand, in the order of the target's parameters.
       results, workspaces: Functions of the call's `Operands` and the primitive's parameters.
       attributes: The parameters that also reach the target.
+      in_place: The operands whose memory the first results take over, in that order.
     """
 
     def __init__(
@@ -40,11 +41,13 @@ class Kernel:
         results: Callable[..., Sequence[Result]],
         workspaces: Callable[..., Sequence[Workspace]] = _no_workspaces,
         attributes: Sequence[str] = (),
+        in_place: Sequence[str] = (),
     ) -> None:
         self._ranks = operands
         self._results = results
         self._workspaces = workspaces
         self._attributes = attributes
+        self._aliases = {list(operands).index(name): i for i, name in enumerate(in_place)}
         self._primitive = primitive = Primitive(f"jaxfix_{name}")
         primitive.multiple_results = True
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
@@ -75,7 +78,12 @@ class Kernel:
         ]
 
     def _bind(self, *arrays: Array, **params: Any) -> list[Array]:
-        return self._primitive.bind(*_vary_alike(self._aligned(arrays)), **params)
+        aligned = _vary_alike(self._aligned(arrays))
+        if self._aliases:  # Each row of a result needs memory of its own.
+            results = self._abstract_eval(*map(jax.typeof, aligned), **params)
+            for operand, result in self._aliases.items():
+                aligned[operand] = broadcast_as(aligned[operand], results[result])
+        return self._primitive.bind(*aligned, **params)
 
     def _operands(self, avals: Any) -> Operands:
         named = dict(zip(self._ranks, avals, strict=True))
@@ -124,7 +132,11 @@ class Kernel:
         if partitioning.is_partitioned(ctx):
             call, values = partitioning.copy_for_each_shard(call, values, operands)
             sharding = partitioning.attributes(call, operands.rows())
-        lower = jax.ffi.ffi_lowering(self._primitive.name, extra_attributes=sharding)
+        lower = jax.ffi.ffi_lowering(
+            self._primitive.name,
+            extra_attributes=sharding,
+            operand_output_aliases=self._aliases or None,
+        )
         results = lower(call, *values, **{name: params[name] for name in self._attributes})
         return [
             lower_with_sharding_in_types(ctx, value, aval)

@@ -26,6 +26,10 @@ _CAUSES = {
     Fault.TOP_P: "has a top_p that is not from 0 to 1. Pass 1 to turn it off",
     Fault.MIN_P: "has a min_p that is not from 0 to 1. Pass 0 to turn it off",
     Fault.DRAFT_TOKEN: "has a draft token that is not a class. End a short draft with -1",
+    Fault.COUNT_TOTAL: (
+        "has an n that is negative, fractional or too large. Pass a whole number up to 2**53, and "
+        "a dtype that holds it"
+    ),
 }
 
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_SIZE, static_flag, static_size
-from jaxfix._common.dtypes import as_dtype, index_dtype, kernel_index_dtype
+from jaxfix._common.dtypes import draw_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
 from jaxfix._jax import Kernel, Operands, Workspace
@@ -30,7 +30,8 @@ def multinomial(
 ) -> Array:
     """Draws class indices in proportion to `weights`. A class of weight 0 is never drawn.
 
-    This returns indices, as `torch.multinomial` does; `jax.random.multinomial` returns counts.
+    This returns indices, as `torch.multinomial` does. For the counts that `jax.random.multinomial`
+    returns, use `multinomial_counts`.
 
     Args:
       key: A key, or a batch of keys that broadcasts against the rows. Rows under one key are
@@ -56,9 +57,7 @@ def multinomial(
     weights = as_weights(op, "weights", weights, draws, log=False)
     replacement = static_flag(op, "replacement", replacement)
     classes = np.shape(weights)[-1]
-    if as_dtype(op, dtype).kind != "i":
-        raise TypeError(f"{op} needs a signed integer dtype, got {as_dtype(op, dtype)}")
-    chosen = index_dtype(op, "classes", classes, dtype)
+    chosen = draw_dtype(op, classes, dtype)
     if not replacement:
         require_enough_classes(op, "num_samples", draws, classes)
     indices, faults = draw(op, as_key(op, key), weights, draws, replacement, chosen)

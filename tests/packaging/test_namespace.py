@@ -12,6 +12,7 @@ import jaxfix
 FUNCTIONS = [
     *("multinomial", "sample_logits", "resample", "randperm"),
     *("filter_logits", "token_logprobs", "top_logprobs", "verify_draft"),
+    *("multinomial_counts", "WeightTable"),
     *("categorical", "choice", "permutation"),
     *("remainder", "mod", "fmod", "floor_divide", "divmod"),
     *("digamma", "trigamma", "polygamma"),

@@ -21,6 +21,12 @@ def right(key: Array, x: Array, wanted: bool) -> None:
     assert_type(jaxfix.verify_draft(key, x, None, x, top_k=5), tuple[Array, Array])
     assert_type(jaxfix.multinomial(np.zeros(2, np.uint32), np.ones(3), np.int64(2)), Array)
     assert_type(jaxfix.resample(key, x, method="residual"), Array)
+    assert_type(jaxfix.multinomial_counts(key, 1e9, x, shape=(2,), dtype=np.int64), Array)
+    table = jaxfix.WeightTable(x, log=True).set(np.arange(2), 0.0)
+    assert_type(table, jaxfix.WeightTable)
+    assert_type(
+        (table.weights, table.sample(key, 2), table.probability(x)), tuple[Array, Array, Array]
+    )
     assert_type(jaxfix.randperm(key, 5, k=2, dtype=np.int8), Array)
     assert_type(jaxfix.categorical(key, x, shape=(2,), out_sharding=jax.P("a")), Array)
     assert_type(jaxfix.choice(key, 5, (2,), p=x), Array)
@@ -42,6 +48,7 @@ def wrong(key: Array, x: Array) -> None:
     jaxfix.sample_logits(key, x, method="gumble")  # type: ignore[call-overload]
     jaxfix.filter_logits(x, ties="last")  # type: ignore[arg-type]
     jaxfix.multinomial(0, x, 1)  # type: ignore[arg-type]
+    jaxfix.WeightTable(x).weights = x  # type: ignore[misc]
     jaxfix.randperm(key, 2.5)  # type: ignore[arg-type]
     jaxfix.permutation(key, x, out_sharding="a")  # type: ignore[arg-type]
     jaxfix.digamma([1.0])  # type: ignore[arg-type]

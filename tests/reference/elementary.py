@@ -1,5 +1,7 @@
 """The exponentials and logarithms that decide draws, operation by operation."""
 
+import math
+
 import numpy as np
 
 LOG2E, LN2, SQRT2 = 1.4426950408889634, 0.6931471805599453, 1.4142135623730951
@@ -29,12 +31,34 @@ def exponent_of(x):
     return np.frexp(x)[1] - 1
 
 
-def log_near_one(f):
-    s = f / (2 + f)
+def twice_atanh(s):
     series = 2 / 19
     for odd in range(17, 0, -2):
         series = series * (s * s) + 2 / odd
     return series * s
+
+
+def log_near_one(f):
+    return twice_atanh(f / (2 + f))
+
+
+def log_one_plus(f):
+    high = f > 0.4142135623730951
+    return high * LN2 + log_near_one(np.where(high, (f - 1) * 0.5, f))
+
+
+def log_ratio(a, b):
+    octaves = (a.view(np.int64) - b.view(np.int64) + 2**51) >> 52
+    near = np.ldexp(b, octaves)
+    return octaves * LN2 + twice_atanh((a - near) / (a + near))
+
+
+def exp_of_minus(x):
+    octaves = np.rint(x * LOG2E)
+    series = 1 / math.factorial(13)
+    for power in range(12, -1, -1):
+        series = series * (octaves * LN2 - x) + 1 / math.factorial(power)
+    return np.ldexp(series, -octaves.astype(int))
 
 
 def natural_log(x):

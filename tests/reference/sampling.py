@@ -35,16 +35,13 @@ def logit_weights(x, top, temperature, octaves=60):
     return np.ldexp(exp2_near_zero(y - np.float32(whole - MASS_BITS)), whole)
 
 
-def class_ends(row, log=False, temperature=1.0):
-    """Class i is drawn for the integers from ends[i - 1] up to ends[i]."""
-    return shifted_ends(row, log, temperature)[0]
+def tiled(row, log):
+    padding = (0, -len(row) % TILE)
+    return np.pad(widened(row), padding, constant_values=-np.inf if log else 0).reshape(-1, TILE)
 
 
-def shifted_ends(row, log, temperature):
-    """The ends, and the bits by which they were shifted down to fit."""
-    x = widened(row)
-    n = len(x)
-    tiles = np.pad(x, (0, -n % TILE), constant_values=-np.inf if log else 0).reshape(-1, TILE)
+def tile_sums(tiles, log, temperature=1.0):
+    """Each tile's running sums, the factors that bring them to the row's scale, and its shift."""
     tops = tiles.max(axis=1, keepdims=True)
     if log:
         relative = logit_weights(tiles, tops, temperature)
@@ -54,10 +51,20 @@ def shifted_ends(row, log, temperature):
         factors = np.ldexp(1.0, np.clip(exponent_of(tops) - exponent_of(tops.max()), -60, 0))
     sums = np.rint(np.float64(relative)).cumsum(axis=1)  # Exact: they stay below 2^51.
     coarse = int(((sums[:, -1:] * factors).astype(np.uint64) >> 12).sum())
-    shift = max(coarse.bit_length() - 51, 0)
+    return sums, factors, max(coarse.bit_length() - 51, 0)
+
+
+def shifted_ends(row, log, temperature):
+    """The ends, and the bits by which they were shifted down to fit."""
+    sums, factors, shift = tile_sums(tiled(row, log), log, temperature)
     ends = np.ldexp(sums * factors, -shift).astype(np.uint64)
     starts = ends[:, -1].cumsum() - ends[:, -1]
-    return (ends + starts[:, None]).ravel()[:n], shift
+    return (ends + starts[:, None]).ravel()[: len(row)], shift
+
+
+def class_ends(row, log=False, temperature=1.0):
+    """Class i is drawn for the integers from ends[i - 1] up to ends[i]."""
+    return shifted_ends(row, log, temperature)[0]
 
 
 def classes_at(ends, points):

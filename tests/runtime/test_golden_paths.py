@@ -184,6 +184,22 @@ def decoded(requests, key, keys, weights, logits):
     return results
 
 
+def counted(totals, key, keys, weights, logits):
+    return {f"n = {n}": jaxfix.multinomial_counts(key, n, weights) for n in totals}
+
+
+def tabled(updates, key, keys, weights, logits):
+    """The stored sums as well as the draws."""
+    indices = (words(4, updates) % weights.shape[-1]).astype(np.int32)
+
+    def use(rows, log):
+        table = jaxfix.WeightTable(rows, log=log).set(indices, rows[:, 1 : updates + 1])
+        drawn = table.sample(key, 50)
+        return jax.tree.leaves(table)[1:], drawn, table.probability(drawn)
+
+    return {"weights": use(weights, False), "logits": use(logits, True)}
+
+
 # Rows change route after 512, 4096, 16384 and 65536 classes.
 GROUPS = {
     f"{family.__name__} {classes}": (functools.partial(family, sizes), classes)
@@ -205,6 +221,9 @@ GROUPS = {
         (decoded, 13, 16),
         (decoded, 20011, 8),
         (longest_filtered, 20011, 105),
+        (counted, 13, (70, 2**31 - 1)),
+        (counted, 20011, (5000, 10**7)),
+        (tabled, 20011, 9),
     ]
 }
 

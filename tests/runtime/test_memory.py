@@ -78,6 +78,9 @@ JOBS = {
     "many keys": per_class(draws(1), array(10**6), 12, 10**5),
     "vmap over keys": per_class(jax.vmap(draws(1), (0, None)), array(10**6), 12, 10**5),
     "resampling": per_class(jaxfix.resample, array(10**7), 12),
+    "counts": per_class(
+        lambda key, x: jaxfix.multinomial_counts(key, 10**9, x), array(64, 10**6), 0.02
+    ),
     "256 distinct": per_class(draws(256, False), array(1, 2**24), 16),
     "64 distinct": per_class(draws(64, False), array(8192, 4096), 16),
     "1e5 distinct": per_class(draws(10**5, False), array(1, 10**6), 16),

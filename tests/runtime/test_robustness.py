@@ -17,7 +17,11 @@ from tests.helpers import assert_distributed, assert_share, key, keys, random_ro
 @jax.jit
 def large_jobs(key, x):
     """Large enough for the CPU's thread pool, and for every CUDA workspace."""
+    some = x[:, :3000]
+    table = jaxfix.WeightTable(x).set(np.arange(3000) ** 2 % 70001, some)
     return [
+        table.set(np.arange(40) ** 3, some[:, :40]).sample(key, 5000),
+        jaxfix.multinomial_counts(key, 10**9, x),
         jaxfix.multinomial(key, x, 5, True),
         jaxfix.multinomial(key, x, 20000, True),
         jaxfix.multinomial(key, x, 3000),
@@ -102,6 +106,8 @@ LONG_ROWS = {
     "distinct": lambda key, x: jaxfix.multinomial(key, x, 3),
     "filters": lambda key, x: jaxfix.sample_logits(key, x, top_k=900, top_p=0.9),
     "residual": lambda key, x: jaxfix.resample(key, x, 50, method="residual"),
+    "counts": lambda key, x: jaxfix.multinomial_counts(key, 10**6, x),
+    "table": lambda key, x: jaxfix.WeightTable(x).set(np.array([5]), 99).sample(key, 50),
     "shuffle": lambda key, x: jaxfix.randperm(key, x.shape[-1]),
     "partial shuffle": lambda key, x: jaxfix.randperm(key, 10**9, k=x.shape[-1] // 2),
 }
@@ -112,7 +118,7 @@ LONG_ROWS = {
     ("name", "rows", "classes"),
     [
         *((name, 66000, 4200) for name in LONG_ROWS),
-        *((name, 2**15 + 1, 2**17) for name in ("few draws", "distinct", "filters")),
+        *((name, 2**15 + 1, 2**17) for name in ("few draws", "distinct", "filters", "table")),
         ("few draws", 2**24 + 1, 256),
         ("shuffle", 2**22 + 1, 1024),
     ],

@@ -19,7 +19,12 @@ PINNED = (DATA / "signatures.txt").read_text().splitlines()
 
 def every_target(key, x, k, p):
     """Rows are long enough that every workspace has a size."""
+    table, indices = jaxfix.WeightTable(x), np.arange(2000)
     return [
+        jaxfix.multinomial_counts(key, k, x),
+        table.sample(key, 20),
+        table.set(indices, p[0]),
+        table.probability(indices),
         jaxfix.multinomial(key, x, 3000, True),
         jaxfix.multinomial(key, x, 20),
         jaxfix.categorical(key, x),

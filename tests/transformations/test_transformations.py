@@ -23,6 +23,7 @@ from tests.calls import (
     finite_total,
     operands,
     stack,
+    through_a_table,
     together,
 )
 from tests.helpers import key, keys
@@ -274,6 +275,8 @@ def test_transfer_guard_sees_no_transfer_of_jaxfix(device):
         "sample_logits": lambda key, x, y: jaxfix.sample_logits(
             key, x, temperature=half, top_k=count, top_p=half, min_p=half, return_logprob=True
         ),
+        "multinomial_counts": lambda key, x, y: jaxfix.multinomial_counts(key, count, x),
+        "WeightTable": lambda key, x, y: through_a_table(key, x, y, y.astype(np.int32)),
         "choice weighted": lambda key, x, y: jaxfix.choice(key, x, (5,), p=row, axis=-1),
         "choice none": lambda key, x, y: jaxfix.choice(key, x, (0,)),
         "multinomial none": lambda key, x, y: jaxfix.multinomial(key, x, 0),

@@ -1,0 +1,108 @@
+"""The kernels of a table. Each takes its leaves by name, already checked."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxfix._backend import host
+from jaxfix._common.dtypes import kernel_index_dtype
+from jaxfix._common.errors import require_addressable
+from jaxfix._common.keys import SEED, seed_operands
+from jaxfix._jax import Kernel, Operands, Result, Workspace, rows_of_zeros
+from jaxfix._sampling.draws import draws_and_faults, no_draws
+
+SUMS = ("run_ends", "tiles", "tile_ends", "scale")
+LEAVES = ("weights", *SUMS)
+
+Leaves = dict[str, Array]
+
+
+def sum_sizes(classes: int, dtype: np.dtype) -> dict[str, int]:
+    """The uint32 words that each of `SUMS` has for a row."""
+    return dict(zip(SUMS, host.table_words(classes, dtype == np.float64), strict=True))
+
+
+@functools.partial(jax.jit, static_argnames="log", inline=True)
+def build(weights: Array, log: bool) -> list[Array]:
+    weights = lax.stop_gradient(weights)
+    sharding = jax.typeof(weights).sharding
+    if sharding.spec[-1] is not None:  # Gathered once, or else every draw would move whole rows.
+        weights = jax.sharding.reshard(weights, sharding.update(spec=jax.P(*sharding.spec[:-1])))
+    if weights.shape[-1] > 0:
+        return [weights, *_BUILD(weights=weights, log=log)]
+    sizes = sum_sizes(0, weights.dtype).values()
+    return [weights, *(rows_of_zeros({"weights": weights}, Result((n,), np.uint32)) for n in sizes)]
+
+
+@functools.partial(jax.jit, static_argnames=("op", "draws", "dtype", "log"), inline=True)
+def sample(
+    op: str, key: Array, leaves: Leaves, draws: int, dtype: np.dtype, log: bool
+) -> tuple[Array, Array]:
+    seeds = seed_operands(op, key, leaves["weights"].shape[:-1])
+    if draws == 0:
+        return no_draws(seeds | leaves, dtype)
+    rows = lax.broadcast_shapes(*(x.shape[:-1] for x in seeds.values()))
+    wide = kernel_index_dtype(dtype)
+    require_addressable(op, (*rows, draws), wide)
+    indices, faults = _SAMPLE(**seeds, **_readable(leaves), draws=draws, dtype=wide, log=log)
+    return indices.astype(dtype), faults
+
+
+@functools.partial(jax.jit, static_argnames="log", inline=True)
+def update(leaves: Leaves, indices: Array, values: Array, log: bool) -> list[Array]:
+    weights = leaves["weights"]
+    if weights.shape[-1] == 0:
+        empty = rows_of_zeros({"indices": indices} | leaves, Result((0,), weights.dtype))
+        return build(empty, log)
+    values = lax.stop_gradient(values).astype(weights.dtype)
+    values = jnp.broadcast_to(values, (*values.shape[:-1], indices.shape[-1]))
+    return _SET(indices=_as_signed(indices), values=values, **_readable(leaves), log=log)
+
+
+@functools.partial(jax.jit, static_argnames="log", inline=True)
+def probability(leaves: Leaves, indices: Array, log: bool) -> Array:
+    if leaves["weights"].shape[-1] == 0:
+        result = Result(indices.shape[-1:], np.float32)
+        return jnp.full_like(rows_of_zeros({"indices": indices} | leaves, result), np.nan)
+    return _PROBABILITY(indices=_as_signed(indices), **_readable(leaves), log=log)[0]
+
+
+def _readable(leaves: Leaves) -> Leaves:
+    return leaves | {"weights": lax.stop_gradient(leaves["weights"])}
+
+
+def _as_signed(indices: Array) -> Array:
+    """An unsigned index that this wraps is outside every row, and becomes negative."""
+    return indices.astype(kernel_index_dtype(indices.dtype))
+
+
+def _sums(operands: Operands, **_: Any) -> list[Result]:
+    sizes = sum_sizes(operands.core("weights")[0], operands.dtype("weights"))
+    return [Result((size,), np.uint32) for size in sizes.values()]
+
+
+def _leaves(operands: Operands, **_: Any) -> list[Result]:
+    return [Result(operands.core(name), operands.dtype(name)) for name in LEAVES]
+
+
+def _set_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
+    return [Workspace(host.table_set_workspace(*operands.core("indices")))]
+
+
+def _probabilities(operands: Operands, **_: Any) -> list[Result]:
+    return [Result(operands.core("indices"), np.float32)]
+
+
+_TABLE = dict.fromkeys(LEAVES, 1)
+_BUILD = Kernel("table_build", {"weights": 1}, _sums, attributes=["log"])
+_SAMPLE = Kernel("table_sample", SEED | _TABLE, draws_and_faults, attributes=["log"])
+_SET = Kernel(
+    "table_set", {"indices": 1, "values": 1} | _TABLE, _leaves, _set_workspaces, ["log"], LEAVES
+)
+_PROBABILITY = Kernel(
+    "table_probability", {"indices": 1} | _TABLE, _probabilities, attributes=["log"]
+)

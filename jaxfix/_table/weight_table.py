@@ -1,0 +1,138 @@
+"""A pytree of weights and their sums."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxfix._common.arguments import MAX_CLASSES, MAX_SIZE, static_flag, static_size
+from jaxfix._common.dtypes import FLOATS, draw_dtype
+from jaxfix._common.keys import Key, as_key
+from jaxfix._sampling.faults import checked
+from jaxfix._sampling.weights import as_weights
+from jaxfix._table import kernels
+from jaxfix._table.arguments import as_indices, as_values, require_leaves
+
+
+@dataclasses.dataclass(frozen=True, init=False, eq=False)
+class WeightTable:
+    """Weights that are summed once, so that a draw with replacement need not read the whole row.
+
+    It is an immutable pytree, for prioritised replay, negative sampling, and any loop whose weights
+    barely change. `table.weights` and `table.log` give back the arguments.
+
+    Args:
+      weights: `[..., classes]`, as in `multinomial`. Unless they are 16- to 64-bit floats, they are
+        stored as float32. A bad or empty row is legal until it is drawn from.
+      log: Whether they are logits. Static, and not a leaf, so a checkpoint must restore it.
+
+    The sums belong to the weights, so change those only with `set`, and never with `jax.tree.map`.
+    No gradient passes through a table.
+
+    >>> table = jaxfix.WeightTable(jnp.array([1.0, 0.0, 3.0, 0.0]))
+    >>> table = table.set(jnp.array([0, 2, 3]), jnp.array([0.0, 0.0, 5.0]))
+    >>> print(table.sample(jax.random.key(0), 3), table.probability(jnp.array([2, 3])))
+    [3 3 3] [0. 1.]
+    """
+
+    weights: Array
+    log: bool
+    _sums: tuple[Array, ...] = dataclasses.field(repr=False)
+
+    def __init__(self, weights: ArrayLike, *, log: bool = False) -> None:
+        op = "WeightTable"
+        log = static_flag(op, "log", log)
+        # Integer logits are not moved to their maximum, as `set` would then mean other values.
+        given = as_weights(op, "weights", weights, 0, log=False)
+        dtype = jax.dtypes.canonicalize_dtype(given.dtype) if given.dtype in FLOATS else np.float32
+        # A copy, so that writing to a NumPy array or donating the table cannot harm the other.
+        self._fill(log, kernels.build(jnp.array(given, dtype), log))
+
+    def sample(
+        self,
+        key: Key,
+        num_samples: SupportsIndex,
+        *,
+        dtype: DTypeLike | None = None,
+        check: bool | None = None,
+    ) -> Array:
+        """Draws with replacement: `multinomial(key, table.weights, num_samples, True)`, exactly.
+
+        The arguments and the `[..., num_samples]` result are those of `multinomial`. With `log` and
+        one key, the draws are those of `categorical`, with their axis last.
+        """
+        op = "WeightTable.sample"
+        leaves = self._checked_leaves(op)
+        draws = static_size(op, "num_samples", num_samples, MAX_SIZE)
+        classes = as_weights(op, "weights", self.weights, draws, log=self.log).shape[-1]
+        chosen = draw_dtype(op, classes, dtype)
+        indices, faults = kernels.sample(op, as_key(op, key), leaves, draws, chosen, self.log)
+        return checked(op, indices, faults, check, log=self.log)
+
+    def set(self, indices: ArrayLike, values: ArrayLike) -> "WeightTable":
+        """Changes some weights. The new table equals one built afresh, so nothing drifts.
+
+        Args:
+          indices: `[..., m]` classes, whose leading axes broadcast against the rows. Of repeated
+            ones the last wins. One outside the row, -1 included, is dropped.
+          values: The new weights, which broadcast to `indices`. They are rounded to the table's
+            dtype.
+
+        As a `lax.scan` carry, or when donated, a table is changed in place, in time
+        O(512 m + classes / 512). Otherwise it is copied.
+        """
+        op = "WeightTable.set"
+        leaves = self._checked_leaves(op)
+        listed = as_indices(op, indices, self.weights)
+        static_size(op, "number of indices", listed.shape[-1], MAX_CLASSES)  # It sizes a workspace.
+        values = as_values(op, values, listed, self.weights)
+        return _unflatten(self.log, kernels.update(leaves, listed, values, self.log))
+
+    def probability(self, indices: ArrayLike) -> Array:
+        """Gives each weight over its row's total, within 2**-16 relative.
+
+        Args:
+          indices: `[..., m]` classes, whose leading axes broadcast against the rows.
+
+        Returns:
+          `[..., m]` float32, which is NaN outside the row and for a bad or empty row.
+        """
+        op = "WeightTable.probability"
+        leaves = self._checked_leaves(op)
+        return kernels.probability(leaves, as_indices(op, indices, self.weights), self.log)
+
+    def _fill(self, log: bool, leaves: Iterable[Any]) -> None:
+        weights, *sums = leaves
+        vars(self).update(weights=weights, log=log, _sums=tuple(sums))
+
+    def _leaves(self) -> dict[str, Any]:
+        return dict(zip(kernels.LEAVES, (self.weights, *self._sums), strict=True))
+
+    def _checked_leaves(self, op: str) -> kernels.Leaves:
+        require_leaves(op, leaves := self._leaves())
+        return leaves
+
+
+def _flatten(table: WeightTable) -> tuple[list[tuple[Any, Any]], bool]:
+    return [(jax.tree_util.DictKey(name), x) for name, x in table._leaves().items()], table.log
+
+
+def _unflatten(log: bool, leaves: Iterable[Any]) -> WeightTable:
+    table = object.__new__(WeightTable)
+    table._fill(log, leaves)
+    return table
+
+
+WeightTable.__module__ = "jaxfix"  # A pickle names the class, and must outlive this file's path.
+jax.tree_util.register_pytree_with_keys(WeightTable, _flatten, _unflatten)
+jax.export.register_pytree_node_serialization(
+    WeightTable,
+    serialized_name="jaxfix.WeightTable",
+    serialize_auxdata=lambda log: bytes([log]),
+    deserialize_auxdata=lambda data: bool(data[0]),
+)
