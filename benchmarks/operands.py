@@ -101,12 +101,6 @@ def positive_weights(*shape: int) -> Operand:
     )
 
 
-def running_sums(n: int) -> Operand:
-    return Operand(
-        "running sums", (n,), "float32", lambda key: jnp.cumsum(jax.random.uniform(key, (n,)))
-    )
-
-
 def half_zero_weights(*shape: int) -> Operand:
     def make(key: jax.Array) -> jax.Array:
         return jnp.maximum(jax.random.normal(key, shape), 0) * 3e-5

@@ -19,6 +19,7 @@ class _Source(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[jax.ShapeDtypeStruct, ...]
     x64: bool
+    donated: int = 0  # So many of the last arguments.
 
 
 class Programs:
@@ -64,10 +65,10 @@ class Programs:
             jax.ShapeDtypeStruct(x.shape, self._key_dtype if x.dtype == "key" else x.dtype)
             for x in job.jax_operands
         )
-        return _Source(function, arguments, job.needs_x64)
+        return _Source(function, arguments, job.needs_x64, job.carried)
 
     def _scan_source(self, job: Job, form: Form, steps: int) -> _Source:
-        return self._source(job, bound(_scan, form.function, steps))
+        return self._source(job, bound(_scan, form.function, steps, job.carried))
 
     def _compile(self, kind: str, sources: list[_Source]) -> None:
         start = time.perf_counter()
@@ -78,14 +79,23 @@ class Programs:
             print(f"Compiled {len(new)} {kind} in {time.perf_counter() - start:.0f} s", flush=True)
 
 
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], x64: bool) -> Compiled:
+def _compile(
+    function: Callable[..., Any], arguments: tuple[Any, ...], x64: bool, donated: int
+) -> Compiled:
+    last = tuple(range(len(arguments) - donated, len(arguments)))
     with jax.enable_x64(x64):
-        return jax.jit(function, keep_unused=True).lower(*arguments).compile()
+        return jax.jit(function, keep_unused=True, donate_argnums=last).lower(*arguments).compile()
 
 
-def _scan(sampler: Callable[..., Any], steps: int, key: jax.Array, *operands: jax.Array) -> Any:
-    def step(_: None, step_key: jax.Array) -> tuple[None, Any]:
+def _scan(
+    sampler: Callable[..., Any], steps: int, carried: int, key: jax.Array, *operands: jax.Array
+) -> Any:
+    split = len(operands) - carried
+
+    def step(state: Any, step_key: jax.Array) -> Any:
         # Real logits change at every step. The barrier keeps XLA from hoisting work on these.
-        return None, sampler(*jax.lax.optimization_barrier((step_key, *operands)))
+        result = sampler(*jax.lax.optimization_barrier((step_key, *operands[:split])), *state)
+        return (result[1:], result[0]) if carried else ((), result)
 
-    return jax.lax.scan(step, None, jax.random.split(key, steps))[1]
+    state, results = jax.lax.scan(step, operands[split:], jax.random.split(key, steps))
+    return results, *state

@@ -71,7 +71,7 @@ class Survey:
         """The workload as planned, and then without each route that it took."""
         job = workload.job
         program = self._programs.call(job, our_form(workload))
-        call = jax_call(program, self._programs.make_operands(job), job.needs_x64)
+        call = jax_call(program, self._programs.make_operands(job), job.needs_x64, job.carried)
 
         def variant(forbidden: str | None) -> _Variant:
             overruled = partial(self._run, call, [forbidden] if forbidden else [])

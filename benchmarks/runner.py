@@ -126,7 +126,7 @@ class Runner:
                 with _recording_errors(result, library.name):
                     call, scratch_bytes = self._bind(workload, form, library, arrays)
                     output = call()
-                    if library.name == OURS and job.keys and job.operands:
+                    if library.name == OURS and job.keys and (job.operands or job.prepared):
                         require_valid_draws(output)
                     entrants.append(_Entrant(result, library.name, form, call, scratch_bytes))
         return entrants
@@ -139,7 +139,7 @@ class Runner:
         if form.is_jitted:
             program = self._programs.call(job, form)
             memory: Any = program.memory_analysis()
-            return jax_call(program, arrays, job.needs_x64), memory.temp_size_in_bytes
+            return jax_call(program, arrays, job.needs_x64, job.carried), memory.temp_size_in_bytes
 
         module = importlib.import_module(form.module)
         shared = [library.share(array) for array in (arrays[1:] if job.keys else arrays)]
@@ -153,7 +153,8 @@ class Runner:
             job, result = workload.job, self._results[workload.id]
             with _recording_errors(result, library):
                 arrays = self._programs.make_operands(job)
-                call = jax_call(self._programs.scan(job, form, steps), arrays, job.needs_x64)
+                program = self._programs.scan(job, form, steps)
+                call = jax_call(program, arrays, job.needs_x64, job.carried)
                 call()
                 (timing,) = clock.measure([call])
                 result.scan_step_us[library] = timing.us / steps
@@ -174,6 +175,7 @@ class Runner:
         """The least traffic that does the job: each operand read once, each output written once."""
         ours = next(form for form in workload.job.forms if form.module == OURS)
         outputs = jax.tree.leaves(self._programs.call(workload.job, ours).out_info)
+        del outputs[len(outputs) - workload.job.carried :]
         written = sum(output.size * output.dtype.itemsize for output in outputs)
         return int(written) + sum(operand.nbytes for operand in workload.job.operands)
 
@@ -213,9 +215,18 @@ def _blank_result(workload: Workload) -> Result:
     return Result(workload.id, workload.job.description, scratch_limit=limit)
 
 
-def jax_call(program: jax.stages.Compiled, arrays: list[jax.Array], x64: bool) -> Call:
+def jax_call(
+    program: jax.stages.Compiled, arrays: list[jax.Array], x64: bool, carried: int = 0
+) -> Call:
+    """The last `carried` arrays are donated, and taken from each call's results for the next."""
+    split = len(arrays) - carried
+    own = [*arrays[:split], *map(jnp.copy, arrays[split:])]
+
     def call() -> Any:
-        return jax.block_until_ready(program(*arrays))
+        results = jax.block_until_ready(program(*own))
+        if carried:
+            own[split:] = results[1:]
+        return results
 
     return jax.enable_x64(True)(call) if x64 else call
 

@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Iterator
 
 from benchmarks import operands
-from benchmarks.jobs import elementwise, resampling, scoring, shuffles
+from benchmarks.jobs import elementwise, resampling, scoring, shuffles, tables
+from benchmarks.jobs.counts import counts
 from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, Filters, sample_logits, serve
-from benchmarks.jobs.weighted import counts, fixed_weights, multinomial, vmapped_softmax
+from benchmarks.jobs.weighted import multinomial, vmapped_softmax
 from benchmarks.operands import half_zero_weights, integers, logits, uniform, weights
 from benchmarks.workload import Job, Target, Workload
 
@@ -21,7 +22,13 @@ MIXED_REQUESTS = (
     Filters(0, 1),
     Filters(1000, 0.95),
 )
-COUNT_SHAPES = {"long": (1, 1000, 10**6), "wide": (4096, 2000, 5000), "narrow": (2**20, 4, 100)}
+# Rows, classes and n, and the time on an H100.
+COUNTS = {
+    "long": ((1, 1000, 10**6), 40),
+    "huge": ((1, 10**5, 10**9), 80),
+    "wide": ((4096, 2000, 5000), 400),
+    "narrow": ((2**20, 4, 100), 250),
+}
 
 
 def workloads(device: str) -> list[Workload]:
@@ -192,7 +199,8 @@ def _gpu_other_ops() -> Iterator[Workload]:
     shape = (2**26,)
     small = uniform(shape, -100, 100)
     for name, job, us in [
-        ("W1", fixed_weights(10**7, 4096), 7),
+        ("W1", tables.fixed_weights(10**7, 4096), 7),
+        *((f"W2-{name}", counts(*sizes), us) for name, (sizes, us) in COUNTS.items()),
         ("W4", shuffles.permutation(uniform((10**7,), 0, 1)), 260),
         (
             "W5-b256",
@@ -206,6 +214,8 @@ def _gpu_other_ops() -> Iterator[Workload]:
         ("W9", elementwise.remainder_by_scalar(operands.with_nans(small, 0.02), math.pi), 200),
     ]:
         yield Workload(name, job, Target(us))
+    yield Workload("W1-set-1e6", tables.replay(10**6, 256), in_scan=True)
+    yield Workload("W1-set-1e7", tables.replay(10**7, 256), Target(20), in_scan=True)
 
 
 def _cpu_targeted() -> Iterator[Workload]:
@@ -230,8 +240,11 @@ def _cpu_targeted() -> Iterator[Workload]:
         ("CD4", elementwise.polygamma(1, uniform(shape, 0, 20)), 2),
     ]:
         yield Workload(name, job, Target(lead=lead), in_scan=name in ("C5", "C6"))
-    yield Workload("CW1", fixed_weights(10**6, 256), Target(leads=(("JAX", 1),)), in_scan=True)
-    for name, sizes in COUNT_SHAPES.items():
+    job = tables.fixed_weights(10**6, 256)
+    yield Workload("CW1", job, Target(leads=(("JAX", 1),)), in_scan=True)
+    yield Workload("CW1-set-1e6", tables.replay(10**6, 256), in_scan=True)
+    yield Workload("CW1-set-1e7", tables.replay(10**7, 256), in_scan=True)
+    for name, (sizes, _) in COUNTS.items():
         yield Workload(
             f"CW2-{name}", counts(*sizes), Target(leads=(("JAX", 10), ("NumPy/SciPy", 2)))
         )

@@ -43,7 +43,13 @@ class Job:
     forms: tuple[Form, ...]
     keys: Operand | None = None
     scratch_limit: int | None = None
-    prepared: tuple[Operand, ...] = ()  # What a peer may work out beforehand. They come last.
+    prepared: tuple[Operand, ...] = ()  # What a library may work out beforehand. They come last.
+    # The prepared operands are donated, and every form returns their new values after its result.
+    updates_prepared: bool = False
+
+    @property
+    def carried(self) -> int:
+        return len(self.prepared) if self.updates_prepared else 0
 
     @property
     def jax_operands(self) -> tuple[Operand, ...]:

@@ -7,10 +7,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from benchmarks.workload import Form
 
 SEARCHES = ("scan", "scan_unrolled")  # Methods of jnp.searchsorted, for a CPU and for a GPU.
+
+NUMPY_GENERATOR = np.random.default_rng(0)  # Making one takes as long as a small job.
 
 # On a GPU, the stable default sorts the whole row.
 _UNSTABLE = (

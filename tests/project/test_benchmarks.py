@@ -10,7 +10,7 @@ import pytest
 
 import jaxfix
 from benchmarks import clocks, operands, options, routes, suite, sweep, values
-from benchmarks.jobs import decoding, resampling, scoring, shuffles, weighted
+from benchmarks.jobs import decoding, resampling, scoring, shuffles, tables, weighted
 from benchmarks.programs import Programs
 from benchmarks.results import Result, Run, published_runs
 from benchmarks.runner import Runner
@@ -145,6 +145,22 @@ def test_each_systematic_form_keeps_counts_within_one_of_their_mean():
         ancestors = jax.jit(form.function)(jax.random.key(0), weights)
         counts = np.bincount(ancestors[0], minlength=50)
         assert np.abs(counts - 50 * weights[0] / weights.sum()).max() < 1, form.name
+
+
+def test_each_replay_form_draws_from_the_weights_that_it_has_set():
+    job = tables.replay(2000, 8)
+    state = [operand.make(None) for operand in job.prepared]
+    at, new = np.arange(8) * 251, np.full(8, 1e12, np.float32)
+    for form in job.forms:
+        drawn, _, weights, *_ = jax.jit(form.function)(jax.random.key(0), at, new, *state)
+        assert set(drawn.tolist()) <= set(at) and (weights[at] == new).all(), form.name
+
+
+def test_a_job_that_updates_its_state_can_be_called_again():
+    (result,) = Runner(
+        [Workload("", tables.replay(2000, 8), in_scan=True)], "cpu", "none"
+    ).results()
+    assert not result.errors and result.us and result.scan_step_us
 
 
 def test_values_are_compared_with_random_ones_under_the_same_settings():
