@@ -62,26 +62,29 @@ void table_sample(const Context& context, Input<ffi::U32> keys, Input<ffi::U32> 
   if (call.distributions > 0) backend::table_sample(context, call);
 }
 
-// Each of the table's arrays must be aliased to its result.
+// Each of the table's arrays is aliased to its result, unless XLA has partitioned the call.
 void table_set(const Context& context, AnyInput indices, AnyInput values, AnyInput weights,
                Sums run_ends, Sums tiles, Sums tile_ends, Sums scale, AnyOutput new_weights,
                NewSums new_run_ends, NewSums new_tiles, NewSums new_tile_ends, NewSums new_scale,
                Output<ffi::U8> workspace, bool log) {
   const Shape rows = batch_shape(*new_scale);
   const TableSetCall call{
-      read_new_table(weights, new_run_ends, new_tiles, new_tile_ends, new_scale, log),
+      read_new_table(*new_weights, new_run_ends, new_tiles, new_tile_ends, new_scale, log),
       read_result(rows, new_weights, core_size(weights)), read_list(rows, indices),
       read_operand(rows, values, core_size(indices)), read_workspace(rows, workspace)};
   common_dtype(weights, values, *new_weights);
-  if (call.distributions == 0 || call.list.count == 0) return;
-  const auto same = [](const auto& operand, auto& result) {
-    return operand.untyped_data() == result->untyped_data() &&
-           operand.element_count() == result->element_count();
+  if (call.distributions == 0) return;
+  const auto bring = [&](const auto& array, auto& result) {
+    const TableCopyCall copy{array.untyped_data(), result->untyped_data(), result->size_bytes()};
+    require(array.size_bytes() == copy.bytes, "a table with the rows of its result");
+    if (copy.from != copy.to) backend::table_copy(context, copy);
   };
-  require(same(weights, new_weights) && same(run_ends, new_run_ends) && same(tiles, new_tiles) &&
-              same(tile_ends, new_tile_ends) && same(scale, new_scale),
-          "a table that is updated in place");
-  backend::table_set(context, call);
+  bring(weights, new_weights);
+  bring(run_ends, new_run_ends);
+  bring(tiles, new_tiles);
+  bring(tile_ends, new_tile_ends);
+  bring(scale, new_scale);
+  if (call.list.count > 0) backend::table_set(context, call);
 }
 
 void table_probability(const Context& context, AnyInput indices, AnyInput weights, Sums run_ends,

@@ -10,6 +10,8 @@ JAXFIX_DECLARE_OP(table_build, TableResult);
 // The draws of multinomial with replacement.
 JAXFIX_DECLARE_OP(table_sample, TableSampleCall);
 
+JAXFIX_DECLARE_OP(table_copy, TableCopyCall);
+
 // The workspace is a SetLayout.
 JAXFIX_DECLARE_OP(table_set, TableSetCall);
 

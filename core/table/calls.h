@@ -20,6 +20,13 @@ struct TableSetCall : TableResult {
   Workspace workspace;
 };
 
+// One of a table's arrays, to be brought to where it will be updated.
+struct TableCopyCall {
+  const void* from;
+  void* to;
+  size_t bytes;
+};
+
 // A GPU compares up to so many of a row's indices with each other. More go through a hash table.
 inline constexpr int kMostComparedUpdates = 1024;
 

@@ -15,6 +15,10 @@ void table_build(const Context& context, const TableResult& call) {
   });
 }
 
+void table_copy(const Context&, const TableCopyCall& call) {
+  memcpy(call.to, call.from, call.bytes);
+}
+
 void table_set(const Context& context, const TableSetCall& call) {
   const int64_t updates = call.list.count, tiles = ceil_div(call.classes, kTile);
   const ThreadPlan plan =
