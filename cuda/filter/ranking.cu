@@ -1,6 +1,7 @@
 // A row's first n classes are what top-k keeps under first ties. Only those are sorted.
 #include "cuda/filter/kept_set.cuh"
 #include "cuda/filter/stages.h"
+#include "cuda/rows/records.cuh"
 
 namespace jaxfix::cuda {
 
