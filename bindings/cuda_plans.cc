@@ -114,6 +114,13 @@ SampleCall decoding_call(int64_t rows, int64_t classes, Filters filters, int64_t
   return call;
 }
 
+template <class Call>
+Call filtered_call(int64_t rows, int64_t classes, Filters filters, Name dtype) {
+  Call call{};
+  static_cast<FilteredRows&>(call) = decoding_call(rows, classes, filters, 1, dtype);
+  return call;
+}
+
 std::string sample_logits(const Device& device, int64_t rows, int64_t classes, Filters filters,
                           int64_t keys, Name dtype) {
   return printed(plan_decoding(decoding_call(rows, classes, filters, keys, dtype), device));
@@ -127,15 +134,19 @@ std::string sample_gumbel(const Device& device, int64_t rows, int64_t classes, F
 
 std::string filter_logits(const Device& device, int64_t rows, int64_t classes, Filters filters,
                           Name dtype) {
-  const FilterLogitsCall call{decoding_call(rows, classes, filters, 1, dtype)};
+  const auto call = filtered_call<FilterLogitsCall>(rows, classes, filters, dtype);
   return printed(plan_filter(call, device)) + printed(plan_filtered_logits(call, device), "write");
 }
 
 std::string token_logprobs(const Device& device, int64_t rows, int64_t classes, Filters filters,
                            int64_t tokens, Name dtype) {
-  const KeptSetCall call{decoding_call(rows, classes, filters, tokens, dtype)};
+  require_sizes({rows, tokens});
+  const auto call = filtered_call<KeptSetCall>(rows, classes, filters, dtype);
+  TokenLogprobsCall lookups{};
+  lookups.rows = rows;
+  lookups.tokens_per_row = tokens;
   return printed(plan_filter(call, device)) + printed(plan_kept_sets(call, device), "write") +
-         printed(cuda::plan_token_lookups({call.dtype, rows, classes, tokens}), "look_up");
+         printed(cuda::plan_token_lookups(lookups), "look_up");
 }
 
 std::string top_logprobs(const Device& device, int64_t rows, int64_t classes, Name dtype) {
@@ -146,8 +157,9 @@ std::string top_logprobs(const Device& device, int64_t rows, int64_t classes, Na
 std::string verify_draft(const Device& device, int64_t rows, int64_t drafts, int64_t classes,
                          Filters filters, Name dtype) {
   require_sizes({rows, drafts});
-  const VerifyDraftCall call{
-      rows, drafts, {decoding_call(rows * (drafts + 1), classes, filters, 1, dtype)}};
+  VerifyDraftCall call{};
+  call.requests = rows;
+  call.target = filtered_call<ModelRows>(rows * (drafts + 1), classes, filters, dtype);
   return printed(plan_filter(call.target, device)) + printed(plan_speculation(call, device));
 }
 
