@@ -11,7 +11,7 @@ from tests.helpers import assert_same_bits
 
 
 def positions(x):
-    return jnp.stack([x, -x], axis=-2)
+    return jnp.stack([x, x * x], axis=-2)
 
 
 def first_classes(x, y):

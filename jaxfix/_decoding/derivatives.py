@@ -39,7 +39,7 @@ def with_derivatives(
     """`logprobs`, those of `[..., m]` tokens. With no `kept`, the rows have no filter."""
     inputs = {
         "logits": differentiable_logits(logits),
-        "temperature": jnp.asarray(temperature).astype(np.float32)[..., None],
+        "temperature": jnp.asarray(temperature, np.float32)[..., None],
     }
     aligned = jax.tree.map(
         lambda x: lax.expand_dims(x, range(logprobs.ndim - x.ndim)), (inputs, tokens, kept)

@@ -21,7 +21,12 @@ Ties = Literal["keep", "first"]
 # Known by identity. Left out, it needs no transfer; a 1.0 that is passed must not recompile.
 DEFAULT_TEMPERATURE = float("1")
 
-_OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
+_OFF: Settings = {
+    "temperature": np.float32(1),
+    "top_k": np.int32(0),
+    "top_p": np.float32(1),
+    "min_p": np.float32(0),
+}
 _LARGEST = {"temperature": math.inf, "top_k": math.inf, "top_p": 1, "min_p": 1}
 _FILTERS = {"top_k": Filter.TOP_K, "top_p": Filter.TOP_P, "min_p": Filter.MIN_P}
 

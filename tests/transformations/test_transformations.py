@@ -271,12 +271,21 @@ def test_transfer_guard_sees_no_transfer_of_jaxfix(device):
     """What a caller passes from the host is a transfer, as in `jax.numpy`, so none is passed."""
     k, x, y, half, count = jax.device_put((key(), *operands(3), 0.5, 2))
     row, none = jax.device_put((np.arange(12.0), np.zeros((3, 12), np.float32)))
+    tokens, drafts = jax.device_put((np.int32([0, 1, 2]), np.int32([0, 1])))
     from_the_device = {
         "sample_logits": lambda key, x, y: jaxfix.sample_logits(
             key, x, temperature=half, top_k=count, top_p=half, min_p=half, return_logprob=True
         ),
         "multinomial_counts": lambda key, x, y: jaxfix.multinomial_counts(key, count, x),
         "WeightTable": lambda key, x, y: through_a_table(key, x, y, y.astype(np.int32)),
+        "sample_logits first": lambda key, x, y: jaxfix.sample_logits(
+            key, x, top_k=count, ties="first"
+        ),
+        "sample_logits gumbel": lambda key, x, y: jaxfix.sample_logits(key, x, method="gumbel"),
+        "verify_draft": lambda key, x, y: jaxfix.verify_draft(key, drafts, None, x),
+        "filter_logits": lambda key, x, y: jaxfix.filter_logits(x, top_p=half),
+        "token_logprobs": lambda key, x, y: jaxfix.token_logprobs(x, tokens),
+        "top_logprobs": lambda key, x, y: jaxfix.top_logprobs(x, 2),
         "choice weighted": lambda key, x, y: jaxfix.choice(key, x, (5,), p=row, axis=-1),
         "choice none": lambda key, x, y: jaxfix.choice(key, x, (0,)),
         "multinomial none": lambda key, x, y: jaxfix.multinomial(key, x, 0),
@@ -312,6 +321,7 @@ def test_gradients_of_scores_under_strict_flags():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         with jax.debug_nans(True), jax.disable_jit():
             assert np.isfinite(jax.grad(total, 1)(x.astype(np.float16), y)).all()
+            assert np.isfinite(jax.grad(lambda x: jaxfix.token_logprobs(x, 0))(x[0])).all()
         jax.eval_shape(together(SCORES), None, np.ones((3, 12), np.int32), y)
 
 
