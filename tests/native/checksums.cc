@@ -2,8 +2,10 @@
 // for another processor and run under an emulator.
 #include <cinttypes>
 #include <cstdio>
+#include <numeric>
 #include <vector>
 
+#include "core/ops/filter_logits.h"
 #include "core/ops/multinomial.h"
 #include "core/ops/multinomial_counts.h"
 #include "core/ops/multinomial_distinct.h"
@@ -11,8 +13,12 @@
 #include "core/ops/randperm.h"
 #include "core/ops/remainder.h"
 #include "core/ops/resample.h"
+#include "core/ops/sample_gumbel.h"
 #include "core/ops/sample_logits.h"
 #include "core/ops/table.h"
+#include "core/ops/token_logprobs.h"
+#include "core/ops/top_logprobs.h"
+#include "core/ops/verify_draft.h"
 #include "cpu/platform/context.h"
 
 namespace jaxfix::cpu {
@@ -129,6 +135,63 @@ void report_counts_and_tables() {
   }
 }
 
+// On two rows of logits, each half of the inputs.
+template <class T>
+void report_decoding(DType dtype) {
+  constexpr int64_t kClasses = kCount / 2;
+  const int variant = static_cast<int>(dtype);
+  const RowMap shared{false};
+  const std::vector<T> logits = inputs<T>(3, false);
+  const float temperature = 3, top_p = 0.9f;
+  FilteredRows rows{};
+  rows.dtype = dtype, rows.log = true, rows.distributions = 2, rows.classes = kClasses;
+  rows.weights.data = logits.data(), rows.filters = kHasTopP | kFirstTies;
+  rows.temperature = {&temperature, shared}, rows.top_p = {&top_p, shared};
+  Fault faults[2];
+
+  std::vector<T> filtered(2 * kClasses);
+  filter_logits({}, {rows, filtered.data(), faults, {}});
+  report("filter_logits", variant, filtered);
+
+  Wide<T> levels[2 * KeptSetCall::kLevels];
+  uint32_t words[2 * KeptSetCall::kWords];
+  std::vector<int32_t> tokens(2 * kClasses);
+  std::vector<float> logprobs(2 * kClasses);
+  const Indices out{tokens.data(), false};
+  std::iota(tokens.begin(), tokens.end(), 0);
+  kept_set({}, {rows, levels, words, faults, {}});
+  token_logprobs({}, {dtype,
+                      2,
+                      kClasses,
+                      kClasses,
+                      rows.weights,
+                      rows.temperature,
+                      {levels, {}},
+                      {words, {}},
+                      {tokens.data(), shared},
+                      logprobs.data()});
+  report("token_logprobs", variant, logprobs);
+
+  TopLogprobsCall top{rows, 99, logprobs.data(), out, faults, {}};
+  top.filters = 0;
+  top_logprobs({}, top);
+  report("top_logprobs", variant, tokens);
+
+  const Keys keys{{kKey, shared}, {kKey, shared}, 2, 0};
+  SampleCall race{};
+  static_cast<FilteredRows&>(race) = rows;
+  race.draws = race.sharers = 1, race.keys = keys, race.out = out, race.faults = faults;
+  sample_gumbel({}, race);
+  report("sample_gumbel", variant, tokens);
+
+  // The draft is the second row's likeliest token, and that row is its model.
+  int32_t count, likeliest = tokens[top.count];
+  ModelRows target{rows, 2, {}, {}}, draft{rows, 1, {}, {}};
+  draft.weights.data = &logits[kClasses];
+  verify_draft({}, {1, 1, target, draft, keys, {&likeliest, {}}, out, {&count, false}, faults, {}});
+  report("verify_draft", variant, tokens);
+}
+
 void report_all() {
   for (int code = 0; code <= static_cast<int>(DType::kU64); ++code) {
     const DType dtype = static_cast<DType>(code);
@@ -149,6 +212,8 @@ void report_all() {
     report("randint", n > kCount, out);
   }
   report_counts_and_tables();
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32, DType::kF64})
+    dispatch_float(dtype, [&](auto element) { report_decoding<decltype(element)>(dtype); });
 }
 
 }  // namespace

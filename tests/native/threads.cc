@@ -3,9 +3,11 @@
 #include <chrono>
 #include <iostream>
 #include <mutex>
+#include <numeric>
 #include <thread>
 #include <vector>
 
+#include "core/ops/filter_logits.h"
 #include "core/ops/multinomial.h"
 #include "core/ops/multinomial_counts.h"
 #include "core/ops/multinomial_distinct.h"
@@ -13,8 +15,12 @@
 #include "core/ops/randperm.h"
 #include "core/ops/remainder.h"
 #include "core/ops/resample.h"
+#include "core/ops/sample_gumbel.h"
 #include "core/ops/sample_logits.h"
 #include "core/ops/table.h"
+#include "core/ops/token_logprobs.h"
+#include "core/ops/top_logprobs.h"
+#include "core/ops/verify_draft.h"
 #include "cpu/platform/context.h"
 
 namespace jaxfix::cpu {
@@ -135,23 +141,28 @@ void check_draws() {
   }
 }
 
-void check_decoding() {
+// For up to 6 rows.
+void set_filters(FilteredRows& rows, int ties) {
   static const float temperature = 0.8f, top_p = 0.9f, min_p = 0.01f;
-  static const int32_t top_ks[] = {0, 50, 3000};
-  for (const Shape shape : {Shape{3, kLong, 1}, Shape{3, 5000, 1, 9000}}) {
-    for (const bool logprobs : {false, true}) {
-      check_weighted("sample_logits", sample_logits, shape,
-                     [=](SampleCall& call, Results& results) {
-                       call.log = true;
-                       call.filters = kHasTopK | kHasTopP | kHasMinP;
-                       call.temperature = {&temperature, kConstant};
-                       call.top_k = {top_ks, {}};
-                       call.top_p = {&top_p, kConstant};
-                       call.min_p = {&min_p, kConstant};
-                       if (logprobs)
-                         call.logprobs = results.take<float>(shape.rows * shape.sharers);
-                     });
-    }
+  static const int32_t top_ks[] = {0, 50, 3000, 0, 1, 50};
+  rows.log = true;
+  rows.filters = kHasTopK | kHasTopP | kHasMinP | ties;
+  rows.temperature = {&temperature, kConstant};
+  rows.top_k = {top_ks, {}};
+  rows.top_p = {&top_p, kConstant};
+  rows.min_p = {&min_p, kConstant};
+}
+
+void check_decoding() {
+  for (const bool logprobs : {false, true}) {
+    const auto finish = [=](SampleCall& call, Results& results) {
+      set_filters(call, logprobs ? kFirstTies : 0);
+      if (logprobs) call.logprobs = results.take<float>(call.distributions * call.sharers);
+    };
+    for (const Shape shape : {Shape{3, kLong, 1}, Shape{3, 5000, 1, 9000}})
+      check_weighted("sample_logits", sample_logits, shape, finish);
+    for (const Shape shape : {Shape{3, kLong, 1}, Shape{3, 5000, 1, 40}})
+      check_weighted("sample_gumbel", sample_gumbel, shape, finish);
   }
 }
 
@@ -194,6 +205,61 @@ void check_tables() {
     check("table",
           [=](const Context& context, Results& results) { use_a_table(context, results, shape); });
   }
+}
+
+FilteredRows filtered_rows(const std::vector<float>& logits) {
+  FilteredRows rows{};
+  rows.dtype = DType::kF32;
+  rows.distributions = logits.size() / kLong;
+  rows.classes = kLong;
+  rows.weights = {logits.data(), {}};
+  set_filters(rows, kFirstTies);
+  return rows;
+}
+
+void check_scores() {
+  const std::vector<float> logits = random_values(3 * kLong);
+  const FilteredRows rows = filtered_rows(logits);
+  std::vector<int32_t> tokens(kLong);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  check("scores", [&](const Context& context, Results& results) {
+    const auto floats = [&](int64_t each) { return results.take<float>(3 * each); };
+    const auto faults = [&] { return results.take<Fault>(3); };
+    filter_logits(context, {rows, floats(kLong), faults(), {}});
+    const KeptSetCall kept{rows,
+                           floats(KeptSetCall::kLevels),
+                           results.take<uint32_t>(3 * KeptSetCall::kWords),
+                           faults(),
+                           {}};
+    kept_set(context, kept);
+    token_logprobs(context, {rows.dtype,
+                             3,
+                             kLong,
+                             kLong,
+                             rows.weights,
+                             rows.temperature,
+                             {kept.levels, {}},
+                             {kept.words, {}},
+                             {tokens.data(), kConstant},
+                             floats(kLong)});
+    TopLogprobsCall top{rows, 20, floats(20), {results.take<int32_t>(3 * 20), false}, faults(), {}};
+    top.filters = 0;
+    top_logprobs(context, top);
+  });
+}
+
+// Three requests of one draft each.
+void check_speculation() {
+  const std::vector<float> logits = random_values(6 * kLong);
+  const int32_t drafts[] = {1, 2, -1};
+  ModelRows target{filtered_rows(logits), 2, {}, {}}, draft = target;
+  draft.positions = 1;
+  check("verify_draft", [&](const Context& context, Results& results) {
+    const auto out = [&](int64_t count) { return Indices{results.take<int32_t>(count), false}; };
+    verify_draft(
+        context,
+        {3, 1, target, draft, keys(), {drafts, {}}, out(6), out(3), results.take<Fault>(3), {}});
+  });
 }
 
 void check_shuffles() {
@@ -241,6 +307,8 @@ int check_all() {
   check_decoding();
   check_counts();
   check_tables();
+  check_scores();
+  check_speculation();
   check_shuffles();
   check_elementwise();
   for (const std::string& route : offered) {

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import jaxfix
 from tests.helpers import assert_same_bits, key, keys, random_rows
-from tests.reference import polygamma, sampling, shuffles
+from tests.reference import decoding, polygamma, sampling, shuffles
 from tests.reference.streams import Stream
 from tests.sampling.rows import SETTINGS, expected_draws, extreme_rows, logit_shapes, some_rows
 
@@ -78,15 +78,19 @@ def resample(rows, classes, draws, method, keys=1):
     )
 
 
-def sample_logits(rows, classes, filters, keys=1, dtype="float32", logprob=True):
+def _requests(rows, classes, filters, dtype):
     """The rows take the shapes of logits and the settings in turn."""
     logits = np.resize(logit_shapes(classes, np.dtype(dtype)), (rows, classes))
     columns = zip(*SETTINGS, strict=True)
-    settings = {
+    return logits, {
         name: np.resize(column, rows)
         for name, column in zip(("temperature", "top_k", "top_p", "min_p"), columns, strict=True)
         if name in ("temperature", *filters)
     }
+
+
+def sample_logits(rows, classes, filters, keys=1, dtype="float32", logprob=True):
+    logits, settings = _requests(rows, classes, filters, dtype)
     batch = jax.random.split(key(), (keys, 1))
 
     def function(batch, logits, settings):
@@ -102,6 +106,39 @@ def sample_logits(rows, classes, filters, keys=1, dtype="float32", logprob=True)
                 assert logprobs[i, row] == sampling.log_probability(token, logits[row], **own)
 
     return Call(function, (batch, logits, settings), check)
+
+
+def decoding_step(rows, classes, filters, dtype="float32"):
+    """The other ops that find a kept set, with ties ranked by index. A row drafts its argmax."""
+    logits, settings = _requests(rows, classes, filters, dtype)
+    target = np.stack([logits, np.roll(logits, 1, axis=0)], axis=1)
+    drafts = np.float64(logits).argmax(axis=1)[:, None]
+
+    def function(target, settings):
+        logits, options = target[:, 0], settings | {"ties": "first"}
+        return {
+            "cdf": jaxfix.sample_logits(key(), logits, **options),
+            "gumbel": jaxfix.sample_logits(key(), logits, **options, method="gumbel"),
+            "filtered": jaxfix.filter_logits(logits, **options),
+            "logprobs": jaxfix.token_logprobs(logits, np.arange(classes)[None], **options),
+            "top": jaxfix.top_logprobs(logits, 20, temperature=settings["temperature"]),
+            "verified": jaxfix.verify_draft(key(), drafts, target[:, 1:], target, **options)[0],
+        }
+
+    def check(results):
+        for i, row in enumerate(logits):
+            own = {name: column[i] for name, column in settings.items()} | {"ties": "first"}
+            stream = Stream(key(), i)
+            assert results["cdf"][i] == decoding.sample_cdf(stream, row, **own), i
+            assert results["gumbel"][i] == decoding.sample_gumbel(stream, row, **own), i
+            assert_same_bits(results["filtered"][i], decoding.kept_logits(row, **own).astype(dtype))
+            assert_same_bits(results["logprobs"][i], decoding.logprobs(row, **own))
+            top = decoding.top_logprobs(row, 20, own["temperature"])
+            assert_array_equal([x[i] for x in results["top"]], top)
+            emitted = decoding.verify_draft(stream, drafts[i], target[i, 1:], target[i], **own)
+            assert results["verified"][i].tolist() == [*emitted, -1][:2], i
+
+    return Call(function, (target, settings), check)
 
 
 def randperm(rows, n, draws):

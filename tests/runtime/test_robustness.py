@@ -19,6 +19,7 @@ def large_jobs(key, x):
     """Large enough for the CPU's thread pool, and for every CUDA workspace."""
     some = x[:, :3000]
     table = jaxfix.WeightTable(x).set(np.arange(3000) ** 2 % 70001, some)
+    filters, drafts = {"top_p": 0.9, "ties": "first"}, x.argmax(axis=1)
     return [
         table.set(np.arange(40) ** 3, some[:, :40]).sample(key, 5000),
         jaxfix.multinomial_counts(key, 10**9, x),
@@ -26,6 +27,11 @@ def large_jobs(key, x):
         jaxfix.multinomial(key, x, 20000, True),
         jaxfix.multinomial(key, x, 3000),
         jaxfix.sample_logits(key, x, temperature=50.0, top_k=900, top_p=0.9, return_logprob=True),
+        jaxfix.sample_logits(key, x, temperature=50.0, method="gumbel"),
+        jaxfix.filter_logits(x, temperature=50.0, **filters),
+        jaxfix.token_logprobs(x, drafts, temperature=50.0, **filters),
+        jaxfix.top_logprobs(x, 20),
+        jaxfix.verify_draft(key, drafts[1:], x[1:], x, temperature=50.0),
         jaxfix.resample(key, x),
         jaxfix.resample(key, x, method="residual"),
         jaxfix.randperm(key, 100000),
@@ -105,6 +111,11 @@ LONG_ROWS = {
     "many draws": lambda key, x: jaxfix.multinomial(key, x, 500, True),
     "distinct": lambda key, x: jaxfix.multinomial(key, x, 3),
     "filters": lambda key, x: jaxfix.sample_logits(key, x, top_k=900, top_p=0.9),
+    "gumbel": lambda key, x: jaxfix.sample_logits(key, x, method="gumbel"),
+    "filter_logits": lambda key, x: jaxfix.filter_logits(x, top_k=900, ties="first")[:, :4200],
+    "token_logprobs": lambda key, x: jaxfix.token_logprobs(x, np.arange(7)[None]),
+    "top_logprobs": lambda key, x: jaxfix.top_logprobs(x, 5)[1],
+    "verify_draft": lambda key, x: jaxfix.verify_draft(key, np.int32([]), None, x[:, None])[0],
     "residual": lambda key, x: jaxfix.resample(key, x, 50, method="residual"),
     "counts": lambda key, x: jaxfix.multinomial_counts(key, 10**6, x),
     "table": lambda key, x: jaxfix.WeightTable(x).set(np.array([5]), 99).sample(key, 50),
@@ -119,6 +130,8 @@ LONG_ROWS = {
     [
         *((name, 66000, 4200) for name in LONG_ROWS),
         *((name, 2**15 + 1, 2**17) for name in ("few draws", "distinct", "filters", "table")),
+        *((name, 2**15 + 1, 2**17) for name in ("few draws", "distinct", "filters")),
+        *((name, 2**15 + 1, 2**17) for name in ("filter_logits", "token_logprobs", "verify_draft")),
         ("few draws", 2**24 + 1, 256),
         ("shuffle", 2**22 + 1, 1024),
     ],

@@ -29,6 +29,10 @@ def decoding(classes, filters=ALL_FILTERS, **more):
     return [("sample_logits", dict(rows=14, classes=classes, filters=filters, **more))]
 
 
+def steps(classes, **more):
+    return [("decoding_step", dict(rows=14, classes=classes, filters=ALL_FILTERS, **more))]
+
+
 def shuffles(rows, n, draws=None):
     return [("randperm", dict(rows=rows, n=n, draws=draws or n))]
 
@@ -67,8 +71,11 @@ THREADED = [
     *distinct(3, 40001, 3000),
     *resampling(20001, 20001, "systematic", keys=2),
     *decoding(20001, ("top_p",)),
+    *steps(20001),
     *shuffles(3, 20001),
 ]
+
+LONG_FILTERED = [*every_dtype(20001), *decoding(20001, keys=3), *steps(20001, dtype="bfloat16")]
 
 CPU = {
     "cpu.draw.short_rows": [
@@ -151,8 +158,8 @@ CUDA = {
         *decoding(300),
         *decoding(5001, ("top_p",), keys=20, logprob=False),
     ],
-    "filter.block": every_dtype(20001) + decoding(300) + decoding(20001, keys=3),
-    "filter.cluster": every_dtype(20001) + decoding(4097) + decoding(20001, keys=3),
+    "filter.block": [*decoding(300), *steps(300), *LONG_FILTERED],
+    "filter.cluster": [*decoding(4097), *steps(4097), *LONG_FILTERED],
     "shuffle.block": shuffles(700, 5) + shuffles(9, 513) + shuffles(9, 4096),
     "shuffle.partitioned": shuffles(9, 4097) + shuffles(3, 50000),
     "shuffle.prefix_block": shuffles(300, 20, 3) + shuffles(3, 10**6, 2500),
@@ -208,4 +215,5 @@ def test_an_h100_can_take_each_case_by_its_route(route):
             planned["method"] = Method[shape["method"].upper()]
         if "filters" in shape:
             planned["filters"] = [Filter[name.upper()] for name in shape["filters"]]
-        assert f"route {route}\n" in getattr(plans, op)(device, **planned), (op, shape)
+        plan = getattr(plans, "sample_logits" if op == "decoding_step" else op)
+        assert f"route {route}\n" in plan(device, **planned), (op, shape)
