@@ -1,6 +1,7 @@
 """Turns an FFI target into a JAX primitive, with its rules for shapes, batching and lowering."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -114,9 +115,16 @@ class Kernel:
         self, platform: str, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
     ) -> Any:
         operands = self._operands(ctx.avals_in)
+        bind = functools.partial(self._bind, **params)
         if has_split_rows(operands):
-            bind = functools.partial(self._bind, **params)
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
+        partitioned = partitioning.is_partitioned(ctx)
+        if partitioned and self._aliases:
+            # A call that XLA partitions loses its aliases, so we leave it only what we must.
+            if ctx.avals_out[0].sharding.mesh.explicit_axes:
+                by_shard = partitioning.on_each_shard(bind, operands, ctx.avals_out)
+                return mlir.lower_fun(by_shard)(ctx, *values)
+            partitioned = math.prod(operands.rows()) > 1
         _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
         ctx, values = merge_groups(ctx, values, operands, self._workspaces(operands, **params))
         operands = self._operands(ctx.avals_in)
@@ -129,7 +137,7 @@ class Kernel:
         ]
         call = ctx.replace(avals_out=[*ctx.avals_out, *unwritten, *workspaces])
         sharding = {}
-        if partitioning.is_partitioned(ctx):
+        if partitioned:
             call, values = partitioning.copy_for_each_shard(call, values, operands)
             sharding = partitioning.attributes(call, operands.rows())
         lower = jax.ffi.ffi_lowering(

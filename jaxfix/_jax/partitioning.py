@@ -1,13 +1,14 @@
 """Lets XLA split a kernel's call over a mesh, along its batch axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 from jax import Array, lax
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxfix._jax.types import Aval, Operands, Result, Shape, broadcast_as
 
@@ -25,6 +26,26 @@ def is_partitioned(ctx: mlir.LoweringRuleContext) -> bool:
     """A call that is not is still right on any mesh: XLA gathers its operands."""
     symbolic = any(jax.export.is_symbolic_dim(size) for size in ctx.avals_out[0].shape)
     return _device_count(ctx) > 1 and not symbolic
+
+
+def on_each_shard(
+    function: Callable[..., list[Array]], operands: Operands, results: Sequence[Aval]
+) -> Callable[..., list[Array]]:
+    """`function` on each device's own rows, split by hand over the explicit axes of the mesh."""
+    mesh, rows = results[0].sharding.mesh, operands.row_sharding()
+    specs = tuple(
+        PartitionSpec(*(None if n == 1 else axes for n, axes in zip(x.shape, rows, strict=False)))
+        for x in operands.avals.values()
+    )
+    mapped = jax.shard_map(
+        function,
+        mesh=mesh,
+        in_specs=specs,
+        out_specs=[result.sharding.spec for result in results],
+        axis_names=set(mesh.explicit_axes),
+    )
+    shardings = tuple(NamedSharding(mesh, spec) for spec in specs)
+    return lambda *arrays: mapped(*jax.sharding.reshard(arrays, shardings))
 
 
 def copy_for_each_shard(

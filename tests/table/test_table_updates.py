@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 
 import jaxfix
 from jaxfix import WeightTable
-from tests.calls import assert_same_results, stack
+from tests.calls import assert_same_results, collectives, stack
 from tests.helpers import FLOATS, key, keys, random_rows
-from tests.transformations.test_sharding import AUTO, EXPLICIT, assert_shards, square
+from tests.transformations.test_sharding import AUTO, EXPLICIT, assert_shards, place, square
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -66,9 +66,8 @@ def replay(table, key):
 
 
 def insert_and_draw(table, key):
-    place, draw = jax.random.split(key)
-    table = table.set(jax.random.randint(place, (64,), 0, table.weights.shape[-1]), 3.0)
-    return table, table.sample(draw, 64)
+    table = table.set(jaxfix.randperm(key, table.weights.shape[-1], k=64), 3.0)
+    return table, table.sample(key, 64)
 
 
 def only_draw(table, key):
@@ -166,3 +165,27 @@ def test_a_scan_on_a_mesh(kind, spec):
     allowed = set() if spec == P("a") else None
     args = random_rows(0, (4, 3000)), keys(3)
     assert_shards(jax.jit(run), square(kind, kind), args, (spec, P()), allowed=allowed)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "spec", "in_place"),
+    [
+        (AUTO, (), P(), True),
+        (EXPLICIT, (), P(), True),
+        (EXPLICIT, (4,), P("a"), True),
+        (AUTO, (4,), P("a"), False),
+    ],
+    ids=str,
+)
+def test_where_a_mesh_allows_a_set_in_place(kind, rows, spec, in_place):
+    """If XLA comes to keep the aliases of a call that it partitions, the manual must follow."""
+    weights, mesh = random_rows(0, (*rows, 3000)), square(kind, kind)
+    for indices in (np.array([5, 2999]), np.zeros(0, int)):
+        expected = WeightTable(weights).set(indices, 9.0)
+        (table,) = place(mesh, [WeightTable(weights)], [spec])
+        with jax.set_mesh(mesh):
+            update = jax.jit(WeightTable.set, donate_argnums=0)
+            compiled = update.lower(table, indices, 9.0).compile()
+            assert_same_results(compiled(table, indices, 9.0), expected)
+        assert ("output_to_operand_aliasing" in compiled.as_text()) == in_place
+        assert not collectives(compiled)
