@@ -1,36 +1,21 @@
-// Reads one row of a table. Every search is bounded by the row's size alone, so wrong sums can give
-// a wrong class, but never one outside the row.
+// Reads one row of a table. Searches are bounded by the row's size alone, so wrong sums can give a
+// wrong class, but never one outside the row.
 #pragma once
 
 #include "core/table/format.h"
 
 namespace jaxfix {
 
-// The first index below `count` that is not `before`, or the last. Each step tests three at once,
-// which halves the chain of loads that a draw waits for.
-template <class Before>
-JAXFIX_INLINE uint32_t search_by_quarters(uint32_t count, Before before) {
-  const uint32_t last = count - 1;
-  uint32_t first = 0;
-  for (int shift = (bit_length(last | 1) - 1) & ~1; shift >= 0; shift -= 2) {
-    uint32_t passed = 0;
-    JAXFIX_UNROLL
-    for (uint32_t quarter = 1; quarter < 4; ++quarter) {
-      const uint32_t end = first + (quarter << shift) - 1;
-      passed += uint32_t{end < last} & uint32_t{before(min(end, last))};
-    }
-    first += passed << shift;
-  }
-  return first;
-}
-
-// The run of classes that holds a point.
-struct RunUnderPoint {
+// The tile that holds a point.
+struct TileUnderPoint {
   uint32_t first_class;
-  uint64_t top_rank;  // Of its tile.
-  double factor;      // From the tile's scale to the row's.
-  uint64_t offset;    // Of the point in the tile, on the row's scale.
-  uint64_t start;     // Of the run, on the tile's scale.
+  const uint64_t* run_ends;
+  uint64_t top_rank;
+  double factor;    // From the tile's scale to the row's.
+  uint64_t offset;  // Of the point in the tile, on the row's scale.
+
+  // Whether a running sum of the tile's masses ends by the point.
+  JAXFIX_INLINE bool passes(uint64_t sum) const { return ends_by(sum, factor, offset); }
 };
 
 template <class Scale>
@@ -46,35 +31,42 @@ class TableRow {
 
   JAXFIX_INLINE Fault fault() const { return summary_.fault; }
 
-  // A draw is these four steps, for a row with no fault.
+  JAXFIX_INLINE uint32_t tiles() const { return tiles_; }
+
+  // In a row with no fault, a draw takes a point, and then the first tile, the first of its runs
+  // and the first of their classes that does not end by it. Each back end has its way to search.
   JAXFIX_INLINE uint64_t point_of(uint64_t word) const {
     return multiply_high(word, summary_.total);
   }
 
-  JAXFIX_INLINE uint32_t tile_under(uint64_t point) const {
-    return search_by_quarters(tiles_, [&](uint32_t t) { return sums_.tile_ends[t] <= point; });
+  JAXFIX_INLINE bool tile_ends_by(uint32_t tile, uint64_t point) const {
+    return sums_.tile_ends[tile] <= point;
   }
 
-  JAXFIX_INLINE RunUnderPoint run_under(uint64_t point, uint32_t tile) const {
+  JAXFIX_INLINE TileUnderPoint tile_under(uint64_t point, uint32_t tile) const {
     const uint64_t top_rank = sums_.tiles[tile].top_rank;
-    const uint64_t offset = point - (tile > 0 ? sums_.tile_ends[tile - 1] : 0);
-    const double factor = RowScale<Scale>(summary_, 1).factor(top_rank);
-    const uint64_t* ends = sums_.run_ends + tile * kTileRuns;
-    const uint32_t runs = min<uint32_t>((classes_ - tile * kTile + kRun - 1) / kRun, kTileRuns);
-    const uint32_t run =
-        search_by_quarters(runs, [&](uint32_t r) { return ends_by(ends[r], factor, offset); });
-    return {tile * kTile + run * kRun, top_rank, factor, offset, run > 0 ? ends[run - 1] : 0};
+    return {tile * kTile, sums_.run_ends + tile * kTileRuns, top_rank,
+            RowScale<Scale>(summary_, 1).factor(top_rank),
+            point - (tile > 0 ? sums_.tile_ends[tile - 1] : 0)};
   }
 
-  // `values` are the run's, and absent past the row's end.
-  JAXFIX_INLINE uint32_t class_under(const RunUnderPoint& run, const Real (&values)[kRun]) const {
-    const Scale scale(Scale::value(run.top_rank), 1);
-    uint64_t ends[kRun], sum = run.start;
+  JAXFIX_INLINE uint32_t within_row(uint32_t index) const { return min(index, classes_ - 1); }
+
+  JAXFIX_INLINE uint32_t first_class(const TileUnderPoint& tile, uint32_t run) const {
+    return within_row(tile.first_class + run * kRun) / kRun * kRun;
+  }
+
+  // The tile's running sums over the run from class `first`. Past the row's end, values are absent.
+  JAXFIX_INLINE void sum_run(const TileUnderPoint& tile, uint32_t first, const Real (&values)[kRun],
+                             uint64_t (&ends)[kRun]) const {
+    const Scale scale(Scale::value(tile.top_rank), 1);
+    const uint32_t run = first / kRun % kTileRuns;
+    uint64_t sum = run > 0 ? tile.run_ends[run - 1] : 0;
+#ifdef JAXFIX_SIMD
+#pragma GCC unroll 4  // If wholly unrolled first, it is not vectorised.
+#endif
     for (int i = 0; i < kRun; ++i) ends[i] = to_mass(scale.relative(values[i]));
     for (int i = 0; i < kRun; ++i) ends[i] = sum += ends[i];
-    uint32_t index = run.first_class;
-    for (int i = 0; i < kRun; ++i) index += ends_by(ends[i], run.factor, run.offset);
-    return min(index, classes_ - 1);
   }
 
   // The masses' total is precise enough for this, but a small value's own mass is not.

@@ -13,34 +13,57 @@ void for_each_row(int64_t length, int64_t begin, int64_t end, Body body) {
   }
 }
 
+// For each i below `size`, the first index below `count` that is not before(i, index), or the last.
+template <class Before>
+JAXFIX_INLINE void search_together(int size, uint32_t count, uint32_t* found, Before before) {
+  std::fill_n(found, size, 0);
+  for (uint32_t half; (half = count / 2) > 0; count -= half) {
+    for (int i = 0; i < size; ++i)
+      found[i] += half & (0 - uint32_t{before(i, found[i] + half - 1)});
+  }
+}
+
+// Copies a run, with absent values past the row's end.
+template <class Scale, class T>
+JAXFIX_INLINE void load_run(const T* values, int64_t left, Wide<T>* __restrict run) {
+  if (JAXFIX_RARELY(left < kRun)) {
+    for (int j = 0; j < kRun; ++j) run[j] = j < left ? widen(values[j]) : Scale::kAbsent;
+  } else {
+    for (int j = 0; j < kRun; ++j) run[j] = widen(values[j]);
+  }
+}
+
 // A batch of draws takes each step together, so that their cache misses overlap.
 template <class T, class Scale>
-void draw_from_row(const TableSampleCall& call, const TableRow<Scale>& table, int64_t row,
+void draw_from_row(const TableSampleCall& call, const TableRow<Scale> table, int64_t row,
                    int64_t first, int64_t last) {
-  constexpr int kBatch = 32;
+  constexpr int kBatch = 64;
   const T* values = call.weights_of<T>(row);
   WordReader words(call.keys.stream(row), Purpose::kDraw, first);
   for (; first < last; first += kBatch) {
     const int size = min<int64_t>(kBatch, last - first);
-    uint64_t points[kBatch];
-    uint32_t tiles[kBatch];
-    RunUnderPoint runs[kBatch];
+    uint64_t points[kBatch], ends[kBatch][kRun];
+    uint32_t found[kBatch], firsts[kBatch];
+    TileUnderPoint tiles[kBatch];
+    Wide<T> runs[kBatch][kRun];
     for (int i = 0; i < size; ++i) points[i] = table.point_of(words.next());
-    for (int i = 0; i < size; ++i) tiles[i] = table.tile_under(points[i]);
+    search_together(size, table.tiles(), found,
+                    [&](int i, uint32_t tile) { return table.tile_ends_by(tile, points[i]); });
     for (int i = 0; i < size; ++i) {
-      runs[i] = table.run_under(points[i], tiles[i]);
-      __builtin_prefetch(values + runs[i].first_class);
+      tiles[i] = table.tile_under(points[i], found[i]);
+      for (int run = 0; run < kTileRuns; run += 8) __builtin_prefetch(tiles[i].run_ends + run);
     }
+    search_together(size, kTileRuns, found,
+                    [&](int i, uint32_t run) { return tiles[i].passes(tiles[i].run_ends[run]); });
     for (int i = 0; i < size; ++i) {
-      const T* run = values + runs[i].first_class;
-      const int64_t left = call.classes - runs[i].first_class;
-      Wide<T> widened[kRun];
-      if (JAXFIX_RARELY(left < kRun)) {
-        for (int j = 0; j < kRun; ++j) widened[j] = j < left ? widen(run[j]) : Scale::kAbsent;
-      } else {
-        for (int j = 0; j < kRun; ++j) widened[j] = widen(run[j]);
-      }
-      call.out.store(row * call.draws + first + i, table.class_under(runs[i], widened));
+      firsts[i] = table.first_class(tiles[i], found[i]);
+      load_run<Scale>(values + firsts[i], call.classes - firsts[i], runs[i]);
+    }
+    for (int i = 0; i < size; ++i) table.sum_run(tiles[i], firsts[i], runs[i], ends[i]);
+    search_together(size, kRun, found,
+                    [&](int i, uint32_t j) { return tiles[i].passes(ends[i][j]); });
+    for (int i = 0; i < size; ++i) {
+      call.out.store(row * call.draws + first + i, table.within_row(firsts[i] + found[i]));
     }
   }
 }

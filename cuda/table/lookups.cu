@@ -7,6 +7,24 @@ namespace jaxfix::cuda {
 
 namespace {
 
+// The first index below `count` that is not `before`, or the last. Each step tests three at once,
+// which halves the chain of loads that a draw waits for.
+template <class Before>
+__device__ __forceinline__ uint32_t search_by_quarters(uint32_t count, Before before) {
+  const uint32_t last = count - 1;
+  uint32_t first = 0;
+  for (int shift = (bit_length(last | 1) - 1) & ~1; shift >= 0; shift -= 2) {
+    uint32_t passed = 0;
+#pragma unroll
+    for (uint32_t quarter = 1; quarter < 4; ++quarter) {
+      const uint32_t end = first + (quarter << shift) - 1;
+      passed += uint32_t{end < last} & uint32_t{before(min(end, last))};
+    }
+    first += passed << shift;
+  }
+  return first;
+}
+
 template <class T, bool kLog>
 __global__ void search_table(const __grid_constant__ TableSampleCall call) {
   for_each_item(call.distributions, call.draws, [&](int64_t row, int64_t draw) {
@@ -14,10 +32,19 @@ __global__ void search_table(const __grid_constant__ TableSampleCall call) {
     const uint64_t point = table.point_of(word64(call.keys.stream(row), Purpose::kDraw, draw));
     int64_t drawn = -1;
     if (table.fault() == Fault::kNone) {
-      const RunUnderPoint run = table.run_under(point, table.tile_under(point));
-      const T* values = call.weights_of<T>(row);
-      drawn = table.class_under(
-          run, Run<T, kLog>::consecutive(values, call.classes, run.first_class).value);
+      const TileUnderPoint tile = table.tile_under(
+          point, search_by_quarters(table.tiles(),
+                                    [&](uint32_t t) { return table.tile_ends_by(t, point); }));
+      const uint32_t first = table.first_class(tile, search_by_quarters(kTileRuns, [&](uint32_t r) {
+                                                 return tile.passes(tile.run_ends[r]);
+                                               }));
+      const auto run = Run<T, kLog>::consecutive(call.weights_of<T>(row), call.classes, first);
+      uint64_t ends[kRun];
+      table.sum_run(tile, first, run.value, ends);
+      uint32_t index = first;
+#pragma unroll
+      for (const uint64_t end : ends) index += tile.passes(end);
+      drawn = table.within_row(index);
     }
     call.out.store(row * call.draws + draw, drawn);
     if (draw == 0) call.faults[row] = table.fault();
