@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def build(name, folder, *flags, compiler="c++"):
+def build(name, folder, *flags, compiler="c++", kernels=True):
     """Returns the program's path. `flags` serve both to compile and to link."""
     launcher = ["ccache"] if shutil.which("ccache") else []
 
@@ -22,7 +22,7 @@ def build(name, folder, *flags, compiler="c++"):
         )
         return target
 
-    sources = [*ROOT.glob("cpu/*/*.cc"), ROOT / f"tests/native/{name}.cc"]
+    sources = [*(ROOT.glob("cpu/*/*.cc") if kernels else []), ROOT / f"tests/native/{name}.cc"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, sources))
     subprocess.run([compiler, *flags, "-pthread", *objects, "-o", folder / name], check=True)

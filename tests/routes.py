@@ -7,6 +7,7 @@ from jaxfix import _backend
 
 _CPU = importlib.import_module(f"jaxfix._cpu_{_backend.instruction_set}")
 _CUDA = importlib.import_module("jaxfix._cuda") if _backend.host.cuda_architectures else None
+ARITHMETIC = ["arithmetic.float64", "arithmetic.float32"]
 _in_force = [((), (), None)]
 
 

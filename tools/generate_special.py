@@ -5,6 +5,7 @@ Run `python tools/generate_special.py` after changing a formula here.
 
 import functools
 import math
+import struct
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count, takewhile
@@ -38,6 +39,10 @@ def split(value: mpf, parts: int) -> list[float]:
     return doubles
 
 
+def to_float32(value: mpf | float) -> float:
+    return float(struct.unpack("f", struct.pack("f", float(value)))[0])
+
+
 def split_at_quantum(value: mpf) -> list[float]:
     high = mp.ldexp(mp.nint(mp.ldexp(value, LOG_QUANTUM_BITS)), -LOG_QUANTUM_BITS)
     return [float(high), float(value - high)]
@@ -48,8 +53,12 @@ def literal(value: mpf | float) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}p{exponent}"
 
 
-def wrapped(values: Iterable[mpf | float]) -> str:
-    text = ", ".join(map(literal, values))
+def float_literal(value: mpf | float) -> str:
+    return f"{literal(to_float32(value))}f"
+
+
+def wrapped(values: Iterable[mpf | float], spell: Callable[[mpf], str] = literal) -> str:
+    text = ", ".join(map(spell, values))
     return textwrap.fill(text, 96, initial_indent=" " * 6, subsequent_indent=" " * 6)
 
 
@@ -77,6 +86,22 @@ def rational(name: str, fit: Fit) -> str:
     return polynomial(f"{name}Numerator", fit.numerator) + polynomial(
         f"{name}Denominator", fit.denominator
     )
+
+
+def float_constant(name: str, value: mpf | float) -> str:
+    return f"inline constexpr float {name} = {float_literal(value)};\n"
+
+
+def float_pair(name: str, value: mpf) -> str:
+    low = value - to_float32(value)
+    return float_constant(f"{name}High", value) + float_constant(f"{name}Low", low)
+
+
+def float_polynomial(name: str, coefficients: Sequence[mpf], pairs: int = 0) -> str:
+    """The first `pairs` coefficients have low parts too."""
+    text = f"JAXFIX_COEFFICIENTS float {name}[] = {{\n{wrapped(coefficients, float_literal)}}};\n"
+    lows = [value - to_float32(value) for value in coefficients[:pairs]]
+    return text + (float_polynomial(f"{name}Lows", lows) if lows else "")
 
 
 def table(name: str, values: Iterable[mpf | float]) -> str:
@@ -123,6 +148,19 @@ def largest_atanh_square() -> mpf:
     return ((mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)) ** 2
 
 
+def trigamma32_fit() -> Fit:
+    return minimax(lambda a: mp.psi(1, 1 + a), half_line(mpf(0), 3), (4, 5), lambda a, v: 1 / v)
+
+
+def log32_fit() -> Fit:
+    return minimax(
+        lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z),
+        interval(mpf(0), largest_atanh_square()),
+        (4, 0),
+        lambda z, value: mp.sqrt(z),
+    )
+
+
 def float32_fits() -> Iterable[str]:
     shift = 1.75
     arguments = half_line(mpf(0), 3)
@@ -131,15 +169,10 @@ def float32_fits() -> Iterable[str]:
     yield fit_comment("psi(1 + a) - ln(a + kLogShift) for a >= 0.", fit)
     yield constant("kLogShift", shift) + rational("kDigamma32", fit)
 
-    fit = minimax(lambda a: mp.psi(1, 1 + a), arguments, (4, 5), lambda a, value: 1 / value)
+    fit = trigamma32_fit()
     yield fit_comment("psi1(1 + a) for a >= 0, relative.", fit) + rational("kTrigamma32", fit)
 
-    fit = minimax(
-        lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z),
-        interval(mpf(0), largest_atanh_square()),
-        (4, 0),
-        lambda z, value: mp.sqrt(z),
-    )
+    fit = log32_fit()
     yield fit_comment("ln((1 + s) / (1 - s)) = s kLog32(s^2) for |s| <= 0.1716.", fit)
     yield polynomial("kLog32", fit.numerator)
 
@@ -214,6 +247,60 @@ def float64_fits() -> Iterable[str]:
     yield polynomial("kNearRoot", fit.numerator[1:])
 
 
+def less_multiple(dividend: Sequence[mpf], divisor: Sequence[mpf], shift: mpf) -> list[mpf]:
+    """dividend(a) - (a + shift) divisor(a), for monic polynomials one degree apart."""
+    lower = [0, *divisor]
+    return [dividend[i] - lower[i] - shift * divisor[i] for i in range(len(divisor))]
+
+
+def float_pair_fits() -> Iterable[str]:
+    yield "\n" + float_pair("kPairLn2", +mp.ln2) + float_pair("kPairPiSquared", mp.pi**2)
+
+    yield comment("kLog32.") + float_polynomial("kPairLog", log32_fit().numerator, pairs=2)
+
+    fit = minimax(
+        lambda z: pi_d_cot(z) * (1 - z) / (0.25 - z),
+        interval(mpf(0), mpf(0.25)),
+        (6, 0),
+        lambda z, value: 1 / value,
+    )
+    yield fit_comment("pi d cot(pi d) = (1/4 - z) / (1 - z) kPairCot(z), z = d^2, relative.", fit)
+    yield float_polynomial("kPairCot", fit.numerator, pairs=3)
+
+    offset = to_float32(7 / 40)
+    excess = functools.cache(lambda y: mp.psi(0, y + 0.5) - mp.log(y))
+    fit = minimax(
+        lambda y: y * y + offset - 1 / (24 * excess(y)),
+        half_line(mpf(0.5), 1),
+        (3, 5),
+        lambda y, value: 24 * excess(y) ** 2 / (1 + 2**20 * value * excess(y) ** 2),
+    )
+    yield fit_comment(
+        "psi(y + 1/2) - ln(y) = R = 1/24 / (y^2 + kPairOffset - t) for y >= 1/2, with "
+        "t = kPairDigamma(y); the error is that of R, over 1 + 2^20 t R^2.",
+        fit,
+    )
+    yield float_constant("kPairOffset", offset) + float_pair("kPairOneOver24", mpf(1) / 24)
+    yield float_polynomial("kPairDigammaNumerator", fit.numerator)
+    yield float_polynomial("kPairDigammaDenominator", fit.denominator)
+
+    # Two steps of Euclid's algorithm.
+    fit = trigamma32_fit()
+    outer = fit.numerator[-1]
+    first = [value / outer for value in fit.numerator]
+    shift = fit.denominator[-2] - first[-2]
+    *rest, inner, _ = less_multiple(fit.denominator, first, shift)
+    second = [value / inner for value in [*rest, inner]]
+    yield comment(
+        "The same function as kTrigamma32(a), and not another fit. With y = a + 1/2, it is "
+        "kPairOuter / (y + kPairShift + kPairInner / (y + kPairTrigamma(a)))."
+    )
+    yield float_pair("kPairOuter", outer) + float_constant("kPairShift", shift - 0.5)
+    yield float_pair("kPairInner", inner)
+    yield float_polynomial("kPairTrigammaNumerator", less_multiple(first, second, mpf(0.5)))
+    yield float_polynomial("kPairTrigammaDenominator", second)
+
+
 def constants() -> Iterable[str]:
     yield "\n" + constant("kLn2", mp.ln2) + constant("kSqrtHalf", mp.sqrt(0.5))
     yield pair("kPiSquared", split(mp.pi**2, 2)) + pair("kInversePi", split(1 / mp.pi, 2))
@@ -268,6 +355,11 @@ def headers() -> dict[str, str]:
                 "Minimax fits. Those named 32 serve float32 results, those named 64 float64.",
                 ["core/special/polynomial.h"],
                 [*constants(), *float32_fits(), *float64_fits()],
+            ),
+            "generated_pair_fits.h": header(
+                "Constants for arithmetic in pairs of floats.",
+                ["core/special/polynomial.h"],
+                float_pair_fits(),
             ),
             "generated_log_table.h": header(
                 "The table of the double-double logarithm.", ["core/base/platform.h"], log_table()

@@ -26,23 +26,29 @@ struct Divided {
 
 // Exact by the C standard, on both devices, but slow.
 JAXFIX_COLD double library_fmod(double x, double y) { return ::fmod(x, y); }
+JAXFIX_COLD float library_fmod(float x, float y) { return ::fmodf(x, y); }
 
 // What depends on the divisor alone, so that a scalar divisor pays for it once. V holds floats or
-// doubles; the reduction always runs in as many lanes of doubles.
-template <class V>
+// doubles. The reduction runs in as many lanes of doubles, or on a GPU with little float64 in a
+// float.
+template <class V, class D = Like<double, V>>
 class FloatDivisor {
-  using D = Like<double, V>;
   using Real = Element<V>;
-  static constexpr bool kDouble = std::is_same_v<V, D>;
+  static constexpr bool kDouble = std::is_same_v<Real, double>;
+  static constexpr bool kInFloat = std::is_same_v<D, float>;
 
  public:
+  using Reduced = D;
+
   FloatDivisor() = default;
 
   JAXFIX_INLINE explicit FloatDivisor(V y)
-      : y_(y), size_(convert<double>(abs(y))), inverse_(1.0 / size_) {
+      : y_(y), size_(convert<Element<D>>(abs(y))), inverse_(Element<D>{1} / size_) {
     const V infinity = splat<V>(kInfinity<Real>);
     if constexpr (kDouble) {
       limit_ = size_ > 0x1p-1000 && size_ < 0x1p1000 ? min(size_ * 0x1p1015, infinity) : V{};
+    } else if constexpr (kInFloat) {
+      limit_ = size_ > 0x1p-126f && size_ < 0x1p126f ? size_ * 0x1p124f : 0;
     } else {
       limit_ = abs(y) > 0 && abs(y) < infinity ? infinity : V{};
     }
@@ -51,8 +57,8 @@ class FloatDivisor {
   // Whether `step` can reduce x: neither the inverse nor a quotient leaves the normal range.
   JAXFIX_INLINE auto is_ordinary(V x) const { return abs(x) < limit_; }
 
-  // Takes about 50 bits off the quotient. With q a multiple of 2^s within 2^s of r / y, r - q y is
-  // a multiple of 2^s ULPs of y and smaller than 2^s y, so the fma is exact.
+  // Takes about 50 bits off the quotient, or 22 in a float. With q a multiple of 2^s within 2^s of
+  // r / y, r - q y is a multiple of 2^s ULPs of y and smaller than 2^s y, so the fma is exact.
   JAXFIX_INLINE D step(D r) const {
     const D rounder = rounder_for(r);
     return fma(rounder - fma(r, inverse_, rounder), size_, r);
@@ -102,8 +108,8 @@ class FloatDivisor {
     }
   }
 
-  // Adding and subtracting this leaves r / y an integer of at most 50 bits. A float divisor is
-  // short enough for an integer of any length.
+  // Adding and subtracting this leaves r / y an integer of at most 50 bits, or 22 in a float. In
+  // doubles, a float divisor is short enough for an integer of any length.
   JAXFIX_INLINE D rounder_for(D r) const {
     if constexpr (kDouble) {
       // 1.5 * 2^max(52, exponent of r + exponent of the inverse + 4). A GPU wants 32-bit words.
@@ -119,6 +125,9 @@ class FloatDivisor {
       const auto scaled = convert<Word>(convert<std::make_unsigned_t<Word>>(field(r)) + bias);
       const auto word = max(scaled, splat<Like<Word, D>>(1075 * kOne + kOne / 2));
       return bit_cast<D>(convert<uint64_t>(word) << kLow);
+    } else if constexpr (kInFloat) {
+      const float power = bit_cast<float>(to_bits(r * inverse_) & to_bits(kInfinity<float>));
+      return max(6 * power, 0x1.8p23f);
     } else {
       return copysign(splat<D>(0x1p52), r);
     }
@@ -202,18 +211,19 @@ using Divisor = std::conditional_t<std::is_integral_v<V>, IntegerDivisor<V>, Flo
 
 // Several values go through the steps together, so that they overlap and share each branch. A step
 // leaves a finished value finished.
-template <Division kDivision, class V, int kCount>
-JAXFIX_INLINE void divide(const V (&x)[kCount], const Divisor<V> (&y)[kCount],
+template <Division kDivision, class V, class AnyDivisor, int kCount>
+JAXFIX_INLINE void divide(const V (&x)[kCount], const AnyDivisor (&y)[kCount],
                           Divided<V> (&results)[kCount]) {
   if constexpr (std::is_integral_v<V>) {
     JAXFIX_UNROLL
     for (int i = 0; i < kCount; ++i) results[i] = y[i].template divide<kDivision>(x[i]);
   } else {
-    Like<double, V> r[kCount];
+    using Reduced = typename AnyDivisor::Reduced;
+    Reduced r[kCount];
     auto ordinary = y[0].is_ordinary(x[0]);
     JAXFIX_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      r[i] = convert<double>(x[i]);
+      r[i] = convert<Element<Reduced>>(x[i]);
       ordinary &= y[i].is_ordinary(x[i]);
     }
     if (JAXFIX_RARELY(any(!ordinary))) {

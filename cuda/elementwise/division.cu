@@ -7,13 +7,16 @@ namespace {
 
 static_assert(sizeof(Pack<float>) == kPackBytes);
 
-// `divisor_at(i)` gives the Divisor for item i.
+template <class T, bool kInFloat32>
+using DivisorOf = std::conditional_t<kInFloat32, FloatDivisor<float, float>, Divisor<Wide<T>>>;
+
+// `divisor_at(i)` gives the divisor for item i.
 template <Division kDivision, class T, class DivisorAt>
 __device__ __forceinline__ void divide_pack(const RemainderCall& call, int64_t first,
                                             const Pack<T>& x, DivisorAt divisor_at) {
   constexpr int kSize = Pack<T>::kSize;
   Wide<T> dividends[kSize];
-  Divisor<Wide<T>> divisors[kSize];
+  decltype(divisor_at(0)) divisors[kSize];
   Divided<Wide<T>> results[kSize];
   unpack(x, dividends);
 #pragma unroll
@@ -31,17 +34,18 @@ __device__ __forceinline__ void divide_pack(const RemainderCall& call, int64_t f
   }
 }
 
-template <class T, Division kDivision>
+template <class T, Division kDivision, bool kInFloat32>
 __global__ void __launch_bounds__(kDivisionThreads)
     remainder_by_array(const __grid_constant__ RemainderCall call) {
   const int64_t first = grid_thread() * Pack<T>::kSize;
   if (first >= call.count) return;
   const Pack<T> x = load_pack<T>(call.dividend, first, call.count);
   const Pack<T> y = load_pack<T>(call.divisor, first, call.count);
-  divide_pack<kDivision>(call, first, x, [&](int i) { return Divisor<Wide<T>>(widen(y.item[i])); });
+  divide_pack<kDivision>(call, first, x,
+                         [&](int i) { return DivisorOf<T, kInFloat32>(widen(y.item[i])); });
 }
 
-template <class T, Division kDivision>
+template <class T, Division kDivision, bool kInFloat32>
 __global__ void __launch_bounds__(kDivisionThreads)
     remainder_by_scalar(const __grid_constant__ RemainderCall call) {
   constexpr int kStride = kDivisionThreads * Pack<T>::kSize;
@@ -52,7 +56,7 @@ __global__ void __launch_bounds__(kDivisionThreads)
   for (int i = 0; i < kPacksPerInverse; ++i) {
     x[i] = load_pack<T>(call.dividend, first + i * kStride, call.count);
   }
-  const Divisor<Wide<T>> divisor(widen(*call.divisor.as<T>()));
+  const DivisorOf<T, kInFloat32> divisor(widen(*call.divisor.as<T>()));
 #pragma unroll
   for (int i = 0; i < kPacksPerInverse; ++i) {
     divide_pack<kDivision>(call, first + i * kStride, x[i], [&](int) { return divisor; });
@@ -61,15 +65,25 @@ __global__ void __launch_bounds__(kDivisionThreads)
 
 }  // namespace
 
-void divide_by_scalar(const Context& context, const Grid& grid, const RemainderCall& call) {
+void divide_by_scalar(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                      const RemainderCall& call) {
   dispatch_division(call, [&](auto element, auto division) {
-    launch(context, remainder_by_scalar<decltype(element), decltype(division)::value>, grid, call);
+    using T = decltype(element);
+    using D = decltype(division);
+    dispatch_arithmetic(element, arithmetic, [&](auto in_float32) {
+      launch(context, remainder_by_scalar<T, D::value, decltype(in_float32)::value>, grid, call);
+    });
   });
 }
 
-void divide_by_array(const Context& context, const Grid& grid, const RemainderCall& call) {
+void divide_by_array(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                     const RemainderCall& call) {
   dispatch_division(call, [&](auto element, auto division) {
-    launch(context, remainder_by_array<decltype(element), decltype(division)::value>, grid, call);
+    using T = decltype(element);
+    using D = decltype(division);
+    dispatch_arithmetic(element, arithmetic, [&](auto in_float32) {
+      launch(context, remainder_by_array<T, D::value, decltype(in_float32)::value>, grid, call);
+    });
   });
 }
 

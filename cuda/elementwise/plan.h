@@ -17,6 +17,19 @@ inline int64_t pack_size(DType dtype) {
   return size;
 }
 
+// What floats of up to 32 bits are computed in.
+enum class Arithmetic { kFloat64, kFloat32 };
+
+inline bool is_narrow(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+
+inline Option<Arithmetic> choose_arithmetic(DType dtype, const Device& device) {
+  const bool fits = is_narrow(dtype) || dtype == DType::kF32;
+  return choose<Arithmetic>(
+      device.overrides,
+      {{Arithmetic::kFloat64, "arithmetic.float64", true, kUsualRoute},
+       {Arithmetic::kFloat32, "arithmetic.float32", fits, cost_if(device.little_float64)}});
+}
+
 enum class DivisionRoute {
   kByScalar,  // A thread inverts the divisor once.
   kByArray,
@@ -24,6 +37,7 @@ enum class DivisionRoute {
 
 struct DivisionPlan {
   Option<DivisionRoute> route;
+  Option<Arithmetic> arithmetic;
   Grid divide;
 };
 
@@ -35,7 +49,9 @@ inline DivisionPlan plan_division(const RemainderCall& call, const Device& devic
        {R::kByArray, "remainder.by_array", true, kUsualRoute}});
   const int64_t block_packs =
       kDivisionThreads * (route.route == R::kByScalar ? kPacksPerInverse : 1);
-  return {route, {ceil_div(call.count, block_packs * pack_size(call.dtype)), kDivisionThreads}};
+  return {route,
+          choose_arithmetic(call.dtype, device),
+          {ceil_div(call.count, block_packs * pack_size(call.dtype)), kDivisionThreads}};
 }
 
 // A table has a function's value for every 16-bit number.
@@ -51,6 +67,7 @@ enum class SpecialRoute {
 
 struct SpecialPlan {
   Option<SpecialRoute> route;
+  Option<Arithmetic> arithmetic;  // A table is always filled in float64.
   Grid fill_table;
   Grid evaluate;
 };
@@ -68,16 +85,17 @@ inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
       (bit_cast<uintptr_t>(call.x) | bit_cast<uintptr_t>(call.out)) % kPackBytes == 0;
   // The threads of the first block also take the elements past the last pack.
   const bool packed = aligned && packs >= kSpecialThreads;
-  const bool narrow = call.dtype == DType::kF16 || call.dtype == DType::kBF16;
+  const bool narrow = is_narrow(call.dtype);
+  const bool few =
+      call.count <= (narrow && device.little_float64 ? kElementsForOneFill : tuning.few_elements);
   const bool table_fits = kTableBytes <= device.most_shared_bytes();
   const Option<R> route = choose<R>(
-      device.overrides,
-      {{R::kElements, "special.elements", true, cost_if(call.count <= tuning.few_elements)},
-       {R::kPacks, "special.packs", packed && !narrow, kUsualRoute},
-       {R::kTable, "special.table", packed && narrow, kUsualRoute},
-       {R::kSharedTable, "special.shared_table", packed && narrow && table_fits,
-        cost_if(call.count >= tuning.many_elements)}});
-  SpecialPlan plan{route, {}, {}};
+      device.overrides, {{R::kElements, "special.elements", true, cost_if(few)},
+                         {R::kPacks, "special.packs", packed && !narrow, kUsualRoute},
+                         {R::kTable, "special.table", packed && narrow, kUsualRoute},
+                         {R::kSharedTable, "special.shared_table", packed && narrow && table_fits,
+                          cost_if(call.count >= tuning.many_elements)}});
+  SpecialPlan plan{route, choose_arithmetic(call.dtype, device), {}, {}};
   switch (route.route) {
     case R::kElements:
       plan.evaluate = plan_by_element(call.count);
@@ -98,11 +116,13 @@ inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
 
 inline void print(std::ostream& out, const DivisionPlan& plan) {
   print(out, plan.route);
+  print(out, plan.arithmetic);
   print(out, "divide", plan.divide);
 }
 
 inline void print(std::ostream& out, const SpecialPlan& plan) {
   print(out, plan.route);
+  print(out, plan.arithmetic);
   print(out, "fill_table", plan.fill_table);
   print(out, "evaluate", plan.evaluate);
 }

@@ -1,5 +1,5 @@
 // The functions of core/special/, by element, by pack or from a table.
-#include "core/special/polygamma.h"
+#include "core/special/in_pairs.h"
 #include "cuda/elementwise/stages.h"
 #include "cuda/platform/packs.cuh"
 
@@ -19,11 +19,16 @@ __device__ __forceinline__ void store_whole_pack(void* array, int64_t pack, cons
   static_cast<uint4*>(array)[pack] = bit_cast<uint4>(value);
 }
 
-template <template <class> class Function, class T>
+template <template <class> class Function, class T, bool kInPairs>
 __global__ void __launch_bounds__(kSpecialThreads) unary_by_element(const UnaryCall call) {
   const int64_t i = grid_thread();
   if (i >= call.count) return;
-  static_cast<T*>(call.out)[i] = special::evaluate<Function>(static_cast<const T*>(call.x)[i]);
+  const T x = static_cast<const T*>(call.x)[i];
+  if constexpr (kInPairs) {
+    static_cast<T*>(call.out)[i] = special::evaluate_in_pairs<Function>(x);
+  } else {
+    static_cast<T*>(call.out)[i] = special::evaluate<Function>(x);
+  }
 }
 
 // The elements after the last whole pack.
@@ -35,12 +40,16 @@ __device__ __forceinline__ void finish_tail(const UnaryCall& call, Evaluate eval
   }
 }
 
-template <template <class> class Function, bool kAnyNegative, class T>
+template <template <class> class Function, bool kInPairs, bool kAnyNegative, class T>
 __device__ __forceinline__ Pack<T> estimate_pack(const Pack<T>& x) {
   Pack<T> y;
 #pragma unroll
   for (int i = 0; i < Pack<T>::kSize; ++i) {
-    y.item[i] = Function<T>::template estimate<kAnyNegative>(double{x.item[i]});
+    if constexpr (kInPairs) {
+      y.item[i] = special::estimate_in_pairs<Function, kAnyNegative>(x.item[i]);
+    } else {
+      y.item[i] = Function<T>::template estimate<kAnyNegative>(double{x.item[i]});
+    }
   }
   return y;
 }
@@ -57,22 +66,27 @@ __device__ __forceinline__ bool warp_has_negative(const Pack<T>& x) {
 // The rare work, kept out of the main loop so that it spills no registers there: the tail, and pack
 // `first + i * kSpecialThreads` for each set bit i of `unresolved`. Which of its items had no
 // estimate shows as a NaN in the result, as a bit for each would cost the main loop instructions.
-template <template <class> class Function, class T>
+template <template <class> class Function, class T, bool kInPairs>
 __device__ __noinline__ void finish_packs(const UnaryCall call, int64_t first,
                                           uint32_t unresolved) {
   const T* x = static_cast<const T*>(call.x);
   T* out = static_cast<T*>(call.out);
   for (; unresolved != 0; unresolved &= unresolved - 1) {
     const int64_t start = (first + (__ffs(unresolved) - 1) * kSpecialThreads) * Pack<T>::kSize;
-#pragma unroll 1
-    for (int64_t i = start; i < start + Pack<T>::kSize; ++i) {
-      if (out[i] != out[i]) out[i] = Function<T>::resolve(x[i]);
+    const Pack<T> y = *reinterpret_cast<const Pack<T>*>(out + start);
+    uint32_t items = 0;
+#pragma unroll
+    for (int i = 0; i < Pack<T>::kSize; ++i) items |= (y.item[i] != y.item[i]) << i;
+    // Lanes take their turns together, whichever items they lack.
+    for (; items != 0; items &= items - 1) {
+      const int64_t i = start + __ffs(items) - 1;
+      out[i] = kInPairs ? special::evaluate<Function>(x[i]) : Function<T>::resolve(x[i]);
     }
   }
   finish_tail<T>(call, [](T item) { return special::evaluate<Function>(item); });
 }
 
-template <template <class> class Function, class T>
+template <template <class> class Function, class T, bool kInPairs>
 __global__ void __launch_bounds__(kSpecialThreads, kSpecialBlocks)
     unary_by_pack(const UnaryCall call) {
   const int64_t first = int64_t{blockIdx.x} * kSpecialPacks * kSpecialThreads + threadIdx.x;
@@ -87,15 +101,16 @@ __global__ void __launch_bounds__(kSpecialThreads, kSpecialBlocks)
     const Pack<T> x = next;
     if (offset + kSpecialThreads < span)
       next = load_whole_pack<T>(call.x, first + offset + kSpecialThreads);
-    const Pack<T> y =
-        warp_has_negative(x) ? estimate_pack<Function, true>(x) : estimate_pack<Function, false>(x);
+    const Pack<T> y = warp_has_negative(x) ? estimate_pack<Function, kInPairs, true>(x)
+                                           : estimate_pack<Function, kInPairs, false>(x);
     bool any_nan = false;
 #pragma unroll
     for (T item : y.item) any_nan |= item != item;
     if (any_nan) unresolved |= 1u << offset / kSpecialThreads;
     store_whole_pack(call.out, first + offset, y);
   }
-  if (unresolved != 0 || blockIdx.x == 0) finish_packs<Function, T>(call, first, unresolved);
+  if (unresolved != 0 || blockIdx.x == 0)
+    finish_packs<Function, T, kInPairs>(call, first, unresolved);
 }
 
 // Every value of a 16-bit function. Each call fills the table before reading it, so that nothing
@@ -181,21 +196,27 @@ void look_up(const Context& context, const Grid& grid, const FilledTable& table,
 
 }  // namespace
 
-void evaluate_elements(const Context& context, const Grid& grid, SpecialFunction function,
-                       const UnaryCall& call) {
+void evaluate_elements(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                       SpecialFunction function, const UnaryCall& call) {
   dispatch_float(call.dtype, [&](auto element) {
     using T = decltype(element);
-    launch_for(function, unary_by_element<Digamma, T>, unary_by_element<Trigamma, T>, context, grid,
-               call);
+    dispatch_arithmetic(element, arithmetic, [&](auto in_float32) {
+      constexpr bool kInPairs = decltype(in_float32)::value;
+      launch_for(function, unary_by_element<Digamma, T, kInPairs>,
+                 unary_by_element<Trigamma, T, kInPairs>, context, grid, call);
+    });
   });
 }
 
-void evaluate_packs(const Context& context, const Grid& grid, SpecialFunction function,
-                    const UnaryCall& call) {
+void evaluate_packs(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                    SpecialFunction function, const UnaryCall& call) {
   dispatch_width<false>(call.dtype, [&](auto element) {
     using T = decltype(element);
-    launch_for(function, unary_by_pack<Digamma, T>, unary_by_pack<Trigamma, T>, context, grid,
-               call);
+    dispatch_arithmetic(element, arithmetic, [&](auto in_float32) {
+      constexpr bool kInPairs = decltype(in_float32)::value;
+      launch_for(function, unary_by_pack<Digamma, T, kInPairs>,
+                 unary_by_pack<Trigamma, T, kInPairs>, context, grid, call);
+    });
   });
 }
 

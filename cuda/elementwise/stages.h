@@ -6,8 +6,19 @@
 
 namespace jaxfix::cuda {
 
-void divide_by_scalar(const Context& context, const Grid& grid, const RemainderCall& call);
-void divide_by_array(const Context& context, const Grid& grid, const RemainderCall& call);
+// Calls `visit` with whether elements like this one are computed in float32, as a constant.
+template <class T, class Visit>
+void dispatch_arithmetic(T, Arithmetic arithmetic, Visit visit) {
+  if constexpr (std::is_same_v<Wide<T>, float>) {
+    if (arithmetic == Arithmetic::kFloat32) return visit(std::true_type{});
+  }
+  visit(std::false_type{});
+}
+
+void divide_by_scalar(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                      const RemainderCall& call);
+void divide_by_array(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                     const RemainderCall& call);
 
 enum class SpecialFunction { kDigamma, kTrigamma };
 
@@ -17,10 +28,10 @@ struct FilledTable {
   DType dtype;
 };
 
-void evaluate_elements(const Context& context, const Grid& grid, SpecialFunction function,
-                       const UnaryCall& call);
-void evaluate_packs(const Context& context, const Grid& grid, SpecialFunction function,
-                    const UnaryCall& call);
+void evaluate_elements(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                       SpecialFunction function, const UnaryCall& call);
+void evaluate_packs(const Context& context, const Grid& grid, Arithmetic arithmetic,
+                    SpecialFunction function, const UnaryCall& call);
 FilledTable fill_table(const Context& context, const Grid& grid, SpecialFunction function,
                        DType dtype);
 void read_table(const Context& context, const Grid& grid, const FilledTable& table,

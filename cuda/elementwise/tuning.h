@@ -21,6 +21,10 @@ inline constexpr int kSpecialPacks = 8;
 inline constexpr int kTableThreads = 1024;
 inline constexpr int kTablePacksInFlight = 4;
 
+// With little float64, filling a table costs about as much as this many elements in float32. That
+// is from counts of instructions, and has not been timed.
+inline constexpr int64_t kElementsForOneFill = 1 << 21;
+
 struct SpecialTuning {
   // Up to here, packs would leave multiprocessors idle, and a table costs more than it saves.
   int64_t few_elements;

@@ -9,9 +9,9 @@ void evaluate(const Context& context, SpecialFunction function, const UnaryCall&
   const auto table = [&] { return fill_table(context, plan.fill_table, function, call.dtype); };
   switch (plan.route.route) {
     case SpecialRoute::kElements:
-      return evaluate_elements(context, plan.evaluate, function, call);
+      return evaluate_elements(context, plan.evaluate, plan.arithmetic.route, function, call);
     case SpecialRoute::kPacks:
-      return evaluate_packs(context, plan.evaluate, function, call);
+      return evaluate_packs(context, plan.evaluate, plan.arithmetic.route, function, call);
     case SpecialRoute::kTable:
       return read_table(context, plan.evaluate, table(), call);
     case SpecialRoute::kSharedTable:

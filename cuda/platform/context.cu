@@ -30,9 +30,13 @@ Device describe(int ordinal) {
     check(cudaOccupancyMaxPotentialClusterSize(&cluster_blocks, probe, &config));
     cluster_blocks = 1 << (bit_length(std::clamp(cluster_blocks, 1, kMaxClusterBlocks)) - 1);
   }
+  const bool little_float64 = attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) > 4;
   return {attribute(cudaDevAttrMultiProcessorCount),
-          attribute(cudaDevAttrMaxThreadsPerMultiProcessor), block_shared_bytes, cluster_blocks,
-          hopper_code};
+          attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
+          block_shared_bytes,
+          cluster_blocks,
+          hopper_code,
+          little_float64};
 }
 
 }  // namespace

@@ -20,10 +20,11 @@ using ByDeviceClass = std::array<Tuning, static_cast<int>(DeviceClass::kCount)>;
 
 struct Device {
   int multiprocessors;
-  int resident_threads;    // In a multiprocessor.
-  int block_shared_bytes;  // Static and dynamic together.
-  int cluster_blocks;      // 1 without clusters, or without code compiled for them.
-  bool starts_early;       // Has programmatic dependent launch, and code compiled for it.
+  int resident_threads;         // In a multiprocessor.
+  int block_shared_bytes;       // Static and dynamic together.
+  int cluster_blocks;           // 1 without clusters, or without code compiled for them.
+  bool starts_early;            // Has programmatic dependent launch, and code compiled for it.
+  bool little_float64 = false;  // 1/32 or 1/64 of the float32 rate, where others have half.
   DeviceClass device_class = DeviceClass::kH100;
   Overrides overrides = {};
 

@@ -54,7 +54,8 @@ def _named(family, routes):
 DRAW = _named("draw", "shared_classes shared_runs lone tiles stored_runs stored_classes")
 FILTER = _named("filter", "cluster block")
 LOGITS = {"rows": [1, 50, 5000], "classes": SIZES, "dtype": FLOATS[::2]}
-SPECIAL = _named("special", "elements packs table shared_table")
+ARITHMETIC = _named("arithmetic", "float64 float32")
+SPECIAL = _named("special", "elements packs table shared_table") + ARITHMETIC
 METHODS = [method for method in Method if method != Method.INDEPENDENT]
 
 # Each op's shapes, and its routes.
@@ -86,7 +87,7 @@ OPS = {
     "randint": (_shapes(rows=ROWS, n=[1, 2**62], draws=DRAWS), []),
     "remainder": (
         _shapes(count=[*SIZES, 2**34], scalar_divisor=[False, True], dtype=["int8", *FLOATS]),
-        _named("remainder", "by_scalar by_array"),
+        _named("remainder", "by_scalar by_array") + ARITHMETIC,
     ),
     "digamma": (_shapes(count=[*SIZES, 2**34], dtype=FLOATS), SPECIAL),
     "trigamma": (_shapes(count=SIZES, dtype=["float16", "float32"]), SPECIAL),
@@ -142,7 +143,19 @@ def test_every_launch_fits(op, name):
 def test_an_h100_takes_every_route_unforced(op):
     shapes, routes = OPS[op]
     printed = "".join(getattr(plans, op)(DEVICES["H100"], **shape) for shape in shapes)
-    assert set(_routes(printed)) == set(routes)
+    assert set(_routes(printed)) == set(routes) - {"arithmetic.float32"}
+
+
+@pytest.mark.parametrize("name", DEVICES)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_only_a_gpu_with_little_float64_computes_in_float32(name, dtype):
+    wanted = "float32" if name in ("T4", "L4") and dtype != "float64" else "float64"
+    shape = {"count": 2**20, "dtype": dtype}
+    for plan in [
+        plans.digamma(DEVICES[name], **shape),
+        plans.remainder(DEVICES[name], scalar_divisor=True, **shape),
+    ]:
+        assert f"arithmetic.{wanted}" in _routes(plan)
 
 
 def test_a_plan_for_an_h100_is_seen_not_to_fit_a_t4():

@@ -37,13 +37,13 @@ def shuffles(rows, n, draws=None):
     return [("randperm", dict(rows=rows, n=n, draws=draws or n))]
 
 
-def divisions(scalar_divisor):
+def divisions(scalar_divisor, dtypes=(*FLOATS, "int8", "int64")):
     shape = dict(count=5003, scalar_divisor=scalar_divisor)
-    return [("remainder", shape | {"dtype": dtype}) for dtype in [*FLOATS, "int8", "int64"]]
+    return [("remainder", shape | {"dtype": dtype}) for dtype in dtypes]
 
 
-def digammas(*dtypes):
-    return [("digamma", dict(count=70003, dtype=dtype)) for dtype in dtypes]
+def digammas(*dtypes, count=70003):
+    return [("digamma", dict(count=count, dtype=dtype)) for dtype in dtypes]
 
 
 def every_type(cases, classes, count):
@@ -170,6 +170,13 @@ CUDA = {
     "special.packs": digammas("float32", "float64"),
     "special.table": digammas("float16", "bfloat16"),
     "special.shared_table": digammas("float16", "bfloat16"),
+    "arithmetic.float64": divisions(False, ["float32"]) + digammas("float32"),
+    "arithmetic.float32": [
+        *divisions(True, FLOATS[:3]),
+        *divisions(False, FLOATS[:3]),
+        *digammas(*FLOATS[:3]),
+        *digammas("float32", count=2**18 + 3),  # In packs.
+    ],
 }
 TABLES = {"cpu": CPU, "gpu": CUDA}
 LEAST_COMPUTE_CAPABILITY = {"filter.cluster": 9.0, "special.shared_table": 8.0}

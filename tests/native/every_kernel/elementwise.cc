@@ -47,7 +47,7 @@ void check_division(Checker& checker, const char* name, Division division, DType
     const Case which{text("remainder ", name, " ", name_of(dtype), " count=", shape.count,
                           " divisors=", shape.divisors, " skew=", shape.skew),
                      shape.count,
-                     {"remainder.by_scalar", "remainder.by_array"}};
+                     {"remainder.by_scalar", "remainder.by_array", "arithmetic.float32"}};
     checker.check(which, cpu::remainder, cuda::remainder, [&](Memory& memory) {
       const auto result = [&](const char* result_name, bool wanted) {
         return wanted ? memory.result(result_name, dtype, shape.count, 1, shape.skew) : nullptr;
@@ -69,7 +69,8 @@ void check_unary(Checker& checker, DType dtype, int64_t count, int skew) {
   const auto case_of = [&](const char* op) {
     return Case{text(op, " ", name_of(dtype), " count=", count, " skew=", skew),
                 count,
-                {"special.elements", "special.packs", "special.table", "special.shared_table"}};
+                {"special.elements", "special.packs", "special.table", "special.shared_table",
+                 "arithmetic.float32"}};
   };
   const auto make_call = [&](Memory& memory) {
     return UnaryCall{dtype, count, memory.operand(x, skew),
