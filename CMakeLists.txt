@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.26)
 project(jaxfix LANGUAGES CXX)
 
-set(JAXFIX_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for when nvcc is found")
+set(JAXFIX_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for where it can be")
 option(JAXFIX_WERROR "Treat compiler warnings as errors" OFF)
 option(JAXFIX_SANITIZE "Build the CPU kernels with ASan and UBSan" OFF)
 option(JAXFIX_RIG "For tests only: force extreme random words, and so every rare path" OFF)
@@ -11,6 +11,24 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Each of these changes results. The linker's also flush subnormals in the whole process.
+string(JOIN "|" inexact_flags
+  -Ofast -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math
+  -ffinite-math-only -fno-signed-zeros -fsingle-precision-constant -mfpmath=387 -mdaz-ftz
+  -fno-honor-nans -fno-honor-infinities -fapprox-func "-ffp-model=(fast|aggressive)"
+  -fdenormal-fp-math=p[a-z-]+
+  --?use_fast_math "--?(ftz|fmad)[= ]+true" "--?prec-(div|sqrt)[= ]+false")
+function(refuse_inexact_flags)
+  list(JOIN ARGN " " flags)
+  if(flags MATCHES "${inexact_flags}")
+    message(FATAL_ERROR "${CMAKE_MATCH_0} would change jaxfix's results. Remove it from CXX, "
+                        "CXXFLAGS, LDFLAGS, CUDAFLAGS or wherever else it is set.")
+  endif()
+endfunction()
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+refuse_inexact_flags(${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}
+                     ${CMAKE_MODULE_LINKER_FLAGS} ${CMAKE_MODULE_LINKER_FLAGS_${build_type}})
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
              OPTIONAL_COMPONENTS Development.SABIModule)
@@ -88,10 +106,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 set(cuda_architectures "")
+set(cuda_can_be_built FALSE)
 if(JAXFIX_CUDA)
   include(cuda/toolkit.cmake)
 endif()
-if(JAXFIX_CUDA AND CMAKE_CUDA_COMPILER)
+if(cuda_can_be_built)
+  refuse_inexact_flags($ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS} ${CMAKE_CUDA_FLAGS_${build_type}}
+                       $ENV{NVCC_PREPEND_FLAGS} $ENV{NVCC_APPEND_FLAGS})
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
@@ -101,6 +122,7 @@ if(JAXFIX_CUDA AND CMAKE_CUDA_COMPILER)
   target_include_directories(cuda_handlers SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   add_library(cuda_kernels STATIC ${cuda_sources})
   target_link_libraries(cuda_kernels PRIVATE core)
+  target_compile_options(cuda_kernels PRIVATE -Wno-deprecated-gpu-targets)
   add_kernel_module(_cuda cuda_handlers)
   target_link_libraries(_cuda PRIVATE cuda_kernels)
   add_subdirectory(tests/native/every_kernel EXCLUDE_FROM_ALL)

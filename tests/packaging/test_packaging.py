@@ -1,6 +1,7 @@
 """Installs the package in every way that users do, and builds its CPU kernels for aarch64."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -68,6 +69,41 @@ def test_a_wheel_builds_with_nvcc_from_nvidias_packages(python, sdist, tmp_path)
     assert ("cp312-abi3" in wheel.name) == (sys.version_info >= (3, 12))
     assert "jaxfix/py.typed" in zipfile.ZipFile(wheel).namelist()
     assert "CUDA kernels: for 75-virtual" in demo_after_installing(python, wheel)
+
+
+@pytest.fixture(scope="module")
+def portable_wheel(tmp_path_factory):
+    """That of `make wheel`, for one architecture: the build with nvcc 12.8."""
+    folder = tmp_path_factory.mktemp("wheel")
+    version = "3.12" if sys.version_info >= (3, 12) else "3.11"
+    run("make", "wheel", WHEEL_ARCHITECTURES="90", WHEEL_PYTHON=version, WHEEL_FOLDER=str(folder))
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def test_the_wheel_asks_little_of_the_system(portable_wheel, tmp_path):
+    assert "manylinux_2_28_x86_64" in portable_wheel.name
+    zipfile.ZipFile(portable_wheel).extractall(tmp_path)
+    modules = list(tmp_path.rglob("*.so*"))
+    assert len(modules) == 5
+    for module in modules:
+        needs = run("readelf", "--dynamic", "--version-info", module)
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 28
+        assert not re.search(r"libstdc\+\+|libcuda|RPATH|RUNPATH", needs)
+    (cuda,) = tmp_path.glob("jaxfix/_cuda.*")
+    # Were the runtime's symbols exported, they could mix with those of JAX's CUDA plugin.
+    assert not re.search(r" (__)?cuda[A-Z]", run("nm", "--dynamic", cuda))
+
+
+def test_the_wheel_runs_beside_an_old_libstdcxx(python, portable_wheel, tmp_path):
+    assert "CUDA kernels: for 90" in demo_after_installing(python, portable_wheel)
+    old = tmp_path / "old"
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    run("micromamba", "create", "--yes", "--prefix", old, *channel, "libstdcxx-ng=11")
+    program = "import jaxfix; print(jaxfix.remainder(-7, 5), open('/proc/self/maps').read())"
+    output = run(python, "-c", program, cwd=tmp_path, LD_LIBRARY_PATH=str(old / "lib"))
+    assert output.startswith("3 ") and "jaxfix/_cuda." in output
+    assert set(re.findall(r"\S*libstdc\+\+\S*", output)) == {f"{old}/lib/libstdc++.so.6.0.29"}
 
 
 @pytest.mark.parametrize(
