@@ -4,7 +4,9 @@ import importlib
 import importlib.metadata
 import os
 import re
+from collections.abc import Sequence
 from types import ModuleType
+from typing import NoReturn
 
 import jax
 
@@ -62,13 +64,17 @@ EXPORT_CHECKS = tuple(jax.export.DisabledSafetyCheck.custom_call(name) for name 
 """Pass as `disabled_checks` to `jax.export.export`."""
 
 
+def refuse(op: str, platforms: Sequence[str]) -> NoReturn:
+    """For an op with no lowering to plain JAX operations."""
+    others = " or ".join(platform for platform in platforms if platform not in ("cpu", "cuda"))
+    raise NotImplementedError(
+        f"{op} has kernels for the CPU and CUDA, and none for {others}. Move its operands "
+        "with jax.device_put(x, jax.devices('cpu')[0]), or run with JAX_PLATFORMS=cpu."
+    )
+
+
 def require_kernels(op: str, platform: str, *, will_run: bool) -> None:
-    """Raises unless `op` can be lowered for `platform`, and run there if it `will_run`."""
-    if platform not in ("cpu", "cuda"):
-        raise NotImplementedError(
-            f"{op} has kernels for the CPU and CUDA, and none for {platform}. Move its operands "
-            "with jax.device_put(x, jax.devices('cpu')[0]), or run with JAX_PLATFORMS=cpu."
-        )
+    """Raises if `op` `will_run` on a platform whose kernels were not built."""
     if platform == "cuda" and will_run and not host.cuda_architectures:
         raise RuntimeError(
             f"{op} was called on a GPU, but jaxfix was built without CUDA. "

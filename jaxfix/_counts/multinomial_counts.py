@@ -16,6 +16,7 @@ from jaxfix._common.dtypes import as_dtype, kernel_index_dtype, largest_whole
 from jaxfix._common.errors import ShapeError, require_addressable
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
 from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._plain import counts as plain_counts
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -149,5 +150,10 @@ def _workspaces(operands: Operands, **_: Any) -> list[Workspace]:
 
 
 _MULTINOMIAL_COUNTS = Kernel(
-    _OP, SEED | {"weights": 1, "n": 0}, _results, _workspaces, ["most_total"]
+    _OP,
+    SEED | {"weights": 1, "n": 0},
+    _results,
+    _workspaces,
+    ["most_total"],
+    plain=plain_counts.multinomial_counts,
 )

@@ -21,6 +21,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._plain import decoding
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -98,4 +99,11 @@ def _results(operands: Operands, **_: Any) -> list[Result]:
     return [Result(operands.core("logits"), operands.dtype("logits"), sharded_as="logits"), FAULTS]
 
 
-_FILTER_LOGITS = Kernel(_OP, {"logits": 1} | SETTINGS, _results, kept_workspaces, ["filters"])
+_FILTER_LOGITS = Kernel(
+    _OP,
+    {"logits": 1} | SETTINGS,
+    _results,
+    kept_workspaces,
+    ["filters"],
+    plain=decoding.filter_logits,
+)

@@ -11,6 +11,7 @@ from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_CLASSES
 from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
 from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._plain import scores
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.weights import readable
 
@@ -61,4 +62,11 @@ def _results(operands: Operands, **_: Any) -> list[Result]:
     return [Result((3,), wide), Result((3,), np.uint32), FAULTS]
 
 
-_KEPT_SET = Kernel("kept_set", {"logits": 1} | SETTINGS, _results, kept_workspaces, ["filters"])
+_KEPT_SET = Kernel(
+    "kept_set",
+    {"logits": 1} | SETTINGS,
+    _results,
+    kept_workspaces,
+    ["filters"],
+    plain=scores.kept_set,
+)

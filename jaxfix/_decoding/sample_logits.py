@@ -24,6 +24,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._plain import decoding
 from jaxfix._sampling.draws import FAULTS, distribution_workspace
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -172,11 +173,17 @@ def _gumbel_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
     return [kept_workspace(operands), Workspace(host.sample_gumbel_row_workspace(classes))]
 
 
-_SAMPLE_LOGITS, _SAMPLE_FIRST_TIES, _SAMPLE_GUMBEL = (
-    Kernel(name, SEED | {"logits": 1} | SETTINGS, _results, workspaces, ["filters", "logprob"])
-    for name, workspaces in [
-        ("sample_logits", _workspaces),
-        ("sample_first_ties", _workspaces),
-        ("sample_gumbel", _gumbel_workspaces),
-    ]
-)
+def _kernel(name: str, *, gumbel: bool) -> Kernel:
+    return Kernel(
+        name,
+        SEED | {"logits": 1} | SETTINGS,
+        _results,
+        _gumbel_workspaces if gumbel else _workspaces,
+        ["filters", "logprob"],
+        plain=functools.partial(decoding.sample_logits, gumbel=gumbel),
+    )
+
+
+_SAMPLE_LOGITS = _kernel("sample_logits", gumbel=False)
+_SAMPLE_FIRST_TIES = _kernel("sample_first_ties", gumbel=False)
+_SAMPLE_GUMBEL = _kernel("sample_gumbel", gumbel=True)

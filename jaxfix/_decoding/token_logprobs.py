@@ -21,6 +21,7 @@ from jaxfix._decoding.settings import (
 )
 from jaxfix._decoding.tokens import as_tokens, token_operand
 from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._plain import scores
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
@@ -111,5 +112,8 @@ def _results(operands: Operands, **_: Any) -> list[Result]:
 
 
 _TOKEN_LOGPROBS = Kernel(
-    _OP, {"logits": 1, "temperature": 0, "levels": 1, "words": 1, "tokens": 1}, _results
+    _OP,
+    {"logits": 1, "temperature": 0, "levels": 1, "words": 1, "tokens": 1},
+    _results,
+    plain=scores.token_logprobs,
 )

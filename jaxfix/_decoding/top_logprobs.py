@@ -19,6 +19,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._plain import scores
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -77,4 +78,6 @@ def _results(operands: Operands, *, count: int, dtype: np.dtype) -> list[Result]
     return [Result((count,), np.float32), Result((count,), dtype), FAULTS]
 
 
-_TOP_LOGPROBS = Kernel(_OP, {"logits": 1, "temperature": 0}, _results, kept_workspaces)
+_TOP_LOGPROBS = Kernel(
+    _OP, {"logits": 1, "temperature": 0}, _results, kept_workspaces, plain=scores.top_logprobs
+)

@@ -26,6 +26,7 @@ from jaxfix._decoding.settings import (
 )
 from jaxfix._decoding.tokens import as_tokens, token_operand
 from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._plain import speculation
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -147,4 +148,6 @@ def _workspaces(operands: Operands, **_: Any) -> list[Workspace]:
 
 
 _OPERANDS = SEED | {"draft_tokens": 1, "draft_logits": 2, "target_logits": 2} | SETTINGS
-_VERIFY_DRAFT = Kernel(_OP, _OPERANDS, _results, _workspaces, ["filters"])
+_VERIFY_DRAFT = Kernel(
+    _OP, _OPERANDS, _results, _workspaces, ["filters"], plain=speculation.verify_draft
+)

@@ -16,13 +16,19 @@ from jaxfix._jax.types import Operands, Result, broadcast_as
 class Elementwise(Kernel):
     """A kernel whose `count` results have the broadcast shape and the last operand's dtype."""
 
-    def __init__(self, name: str, *names: str, count: int = 1) -> None:
+    def __init__(
+        self,
+        name: str,
+        *names: str,
+        count: int = 1,
+        plain: Callable[..., Sequence[Array]] | None = None,
+    ) -> None:
         def results(operands: Operands) -> list[Result]:
             dtype = operands.dtype(names[-1])
             weak = all(x.weak_type for x in operands.avals.values() if x.dtype == dtype)
             return [Result((), dtype, weak)] * count
 
-        super().__init__(name, dict.fromkeys(names, 0), results)
+        super().__init__(name, dict.fromkeys(names, 0), results, plain=plain)
 
     def define_derivatives(self, **rules: Callable[..., Array]) -> None:
         """Gives the last result a rule `(tangent, **operands) -> tangent` for each named operand.

@@ -17,6 +17,7 @@ from jaxfix import _backend
 from jaxfix._common.errors import explained, require_addressable
 from jaxfix._jax import partitioning
 from jaxfix._jax.groups import merge_groups
+from jaxfix._jax.plain import lower_plainly
 from jaxfix._jax.types import Aval, Operands, Result, Workspace, broadcast_as
 from jaxfix._jax.whole_rows import has_split_rows, on_whole_rows
 
@@ -33,6 +34,7 @@ class Kernel:
       results, workspaces: Functions of the call's `Operands` and the primitive's parameters.
       attributes: The parameters that also reach the target.
       in_place: The operands whose memory the first results take over, in that order.
+      plain: What other platforms run: a function of one row's operands and the parameters, by name.
     """
 
     def __init__(
@@ -43,18 +45,20 @@ class Kernel:
         workspaces: Callable[..., Sequence[Workspace]] = _no_workspaces,
         attributes: Sequence[str] = (),
         in_place: Sequence[str] = (),
+        plain: Callable[..., Sequence[Array]] | None = None,
     ) -> None:
         self._ranks = operands
         self._results = results
         self._workspaces = workspaces
         self._attributes = attributes
         self._aliases = {list(operands).index(name): i for i, name in enumerate(in_place)}
+        self._plain = plain
         self._primitive = primitive = Primitive(f"jaxfix_{name}")
         primitive.multiple_results = True
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
         batching.fancy_primitive_batchers[primitive] = self._batch
-        mlir.register_lowering(primitive, self._refuse)
+        mlir.register_lowering(primitive, functools.partial(self._lower, None))
         for platform in ("cpu", "cuda"):
             mlir.register_lowering(primitive, functools.partial(self._lower, platform), platform)
 
@@ -107,17 +111,15 @@ class Kernel:
         results = self._bind(*map(mapped_axis_first, arrays, axes), **params)
         return results, [0 if mapped else None] * len(results)
 
-    def _refuse(self, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any) -> Any:
-        for platform in ctx.platforms or ctx.module_context.platforms:
-            _backend.require_kernels(self._primitive.name, platform, will_run=False)
-
     def _lower(
-        self, platform: str, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
+        self, platform: str | None, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
     ) -> Any:
         operands = self._operands(ctx.avals_in)
         bind = functools.partial(self._bind, **params)
         if has_split_rows(operands):
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
+        if platform is None:
+            return self._lower_plainly(ctx, values, **params)
         partitioned = partitioning.is_partitioned(ctx)
         if partitioned and self._aliases:
             # A call that XLA partitions loses its aliases, so we leave it only what we must.
@@ -125,6 +127,27 @@ class Kernel:
                 by_shard = partitioning.on_each_shard(bind, operands, ctx.avals_out)
                 return mlir.lower_fun(by_shard)(ctx, *values)
             partitioned = math.prod(operands.rows()) > 1
+        return self._call_target(platform, partitioned, ctx, values, **params)
+
+    def _lower_plainly(
+        self, ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value], **params: Any
+    ) -> list[ir.Value]:
+        if self._plain is None:
+            _backend.refuse(self._primitive.name, ctx.platforms or ctx.module_context.platforms)
+        operands = self._operands(ctx.avals_in)
+        of_row = functools.partial(self._plain, **params)
+        results = self._results(operands, **params)
+        return lower_plainly(ctx, values, of_row, self._ranks, operands, results)
+
+    def _call_target(
+        self,
+        platform: str,
+        partitioned: bool,
+        ctx: mlir.LoweringRuleContext,
+        values: Any,
+        **params: Any,
+    ) -> list[ir.Value]:
+        operands = self._operands(ctx.avals_in)
         _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
         ctx, values = merge_groups(ctx, values, operands, self._workspaces(operands, **params))
         operands = self._operands(ctx.avals_in)

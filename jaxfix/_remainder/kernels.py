@@ -1,12 +1,13 @@
 """The family's primitives and their derivatives."""
 
 from jaxfix._jax import Elementwise
+from jaxfix._plain import remainders
 
-REMAINDER = Elementwise("remainder", "x", "y")
-FMOD = Elementwise("fmod", "x", "y")
-FLOOR_DIVIDE = Elementwise("floor_divide", "x", "y")
-TRUNC_DIVIDE = Elementwise("trunc_divide", "x", "y")
-DIVMOD = Elementwise("divmod", "x", "y", count=2)
+REMAINDER = Elementwise("remainder", "x", "y", plain=remainders.remainder)
+FMOD = Elementwise("fmod", "x", "y", plain=remainders.fmod)
+FLOOR_DIVIDE = Elementwise("floor_divide", "x", "y", plain=remainders.floor_divide)
+TRUNC_DIVIDE = Elementwise("trunc_divide", "x", "y", plain=remainders.trunc_divide)
+DIVMOD = Elementwise("divmod", "x", "y", count=2, plain=remainders.divmod)
 
 
 def _differentiate(rest: Elementwise, quotient: Elementwise) -> None:

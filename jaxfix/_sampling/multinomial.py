@@ -14,6 +14,8 @@ from jaxfix._common.dtypes import draw_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
 from jaxfix._jax import Kernel, Operands, Workspace
+from jaxfix._plain import draws as plain_draws
+from jaxfix._plain import race
 from jaxfix._sampling.draws import distribution_workspace, draws_and_faults, no_draws
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -110,7 +112,14 @@ def _distinct_workspaces(operands: Operands, *, draws: int, **_: Any) -> list[Wo
 
 
 _OPERANDS = SEED | {"weights": 1}
-_MULTINOMIAL = Kernel("multinomial", _OPERANDS, draws_and_faults, _workspaces, ["log"])
+_MULTINOMIAL = Kernel(
+    "multinomial", _OPERANDS, draws_and_faults, _workspaces, ["log"], plain=plain_draws.multinomial
+)
 _MULTINOMIAL_DISTINCT = Kernel(
-    "multinomial_distinct", _OPERANDS, draws_and_faults, _distinct_workspaces, ["log"]
+    "multinomial_distinct",
+    _OPERANDS,
+    draws_and_faults,
+    _distinct_workspaces,
+    ["log"],
+    plain=race.multinomial_distinct,
 )

@@ -14,6 +14,7 @@ from jaxfix._common.arguments import MAX_CLASSES, static_flag, static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
 from jaxfix._jax import Kernel, Operands, Workspace
+from jaxfix._plain.draws import multinomial
 from jaxfix._sampling.draws import distribution_workspace, draws_and_faults, no_draws
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -80,5 +81,10 @@ def _workspaces(operands: Operands, *, draws: int, method: int, **_: Any) -> lis
 
 
 _RESAMPLE = Kernel(
-    "resample", SEED | {"weights": 1}, draws_and_faults, _workspaces, ["log", "method"]
+    "resample",
+    SEED | {"weights": 1},
+    draws_and_faults,
+    _workspaces,
+    ["log", "method"],
+    plain=multinomial,
 )

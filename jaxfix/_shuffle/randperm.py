@@ -14,6 +14,7 @@ from jaxfix._common.dtypes import index_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
 from jaxfix._jax import Kernel, Operands, Result, Workspace, rows_of_zeros
+from jaxfix._plain import shuffles
 
 MAX_ELEMENTS = 2**31
 
@@ -83,5 +84,5 @@ def _workspaces(operands: Operands, *, n: int, draws: int, **_: Any) -> list[Wor
     return [Workspace(host.randperm_workspace(n, draws))]
 
 
-_RANDPERM = Kernel("randperm", SEED, _results, _workspaces, ["n"])
-_RANDINT = Kernel("randint", SEED, _results, attributes=["n"])
+_RANDPERM = Kernel("randperm", SEED, _results, _workspaces, ["n"], plain=shuffles.randperm)
+_RANDINT = Kernel("randint", SEED, _results, attributes=["n"], plain=shuffles.randint)

@@ -19,6 +19,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxfix._special.constants import bernoulli
+
 _SHIFT = 10
 _SERIES_TERMS = 9
 
@@ -154,13 +156,7 @@ def _sum_without_log(order: int, w: Array) -> Array:
 
 
 def _series_coefficient(order: int, j: int) -> Fraction:
-    return _bernoulli(2 * j) * math.factorial(2 * j + order - 1) / math.factorial(2 * j)
-
-
-@functools.cache
-def _bernoulli(n: int) -> Fraction:
-    earlier = sum((math.comb(n + 1, k) * _bernoulli(k) for k in range(n)), Fraction(0))
-    return -earlier / (n + 1) if n else Fraction(1)
+    return bernoulli(2 * j) * math.factorial(2 * j + order - 1) / math.factorial(2 * j)
 
 
 def _horner(coefficients: list[float], x: Array) -> Array:

@@ -14,9 +14,10 @@ from jaxfix._common.dtypes import FLOATS, default_int
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import would_wrap
 from jaxfix._jax import Elementwise
+from jaxfix._plain import special
 from jaxfix._special import complex_polygamma
+from jaxfix._special.constants import MAX_ORDER
 
-MAX_ORDER = 100
 MAX_COMPLEX_ORDER = 2
 
 
@@ -158,9 +159,9 @@ def _complex_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> t
     return _complex(order, *primals), tangents[0] * _complex(order + 1, *primals)
 
 
-_DIGAMMA = Elementwise("digamma", "x")
-_TRIGAMMA = Elementwise("trigamma", "x")
-_POLYGAMMA = Elementwise("polygamma", "n", "x")
+_DIGAMMA = Elementwise("digamma", "x", plain=special.digamma)
+_TRIGAMMA = Elementwise("trigamma", "x", plain=special.trigamma)
+_POLYGAMMA = Elementwise("polygamma", "n", "x", plain=special.polygamma)
 
 _DIGAMMA.define_derivatives(x=lambda dx, x: dx * _TRIGAMMA(x=x)[0])
 _TRIGAMMA.define_derivatives(x=lambda dx, x: dx * _POLYGAMMA(n=jnp.int32(2), x=x)[0])

@@ -33,15 +33,6 @@ def test_importing_starts_no_backend_and_warns_of_nothing():
     subprocess.run([sys.executable, "-W", "error", "-c", textwrap.dedent(program)], check=True)
 
 
-@pytest.mark.parametrize("platforms", [("tpu",), ("rocm",), ("cpu", "tpu")], ids=str)
-def test_a_platform_with_no_kernel(platforms):
-    for call in CALLS.values():
-        with pytest.raises(
-            NotImplementedError, match=f"none for {platforms[-1]}.*JAX_PLATFORMS=cpu"
-        ):
-            lower(call, *platforms)
-
-
 def test_a_jaxlib_that_is_too_old(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", {"jaxlib": "0.10.1"}.get)
     with pytest.raises(ImportError, match=r"0\.10\.2 or later.* 0\.10\.1.*pip install --upgrade"):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxfix
-from benchmarks import clocks, operands, options, routes, suite, sweep, values
+from benchmarks import clocks, operands, options, plain, routes, suite, sweep, values
 from benchmarks.jobs import decoding, resampling, scoring, shuffles, tables, weighted
 from benchmarks.programs import Programs
 from benchmarks.results import Result, Run, published_runs
@@ -176,6 +176,15 @@ def test_values_are_compared_with_random_ones_under_the_same_settings():
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="programs go to the default device")
+def test_the_plain_program_is_timed_with_no_kernel():
+    workload = plain.exported(Workload("P", shuffles.randperm(100)), "tpu")
+    lowered = jax.jit(routes.our_form(workload).function).lower(jax.random.key(0))
+    assert "custom_call @jaxfix" not in lowered.as_text()
+    runner = Runner([workload], "cpu", "jax")
+    list(runner.results())
+    assert re.search(r"\| P \| .* \| [\d.]+ \| [\d.]+ \|", plain.table(runner.run))
+
+
 def test_a_route_is_timed_against_the_one_that_replaces_it():
     kernels = importlib.import_module(f"jaxfix._cpu_{_backend.instruction_set}")
 

@@ -130,7 +130,6 @@ LONG_ROWS = {
     [
         *((name, 66000, 4200) for name in LONG_ROWS),
         *((name, 2**15 + 1, 2**17) for name in ("few draws", "distinct", "filters", "table")),
-        *((name, 2**15 + 1, 2**17) for name in ("few draws", "distinct", "filters")),
         *((name, 2**15 + 1, 2**17) for name in ("filter_logits", "token_logprobs", "verify_draft")),
         ("few draws", 2**24 + 1, 256),
         ("shuffle", 2**22 + 1, 1024),

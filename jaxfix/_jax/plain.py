@@ -1,0 +1,69 @@
+"""Lowers a kernel's call to the plain JAX operations of a function of one row."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import jax
+from jax import Array, lax
+from jax.extend.mlir import ir, lower_with_sharding_in_types
+from jax.interpreters import mlir
+from jax.sharding import AbstractMesh
+
+from jaxfix._jax.types import Aval, Operands, Result, Shape
+
+Row = dict[str, Array]
+
+
+def lower_plainly(
+    ctx: mlir.LoweringRuleContext,
+    values: Sequence[ir.Value],
+    of_row: Callable[..., Sequence[Array]],
+    ranks: Mapping[str, int],
+    operands: Operands,
+    results: Sequence[Result],
+) -> list[ir.Value]:
+    """`of_row` takes the operands by name, and gives all `results`, written or not."""
+
+    def written(row: Row) -> list[Array]:
+        arrays = of_row(**{name: x if ranks[name] else x[0] for name, x in row.items()})
+        return [x for x, result in zip(arrays, results, strict=True) if result.written]
+
+    def whole(*arrays: Array) -> list[Array]:
+        # Like a kernel, it sees operands as stored: XLA would skip their rounding to 16 bits.
+        named = dict(zip(ranks, lax.optimization_barrier(arrays), strict=True))
+        return [
+            x.astype(aval.dtype).reshape(aval.shape)
+            for x, aval in zip(
+                _over_rows(written, named, operands.rows()), ctx.avals_out, strict=True
+            )
+        ]
+
+    # The function is traced with no mesh in its types, and XLA propagates the results' shardings.
+    bare = ctx.replace(avals_in=_bare(ctx.avals_in), avals_out=_bare(ctx.avals_out))
+    with (
+        jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
+        jax.enable_x64(any(x.dtype.itemsize == 8 for x in (*ctx.avals_in, *ctx.avals_out))),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        lowered = mlir.lower_fun(whole)(bare, *values)
+    return [
+        lower_with_sharding_in_types(ctx, value, aval)
+        for value, aval in zip(lowered, ctx.avals_out, strict=True)
+    ]
+
+
+def _bare(avals: Sequence[Aval]) -> list[Aval]:
+    return [jax.core.ShapedArray(x.shape, x.dtype) for x in avals]
+
+
+def _over_rows(function: Callable[[Row], list[Array]], arrays: Row, rows: Shape) -> list[Array]:
+    """An operand of size 1 on an axis is not mapped, so work on it alone is done once."""
+    if not rows:
+        return function(arrays)
+    shared = {name: x[0] for name, x in arrays.items() if x.shape[0] == 1}
+    mapped = {name: x for name, x in arrays.items() if name not in shared}
+
+    def inner(own: Row) -> list[Array]:
+        return _over_rows(function, shared | own, rows[1:])
+
+    return jax.vmap(inner, axis_size=rows[0])(mapped)

@@ -1,0 +1,44 @@
+"""Floats taken apart by their bits, which no platform flushes or rounds."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+
+def widened(x: Array) -> Array:
+    return x if x.dtype == np.float64 else x.astype(np.float32)
+
+
+def bits_of(x: Array) -> Array:
+    return lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
+
+
+def magnitude_bits(x: Array) -> Array:
+    bits = bits_of(x)
+    return bits & jnp.iinfo(bits.dtype).max
+
+
+def is_zero(x: Array) -> Array:
+    """Unlike `x == 0`, false for a subnormal."""
+    # A compiler turns a plain test of the bits back into that comparison.
+    return lax.population_count(magnitude_bits(x)) == 0
+
+
+def split(x: Array) -> tuple[Array, Array]:
+    """A fraction in [1, 2) and the power of two that make up `abs(x)`, if finite and not zero."""
+    info, bits = jnp.finfo(x.dtype), magnitude_bits(x)
+    shift = jnp.maximum(lax.clz(bits) - info.nexp, 0)
+    bits, bias = bits << shift, info.maxexp - 1
+    fraction = (bits & (2**info.nmant - 1)) | (bias << info.nmant)
+    exponent = (bits >> info.nmant) - shift - bias
+    return lax.bitcast_convert_type(fraction, x.dtype), exponent.astype(np.int32)
+
+
+def scaled(x: Array, exponent: Array) -> Array:
+    """`x * 2**exponent` for a finite x, or zero if that is subnormal."""
+    info, bits = jnp.finfo(x.dtype), magnitude_bits(x)
+    exponent = exponent.astype(bits.dtype)
+    field = (bits >> info.nmant) + exponent
+    size = lax.bitcast_convert_type(bits + (exponent << info.nmant), x.dtype)
+    size = jnp.where(field >= 2 * info.maxexp - 1, np.inf, size)
+    return jnp.copysign(jnp.where((field <= 0) | (bits >> info.nmant == 0), 0, size), x)

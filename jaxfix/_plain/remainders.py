@@ -1,0 +1,67 @@
+"""NumPy's remainders and quotients, built on `lax.rem` where that is defined."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxfix._plain import floats
+
+
+def remainder(x: Array, y: Array) -> list[Array]:
+    return divmod(x, y)[1:]
+
+
+def floor_divide(x: Array, y: Array) -> list[Array]:
+    return divmod(x, y)[:1]
+
+
+def fmod(x: Array, y: Array) -> list[Array]:
+    return divmod(x, y, floored=False)[1:]
+
+
+def trunc_divide(x: Array, y: Array) -> list[Array]:
+    return divmod(x, y, floored=False)[:1]
+
+
+def divmod(x: Array, y: Array, floored: bool = True) -> list[Array]:
+    if jnp.issubdtype(x.dtype, jnp.integer):
+        return _of_integers(x, y, floored)
+    return _of_floats(floats.widened(x), floats.widened(y), floored)
+
+
+def _of_integers(x: Array, y: Array, floored: bool) -> list[Array]:
+    negates = (y == -1) if jnp.issubdtype(x.dtype, jnp.signedinteger) else False
+    divisor = jnp.where((y == 0) | negates, 1, y)
+    quotient, rest = lax.div(x, divisor), lax.rem(x, divisor)
+    quotient = jnp.where(y == 0, 0, jnp.where(negates, -x, quotient))
+    steps_down = floored & (rest != 0) & ((x < 0) != (y < 0))
+    return [jnp.where(steps_down, quotient - 1, quotient), jnp.where(steps_down, rest + y, rest)]
+
+
+def _of_floats(x: Array, y: Array, floored: bool) -> list[Array]:
+    """The quotient follows NumPy's step by step, as that rounds more than once."""
+    rest = jnp.where(jnp.isinf(y) & jnp.isfinite(x), x, lax.rem(x, y))
+    opposite = jnp.signbit(x) != jnp.signbit(y)
+    steps_down = floored & opposite & ~floats.is_zero(rest)
+    quotient = _rounded_quotient(jnp.where(y == 0, x, x - rest), y)
+    quotient = jnp.where(steps_down, quotient - 1, quotient)
+    whole = jnp.floor(quotient)
+    size = abs(jnp.where(quotient - whole > 0.5, whole + 1, whole))
+    rest = jnp.copysign(jnp.where(steps_down, rest + y, rest), y if floored else x)
+    return [jnp.where(opposite, -size, size), rest]
+
+
+def _rounded_quotient(x: Array, y: Array) -> Array:
+    """x / y to nearest. XLA's is a few ULPs off on a GPU, and wherever it takes a reciprocal."""
+    (top, top_exponent), (bottom, bottom_exponent) = floats.split(x), floats.split(y)
+    precision, integer = jnp.finfo(x.dtype).nmant, floats.bits_of(x).dtype
+    is_small = top < bottom
+    top = jnp.where(is_small, 2 * top, top)
+    a, b, estimate = ((v * 2.0**precision).astype(integer) for v in (top, bottom, top / bottom))
+    # Both products wrap, but their difference is small.
+    error = (a << precision) - estimate * b
+    digits = (estimate + (2 * error + b) // (2 * b)).astype(x.dtype)
+    size = floats.scaled(digits, top_exponent - bottom_exponent - is_small - precision)
+    is_ordinary = jnp.isfinite(x) & jnp.isfinite(y) & (x != 0) & (y != 0)
+    # The rest need only y's sign, of which no reciprocal overflows or is flushed.
+    special = x / jnp.where(jnp.isfinite(y), jnp.sign(y), y)
+    return jnp.where(is_ordinary, jnp.where((x < 0) != (y < 0), -size, size), special)

@@ -1,0 +1,158 @@
+"""Whole programs as a user of another platform gets them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import P
+
+import jaxfix
+from tests import calls as every
+from tests.calls import (
+    ELEMENTWISE,
+    SCORES,
+    assert_same_results,
+    collectives,
+    operands,
+    together,
+)
+from tests.helpers import assert_distributed, key, keys
+from tests.plain.exports import export
+from tests.transformations.test_sharded_classes import grid
+from tests.transformations.test_sharding import AUTO, EXPLICIT, place
+
+CALLS, BY_ROW, ROW_SAMPLERS = (
+    {name: call for name, call in calls.items() if name != "WeightTable"}
+    for calls in (every.CALLS, every.BY_ROW, every.ROW_SAMPLERS)
+)
+FEW = {name: CALLS[name] for name in ("sample_logits", "multinomial distinct", "remainder")}
+
+
+def types(results):
+    return jax.tree.map(lambda x: (x.shape, x.dtype), results)
+
+
+def assert_every_function_runs(platform, device):
+    args = jax.device_put((key(), *operands(3)), device)
+    results, expected = export(together(CALLS), platform, *args).call(*args), together(CALLS)(*args)
+    assert types(results) == types(expected)
+    for name in ELEMENTWISE | SCORES:
+        np.testing.assert_allclose(results[name], expected[name], 1e-6, 1e-6, err_msg=name)
+    totals = (np.sum(x["multinomial_counts"], axis=-1) for x in (results, expected))
+    np.testing.assert_array_equal(*totals)
+    assert (np.sort(results["randperm"]) == np.arange(9)).all()
+    assert ((results["multinomial"] >= 0) & (results["multinomial"] < 12)).all()
+
+
+def test_the_export_for_a_tpu_runs_on_the_cpu():
+    assert_every_function_runs("tpu", jax.devices("cpu")[0])
+
+
+def test_the_export_for_rocm_runs_on_a_gpu(gpu):
+    assert_every_function_runs("rocm", gpu)
+
+
+@pytest.mark.parametrize(("platform", "wide"), [("tpu", True), ("rocm", False)])
+def test_every_function_lowers_with_no_kernel_and_no_float64(platform, wide):
+    """Also for any number of rows, and under JAX's strictest promotion rules."""
+    calls = {name: call for name, call in CALLS.items() if name not in ("mod", "fmod")}
+    specs = jax.export.symbolic_args_specs((key(), *operands(3)), ("", "a, _", "a, _"))
+    with jax.enable_x64(wide), jax.numpy_dtype_promotion("strict"):
+        export(together(calls if wide else CALLS), platform, *specs)
+
+
+def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
+    args, function = (key(), *operands(3)), jax.jit(together(FEW))
+    exported = jax.export.export(
+        function, platforms=["tpu", "cpu", "cuda"], disabled_checks=jaxfix.EXPORT_CHECKS
+    )(*args)
+    assert_same_results(exported.call(*args), function(*args))
+
+
+@pytest.mark.parametrize("platform", ["tpu", "rocm"])
+def test_a_weight_table_names_the_cure(platform):
+    x, _ = operands(3)
+    table = jaxfix.WeightTable(x)
+    indices = np.zeros((3, 1), np.int32)
+    for call in (
+        lambda table: jaxfix.WeightTable(table.weights),
+        lambda table: table.sample(key(), 2),
+        lambda table: table.set(indices, 1.0),
+        lambda table: table.probability(indices),
+    ):
+        with pytest.raises(NotImplementedError, match=f"none for {platform}.*JAX_PLATFORMS=cpu"):
+            export(call, platform, table)
+
+
+@pytest.fixture
+def cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def test_a_symbolic_number_of_draws(cpu):
+    def draw(like):
+        return jaxfix.categorical(key(), jnp.log(jnp.float32([1, 0, 3])), shape=like.shape)
+
+    like = np.zeros(5000, np.int8)
+    exported = export(draw, "tpu", *jax.export.symbolic_args_specs((like,), "a"))
+    assert_distributed(exported.call(like), [1, 0, 3])
+
+
+def test_a_gradient(cpu):
+    gradient = jax.grad(lambda x, y: jaxfix.digamma(jaxfix.remainder(x, y) - 10).sum(), (0, 1))
+    x, y = operands(5)
+    for own, other in zip(export(gradient, "tpu", x, y).call(x, y), gradient(x, y), strict=True):
+        np.testing.assert_allclose(own, other, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [{"": CALLS["multinomial distinct"]}, pytest.param(ROW_SAMPLERS, marks=pytest.mark.exhaustive)],
+    ids=["one", "all"],
+)
+def test_a_row_with_its_own_key_is_as_if_alone(calls, cpu):
+    batch = keys(3), *operands(3)
+    row = jax.tree.map(lambda x: x[1], batch)
+    many, one = (export(together(calls), "tpu", *args).call(*args) for args in (batch, row))
+    assert_same_results(jax.tree.map(lambda x: x[1], many), one)
+
+
+def test_many_keys_share_a_distribution(cpu):
+    def draw(batch, x):
+        return jaxfix.multinomial(batch, x, 2, True), jaxfix.sample_logits(batch, x, top_p=0.9)
+
+    args = keys(10**4), np.ones(10**5, np.float32)
+    compiled = jax.jit(export(draw, "tpu", *args).call).lower(*args).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 100 * (10**4 + 10**5)
+
+
+@pytest.mark.parametrize(
+    ("calls", "kind", "classes", "allowed"),
+    [
+        (FEW, EXPLICIT, "tensor", {"all-to-all", "all-gather"}),
+        *(
+            pytest.param(BY_ROW, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
+            for kind in (AUTO, EXPLICIT)
+        ),
+    ],
+    ids=["sharded classes", "automatic", "explicit"],
+)
+def test_on_a_mesh(calls, kind, classes, allowed, cpu):
+    """The devices agree by an all-reduce on when a partial shuffle has no repeat left."""
+    args, function = (keys(8), *operands(8)), together(calls)
+    expected = export(function, "tpu", *args).call(*args)
+    with jax.set_mesh(mesh := grid(2, 2, (kind, kind))):
+        placed = place(mesh, args, (P("data"), P("data", classes), P("data")))
+        compiled = jax.jit(export(function, "tpu", *placed).call).lower(*placed).compile()
+        assert_same_results(compiled(*placed), expected)
+    assert collectives(compiled) <= allowed
+
+
+def test_under_shard_map(cpu):
+    args, function = (keys(8), *operands(8)), CALLS["randperm partial"]
+    expected = export(function, "tpu", *args).call(*args)
+    manual = jax.shard_map(function, in_specs=P("data"), out_specs=P("data"))
+    with jax.set_mesh(mesh := grid(2, 2)):
+        placed = place(mesh, args, [P("data")] * 3)
+        assert_same_results(jax.jit(export(manual, "tpu", *placed).call)(*placed), expected)
