@@ -106,7 +106,7 @@ def _known_to_be_one(total: Array) -> Array:
     return jnp.ones_like(total)
 
 
-_known_to_be_one.defjvp(lambda totals, tangents: (_known_to_be_one(*totals), *tangents))
+_known_to_be_one.defjvp(lambda totals, tangents: (_known_to_be_one(*totals), tangents[0]))
 
 
 def _at_tokens(x: Array, index: Array, tokens: Array) -> Array:

@@ -17,7 +17,7 @@ from jaxfix import _backend
 from jaxfix._common.errors import explained, require_addressable
 from jaxfix._jax import partitioning
 from jaxfix._jax.groups import merge_groups
-from jaxfix._jax.plain import lower_plainly
+from jaxfix._jax.plain import as_stored, lower_plainly
 from jaxfix._jax.types import Aval, Operands, Result, Workspace, broadcast_as
 from jaxfix._jax.whole_rows import has_split_rows, on_whole_rows
 
@@ -115,19 +115,12 @@ class Kernel:
         self, platform: str | None, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
     ) -> Any:
         operands = self._operands(ctx.avals_in)
-        bind = functools.partial(self._bind, **params)
         if has_split_rows(operands):
+            bind = functools.partial(self._bind, **params)
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
         if platform is None:
-            return self._lower_plainly(ctx, values, **params)
-        partitioned = partitioning.is_partitioned(ctx)
-        if partitioned and self._aliases:
-            # A call that XLA partitions loses its aliases, so we leave it only what we must.
-            if ctx.avals_out[0].sharding.mesh.explicit_axes:
-                by_shard = partitioning.on_each_shard(bind, operands, ctx.avals_out)
-                return mlir.lower_fun(by_shard)(ctx, *values)
-            partitioned = math.prod(operands.rows()) > 1
-        return self._call_target(platform, partitioned, ctx, values, **params)
+            return self._lower_plainly(ctx, as_stored(ctx, values), **params)
+        return self._call_target(platform, ctx, values, **params)
 
     def _lower_plainly(
         self, ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value], **params: Any
@@ -140,14 +133,16 @@ class Kernel:
         return lower_plainly(ctx, values, of_row, self._ranks, operands, results)
 
     def _call_target(
-        self,
-        platform: str,
-        partitioned: bool,
-        ctx: mlir.LoweringRuleContext,
-        values: Any,
-        **params: Any,
-    ) -> list[ir.Value]:
-        operands = self._operands(ctx.avals_in)
+        self, platform: str, ctx: mlir.LoweringRuleContext, values: Any, **params: Any
+    ) -> Any:
+        operands, partitioned = self._operands(ctx.avals_in), partitioning.is_partitioned(ctx)
+        if partitioned and self._aliases:
+            # A call that XLA partitions loses its aliases, so we leave it only what we must.
+            if ctx.avals_out[0].sharding.mesh.explicit_axes:
+                bind = functools.partial(self._bind, **params)
+                by_shard = partitioning.on_each_shard(bind, operands, ctx.avals_out)
+                return mlir.lower_fun(by_shard)(ctx, *values)
+            partitioned = math.prod(operands.rows()) > 1
         _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
         ctx, values = merge_groups(ctx, values, operands, self._workspaces(operands, **params))
         operands = self._operands(ctx.avals_in)

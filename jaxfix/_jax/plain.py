@@ -1,6 +1,7 @@
 """Lowers a kernel's call to the plain JAX operations of a function of one row."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 from jax import Array, lax
@@ -11,6 +12,12 @@ from jax.sharding import AbstractMesh
 from jaxfix._jax.types import Aval, Operands, Result, Shape
 
 Row = dict[str, Array]
+
+
+def as_stored(ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value]) -> Any:
+    """The operands as a kernel would see them. XLA would skip their rounding to 16 bits."""
+    barrier = mlir.lower_fun(lambda *arrays: lax.optimization_barrier(arrays))
+    return barrier(ctx.replace(avals_out=ctx.avals_in), *values)
 
 
 def lower_plainly(
@@ -28,8 +35,7 @@ def lower_plainly(
         return [x for x, result in zip(arrays, results, strict=True) if result.written]
 
     def whole(*arrays: Array) -> list[Array]:
-        # Like a kernel, it sees operands as stored: XLA would skip their rounding to 16 bits.
-        named = dict(zip(ranks, lax.optimization_barrier(arrays), strict=True))
+        named = dict(zip(ranks, arrays, strict=True))
         return [
             x.astype(aval.dtype).reshape(aval.shape)
             for x, aval in zip(
@@ -38,14 +44,16 @@ def lower_plainly(
         ]
 
     # The function is traced with no mesh in its types, and XLA propagates the results' shardings.
-    bare = ctx.replace(avals_in=_bare(ctx.avals_in), avals_out=_bare(ctx.avals_out))
+    avals_in, avals_out = _bare(ctx.avals_in), _bare(ctx.avals_out)
     with (
         jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
-        jax.enable_x64(any(x.dtype.itemsize == 8 for x in (*ctx.avals_in, *ctx.avals_out))),
+        jax.enable_x64(any(x.dtype.itemsize == 8 for x in (*avals_in, *avals_out))),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):
-        lowered = mlir.lower_fun(whole)(bare, *values)
+        lowered = mlir.lower_fun(whole)(
+            ctx.replace(avals_in=avals_in, avals_out=avals_out), *values
+        )
     return [
         lower_with_sharding_in_types(ctx, value, aval)
         for value, aval in zip(lowered, ctx.avals_out, strict=True)

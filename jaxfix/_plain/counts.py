@@ -62,4 +62,4 @@ def _split(stream: Array, total: Array, sums: Array) -> Array:
         return lax.dynamic_update_slice(counts, children, [2 * start]), None
 
     counts = jnp.zeros(sums.size, total.dtype).at[1].set(total)
-    return lax.scan(split_nodes, counts, np.array(starts, np.uint32))[0][leaves:]
+    return lax.scan(split_nodes, counts, jnp.array(starts, np.uint32))[0][leaves:]

@@ -41,7 +41,7 @@ def trigamma(x: Array) -> list[Array]:
 
 def polygamma(n: Array, x: Array) -> list[Array]:
     value = _of_higher_order(jnp.clip(n, 2, MAX_ORDER), floats.widened(x))
-    value = jnp.where(n == 0, *digamma(x), jnp.where(n == 1, *trigamma(x), value))
+    value = jnp.where(n == 0, digamma(x)[0], jnp.where(n == 1, trigamma(x)[0], value))
     return [jnp.where((n < 0) | (n > MAX_ORDER), np.nan, value)]
 
 

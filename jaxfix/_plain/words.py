@@ -36,7 +36,7 @@ def at(a: Words, index: Any) -> Words:
 
 def less(a: Words, b: Words) -> Array:
     (x, y), *higher = itertools.zip_longest(a, b, fillvalue=_ZERO)
-    result = x < y
+    result: Any = x < y
     for x, y in higher:
         result = (x < y) | ((x == y) & result)
     return result
