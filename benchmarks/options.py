@@ -10,8 +10,13 @@ import jax
 from benchmarks.workload import Workload
 
 
-def parse(program: str, description: str | None, peers: Sequence[str]) -> argparse.Namespace:
-    """Read the options and settle the device. The last of `peers` is the default."""
+def parse(
+    program: str, description: str | None, peers: Sequence[str], json_file: str = ""
+) -> argparse.Namespace:
+    """Read the options and settle the device. The last of `peers` is the default.
+
+    `--out` names a folder, or one file for a program that has a default `json_file`.
+    """
     parser = argparse.ArgumentParser(prog=program, description=description)
     parser.add_argument("--device", choices=["cpu", "gpu"], help="default: the GPU, if JAX has one")
     parser.add_argument("--peers", choices=peers, default=peers[-1], help="who else is timed")
@@ -22,9 +27,9 @@ def parse(program: str, description: str | None, peers: Sequence[str]) -> argpar
     parser.add_argument(
         "--out",
         type=Path,
-        default=Path(__file__).parent / "results",
-        metavar="DIR",
-        help="where the table and the JSON go (default: benchmarks/results)",
+        default=Path(__file__).parent / "results" / json_file,
+        metavar="FILE" if json_file else "DIR",
+        help=f"where the results go (default: benchmarks/results/{json_file})",
     )
     options = parser.parse_args()
 

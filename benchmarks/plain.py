@@ -33,14 +33,12 @@ def _call_export(function: Callable[..., Any], platform: str, *arrays: jax.Array
     return export(function, platform, *arrays).call(*arrays)
 
 
-def exported(workload: Workload, platform: str) -> Workload:
-    forms = tuple(
-        replace(form, function=bound(_call_export, form.function, platform))
-        if form.module == OURS
-        else form
-        for form in workload.job.forms
-    )
-    return Workload(workload.id, replace(workload.job, forms=forms, scratch_limit=None))
+def exported(workload: Workload, device: str) -> Workload:
+    """Our form as its export, beside JAX's first form alone, which is its own op if it has one."""
+    forms = workload.job.forms_on(device)
+    ours, theirs = (next(form for form in forms if form.module == name) for name in (OURS, "jax"))
+    ours = replace(ours, function=bound(_call_export, ours.function, STAND_INS[device]))
+    return Workload(workload.id, replace(workload.job, forms=(ours, theirs), scratch_limit=None))
 
 
 def table(run: Run) -> str:
@@ -58,20 +56,17 @@ def table(run: Run) -> str:
 
 
 def main() -> int:
-    chosen = options.parse("python -m benchmarks.plain", __doc__, ["jax"])
-    device, platform = chosen.device, STAND_INS[chosen.device]
+    chosen = options.parse("python -m benchmarks.plain", __doc__, ["jax"], "plain.json")
+    device = chosen.device
     usual = re.compile(f"^({'|'.join(USUAL[device].split())})$")
     workloads = options.select(
         suite.workloads(device), chosen.only if chosen.only.pattern else usual
     )
-    runner = Runner([exported(workload, platform) for workload in workloads], device, "jax")
-    path = chosen.out / f"plain-{device}.md"
+    runner = Runner([exported(workload, device) for workload in workloads], device, "jax")
     for result in runner.results():
         print(report.progress(result, device, kernels=chosen.kernels), flush=True)
-        runner.run.save(path.with_suffix(".json"))
-        parts = f"# The export for {platform}", report.setting(runner.run), table(runner.run)
-        path.write_text("\n\n".join(parts) + "\n")
-    print(f"Wrote {path} and its JSON.")
+        runner.run.save(chosen.out)
+    print(f"\nThe export for {STAND_INS[device]}:\n\n{table(runner.run)}\n\nWrote {chosen.out}.")
     return int(any(OURS in result.errors for result in runner.run.results))
 
 

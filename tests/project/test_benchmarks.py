@@ -177,7 +177,7 @@ def test_values_are_compared_with_random_ones_under_the_same_settings():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="programs go to the default device")
 def test_the_plain_program_is_timed_with_no_kernel():
-    workload = plain.exported(Workload("P", shuffles.randperm(100)), "tpu")
+    workload = plain.exported(Workload("P", shuffles.randperm(100)), "cpu")
     lowered = jax.jit(routes.our_form(workload).function).lower(jax.random.key(0))
     assert "custom_call @jaxfix" not in lowered.as_text()
     runner = Runner([workload], "cpu", "jax")
