@@ -68,6 +68,10 @@ ELEMENTWISE = {
     "fmod": lambda key, x, y: jaxfix.fmod(-7, x),
     "floor_divide": lambda key, x, y: jaxfix.floor_divide(x, y),
     "divmod": lambda key, x, y: jaxfix.divmod(x, y),
+    "divmod fused": lambda key, x, y: jaxfix.divmod(x, y, fuse=True),
+    "mod fused": lambda key, x, y: jaxfix.mod(
+        (x * x).astype(np.int8), (-y - y - y).astype(np.int8), fuse=True
+    ),
     "digamma": lambda key, x, y: jaxfix.digamma(x),
     "trigamma": lambda key, x, y: jaxfix.trigamma(x),
     "polygamma": lambda key, x, y: jaxfix.polygamma(3, x),

@@ -37,9 +37,9 @@ def remainder_by_array(dividend: Operand, divisor: Operand) -> Job:
 
 
 def remainder_in_expression(a: Operand, b: Operand) -> Job:
-    """XLA fuses its own remainder with the arithmetic around it, and cannot fuse a custom call."""
+    """Ours has `fuse=True`, as XLA cannot fuse a custom call with the arithmetic around it."""
     forms = (
-        Form("jaxfix", "remainder", bound(_float_expression, jaxfix.remainder)),
+        Form("jaxfix", "remainder, fused", bound(_float_expression, _fused_remainder)),
         Form("jax", "numpy.remainder", bound(_float_expression, jnp.remainder)),
     )
     return Job(f"`remainder(a * 2 + 1, b) * 5`, {a}", (a, b), forms)
@@ -96,6 +96,10 @@ def dirichlet_kl_gradient(concentrations: Operand) -> Job:
 
 def _by_scalar(remainder: Callable[..., jax.Array], divisor: float, x: jax.Array) -> jax.Array:
     return remainder(x, divisor)
+
+
+def _fused_remainder(x: jax.Array, y: jax.Array) -> jax.Array:
+    return jaxfix.remainder(x, y, fuse=True)
 
 
 def _float_expression(remainder: Callable[..., jax.Array], a: jax.Array, b: jax.Array) -> jax.Array:

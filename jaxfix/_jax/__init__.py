@@ -1,6 +1,6 @@
 """Makes JAX primitives of FFI targets. Only this subpackage touches JAX's unstable APIs."""
 
-from jaxfix._jax.elementwise import Elementwise
+from jaxfix._jax.elementwise import Elementwise, Fusible
 from jaxfix._jax.guard import over_all_rows
 from jaxfix._jax.kernel import Kernel, rows_of_zeros
 from jaxfix._jax.tracing import at_least_one, is_traced
@@ -8,6 +8,7 @@ from jaxfix._jax.types import Operands, Result, Workspace
 
 __all__ = [
     "Elementwise",
+    "Fusible",
     "Kernel",
     "Operands",
     "Result",

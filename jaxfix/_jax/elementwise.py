@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.interpreters import ad
+from jax.extend.mlir import ir
+from jax.interpreters import ad, mlir
 
 from jaxfix._jax.kernel import Kernel
 from jaxfix._jax.types import Operands, Result, broadcast_as
@@ -23,7 +24,7 @@ class Elementwise(Kernel):
         count: int = 1,
         plain: Callable[..., Sequence[Array]] | None = None,
     ) -> None:
-        def results(operands: Operands) -> list[Result]:
+        def results(operands: Operands, **_: Any) -> list[Result]:
             dtype = operands.dtype(names[-1])
             weak = all(x.weak_type for x in operands.avals.values() if x.dtype == dtype)
             return [Result((), dtype, weak)] * count
@@ -33,14 +34,17 @@ class Elementwise(Kernel):
     def define_derivatives(self, **rules: Callable[..., Array]) -> None:
         """Gives the last result a rule `(tangent, **operands) -> tangent` for each named operand.
 
-        Every other derivative is zero. All arguments of a rule have the same rank.
+        Every other derivative is zero. All arrays of a rule have the same rank, and the primitive's
+        parameters follow them.
         """
 
-        def jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Array], list[Any]]:
-            results = self._bind(*primals)
+        def jvp(
+            primals: Sequence[Array], tangents: Sequence[Any], **params: Any
+        ) -> tuple[list[Array], list[Any]]:
+            results = self._bind(*primals, **params)
             operands = dict(zip(self._ranks, primals, strict=True))
             terms = [
-                rules[name](tangent, **operands)
+                rules[name](tangent, **operands, **params)
                 for name, tangent in zip(self._ranks, tangents, strict=True)
                 if name in rules and not isinstance(tangent, ad.Zero)
             ]
@@ -50,3 +54,19 @@ class Elementwise(Kernel):
             return results, out
 
         ad.primitive_jvps[self._primitive] = jvp
+
+
+class Fusible(Elementwise):
+    """With the parameter `fuse`, it lowers to its plain function wherever that gives the same bits.
+
+    That function must be exact whatever XLA merges it with. Floats on a CPU keep the kernel, as XLA
+    flushes subnormals there.
+    """
+
+    def _lower(
+        self, platform: str | None, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
+    ) -> Any:
+        is_exact = platform != "cpu" or jnp.issubdtype(ctx.avals_out[0].dtype, jnp.integer)
+        if params.get("fuse") and is_exact:
+            return self._lower_plainly(ctx, values)
+        return super()._lower(platform, ctx, *values)

@@ -18,6 +18,17 @@ def magnitude_bits(x: Array) -> Array:
     return bits & jnp.iinfo(bits.dtype).max
 
 
+def sign_and_size(x: Array) -> tuple[Array, Array]:
+    """The sign bit, and `abs(x)` widened. Here XLA cannot skip x's rounding to 16 bits."""
+    return bits_of(x) < 0, widened(lax.bitcast_convert_type(magnitude_bits(x), x.dtype))
+
+
+def with_sign(x: Array, negative: Array) -> Array:
+    bits = magnitude_bits(x)
+    signed = jnp.where(negative, bits | jnp.iinfo(bits.dtype).min, bits)
+    return lax.bitcast_convert_type(signed, x.dtype)
+
+
 def is_zero(x: Array) -> Array:
     """Unlike `x == 0`, false for a subnormal."""
     # A compiler turns a plain test of the bits back into that comparison.

@@ -1,4 +1,7 @@
-"""NumPy's remainders and quotients, built on `lax.rem` where that is defined."""
+"""NumPy's remainders and quotients, built on `lax.rem` where that is defined.
+
+`fuse=True` runs these too, so they must stay exact when XLA merges them with their neighbours.
+"""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -25,7 +28,7 @@ def trunc_divide(x: Array, y: Array) -> list[Array]:
 def divmod(x: Array, y: Array, floored: bool = True) -> list[Array]:
     if jnp.issubdtype(x.dtype, jnp.integer):
         return _of_integers(x, y, floored)
-    return _of_floats(floats.widened(x), floats.widened(y), floored)
+    return _of_floats(x, y, floored)
 
 
 def _of_integers(x: Array, y: Array, floored: bool) -> list[Array]:
@@ -33,25 +36,36 @@ def _of_integers(x: Array, y: Array, floored: bool) -> list[Array]:
     divisor = jnp.where((y == 0) | negates, 1, y)
     quotient, rest = lax.div(x, divisor), lax.rem(x, divisor)
     quotient = jnp.where(y == 0, 0, jnp.where(negates, -x, quotient))
-    steps_down = floored & (rest != 0) & ((x < 0) != (y < 0))
+    steps_down = floored & (rest != 0) & ((rest < 0) != (y < 0))
     return [jnp.where(steps_down, quotient - 1, quotient), jnp.where(steps_down, rest + y, rest)]
 
 
 def _of_floats(x: Array, y: Array, floored: bool) -> list[Array]:
     """The quotient follows NumPy's step by step, as that rounds more than once."""
-    rest = jnp.where(jnp.isinf(y) & jnp.isfinite(x), x, lax.rem(x, y))
-    opposite = jnp.signbit(x) != jnp.signbit(y)
+    (x_negative, dividend), (y_negative, divisor) = floats.sign_and_size(x), floats.sign_and_size(y)
+    rest = jnp.where(
+        jnp.isinf(divisor) & jnp.isfinite(dividend), dividend, lax.rem(dividend, divisor)
+    )
+
+    def less_rest(size: Array) -> Array:
+        # The maximum is `size`. It keeps a product that made `size` out of a fused multiply-add.
+        return lax.max(size, rest) - rest
+
+    opposite = x_negative != y_negative
     steps_down = floored & opposite & ~floats.is_zero(rest)
-    quotient = _rounded_quotient(jnp.where(y == 0, x, x - rest), y)
-    quotient = jnp.where(steps_down, quotient - 1, quotient)
+    quotient = _rounded_quotient(jnp.where(divisor == 0, dividend, less_rest(dividend)), divisor)
+    quotient = jnp.where(steps_down, -quotient - 1, jnp.where(opposite, -quotient, quotient))
     whole = jnp.floor(quotient)
-    size = abs(jnp.where(quotient - whole > 0.5, whole + 1, whole))
-    rest = jnp.copysign(jnp.where(steps_down, rest + y, rest), y if floored else x)
-    return [jnp.where(opposite, -size, size), rest]
+    quotient = jnp.where(quotient - whole > 0.5, whole + 1, whole)
+    rest = jnp.where(steps_down, less_rest(divisor), rest)
+    return [
+        floats.with_sign(quotient.astype(x.dtype), opposite),
+        floats.with_sign(rest.astype(x.dtype), y_negative if floored else x_negative),
+    ]
 
 
 def _rounded_quotient(x: Array, y: Array) -> Array:
-    """x / y to nearest. XLA's is a few ULPs off on a GPU, and wherever it takes a reciprocal."""
+    """Of two magnitudes, to nearest. XLA's is a few ULPs off on a GPU, or if it takes 1 / y."""
     (top, top_exponent), (bottom, bottom_exponent) = floats.split(x), floats.split(y)
     precision, integer = jnp.finfo(x.dtype).nmant, floats.bits_of(x).dtype
     is_small = top < bottom
@@ -62,6 +76,6 @@ def _rounded_quotient(x: Array, y: Array) -> Array:
     digits = (estimate + (2 * error + b) // (2 * b)).astype(x.dtype)
     size = floats.scaled(digits, top_exponent - bottom_exponent - is_small - precision)
     is_ordinary = jnp.isfinite(x) & jnp.isfinite(y) & (x != 0) & (y != 0)
-    # The rest need only y's sign, of which no reciprocal overflows or is flushed.
+    # The rest need only whether y is 0, and then no reciprocal overflows or is flushed.
     special = x / jnp.where(jnp.isfinite(y), jnp.sign(y), y)
-    return jnp.where(is_ordinary, jnp.where((x < 0) != (y < 0), -size, size), special)
+    return jnp.where(is_ordinary, size, special)

@@ -7,12 +7,15 @@ from jaxfix._remainder.kernels import DIVMOD, FLOOR_DIVIDE, FMOD, REMAINDER
 from jaxfix._remainder.promotion import divide
 
 
-def remainder(x1: ArrayLike, x2: ArrayLike) -> Array:
+def remainder(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     """The remainder of floor division, with the divisor's sign: `np.remainder`, bit for bit.
 
     Args:
       x1: The dividend: booleans, 8- to 64-bit integers or 16- to 64-bit floats.
       x2: The divisor. It broadcasts against `x1`.
+      fuse: Use XLA's own operations where they are exact, so that the op fuses with its neighbours
+        under `jit`: integers anywhere, and floats on a GPU. It never changes a value. A traced
+        integer with a Python divisor is fused without being asked.
 
     Returns:
       An array of the broadcast shape and the promoted dtype. Integer `x % 0` is 0.
@@ -25,37 +28,37 @@ def remainder(x1: ArrayLike, x2: ArrayLike) -> Array:
     >>> print(jaxfix.remainder(jnp.uint32(3_000_000_000), jnp.array([7, -7])))
     [ 4 -3]
     """
-    return divide(REMAINDER, "remainder", x1, x2)[0]
+    return divide(REMAINDER, "remainder", x1, x2, fuse)[0]
 
 
 mod = remainder
 
 
-def fmod(x1: ArrayLike, x2: ArrayLike) -> Array:
+def fmod(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     """The remainder of truncating division, with the dividend's sign: `np.fmod`, bit for bit.
 
-    Shapes and dtypes are those of `remainder`. This is C's `%`, and not Python's.
+    Shapes, dtypes and `fuse` are those of `remainder`. This is C's `%`, and not Python's.
 
     >>> print(jaxfix.fmod(jnp.array([7, -7]), 3))
     [ 1 -1]
     """
-    return divide(FMOD, "fmod", x1, x2)[0]
+    return divide(FMOD, "fmod", x1, x2, fuse)[0]
 
 
-def floor_divide(x1: ArrayLike, x2: ArrayLike) -> Array:
+def floor_divide(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     """The quotient that goes with `remainder`: `np.floor_divide`, bit for bit.
 
-    Shapes and dtypes are those of `remainder`. Integer `x // 0` is 0. This is not
+    Shapes, dtypes and `fuse` are those of `remainder`. Integer `x // 0` is 0. This is not
     `floor(x1 / x2)`, which rounds before it floors. Like NumPy's, a float quotient can be one off
     the true floor from 2**22 (2**51 in float64): `34e6 // 7` is 4857141 in float32, not 4857142.
 
     >>> print(jaxfix.floor_divide(1.0, 0.1))
     9.0
     """
-    return divide(FLOOR_DIVIDE, "floor_divide", x1, x2)[0]
+    return divide(FLOOR_DIVIDE, "floor_divide", x1, x2, fuse)[0]
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike) -> tuple[Array, Array]:
+def divmod(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> tuple[Array, Array]:
     """`(floor_divide(x1, x2), remainder(x1, x2))`, in one pass.
 
     An integer divisor of 0 gives `(0, 0)`, as in NumPy, and raises nothing.
@@ -63,5 +66,5 @@ def divmod(x1: ArrayLike, x2: ArrayLike) -> tuple[Array, Array]:
     >>> print(*jaxfix.divmod(jnp.array([7, -7, 3]), jnp.array([2, 2, 0])))
     [ 3 -4  0] [1 1 0]
     """
-    quotient, rest = divide(DIVMOD, "divmod", x1, x2)
+    quotient, rest = divide(DIVMOD, "divmod", x1, x2, fuse)
     return quotient, rest

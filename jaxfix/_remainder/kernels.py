@@ -1,18 +1,18 @@
 """The family's primitives and their derivatives."""
 
-from jaxfix._jax import Elementwise
+from jaxfix._jax import Fusible
 from jaxfix._plain import remainders
 
-REMAINDER = Elementwise("remainder", "x", "y", plain=remainders.remainder)
-FMOD = Elementwise("fmod", "x", "y", plain=remainders.fmod)
-FLOOR_DIVIDE = Elementwise("floor_divide", "x", "y", plain=remainders.floor_divide)
-TRUNC_DIVIDE = Elementwise("trunc_divide", "x", "y", plain=remainders.trunc_divide)
-DIVMOD = Elementwise("divmod", "x", "y", count=2, plain=remainders.divmod)
+REMAINDER = Fusible("remainder", "x", "y", plain=remainders.remainder)
+FMOD = Fusible("fmod", "x", "y", plain=remainders.fmod)
+FLOOR_DIVIDE = Fusible("floor_divide", "x", "y", plain=remainders.floor_divide)
+TRUNC_DIVIDE = Fusible("trunc_divide", "x", "y", plain=remainders.trunc_divide)
+DIVMOD = Fusible("divmod", "x", "y", count=2, plain=remainders.divmod)
 
 
-def _differentiate(rest: Elementwise, quotient: Elementwise) -> None:
+def _differentiate(rest: Fusible, quotient: Fusible) -> None:
     # rest = x - q y, where q is piecewise constant.
-    rest.define_derivatives(x=lambda dx, x, y: dx, y=lambda dy, x, y: -quotient(x=x, y=y)[0] * dy)
+    rest.define_derivatives(x=lambda dx, **_: dx, y=lambda dy, **call: -quotient(**call)[0] * dy)
     quotient.define_derivatives()
 
 

@@ -10,18 +10,19 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._common.arguments import as_operand, require_broadcastable
+from jaxfix._common.arguments import as_operand, require_broadcastable, static_flag
 from jaxfix._common.dtypes import FLOATS
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import refuse_wrapping
-from jaxfix._jax import Elementwise
+from jaxfix._jax import Fusible, is_traced
 from jaxfix._remainder.kernels import DIVMOD, FLOOR_DIVIDE, FMOD, REMAINDER
 
 _FLOAT64_RANGE = (-sys.float_info.max, sys.float_info.max)
 _DTYPES = FLOATS | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
 
 
-def divide(kernel: Elementwise, op: str, x1: ArrayLike, x2: ArrayLike) -> list[Array]:
+def divide(kernel: Fusible, op: str, x1: ArrayLike, x2: ArrayLike, fuse: bool) -> list[Array]:
+    fuse = static_flag(op, "fuse", fuse)
     x1, x2 = as_operand(op, "x1", x1), as_operand(op, "x2", x2)
     try:
         dtype, weak = jax.dtypes.result_type(x1, x2, return_weak_type_flag=True)
@@ -39,9 +40,11 @@ def divide(kernel: Elementwise, op: str, x1: ArrayLike, x2: ArrayLike) -> list[A
     if not (kernel is REMAINDER and type(x2) is int and abs(x2).bit_count() == 1):
         refuse_wrapping(op, "x1", x1)
     refuse_wrapping(op, "x2", x2)
+    # XLA divides by a constant with a multiplication. To an eager call the divisor is no constant.
+    fuse |= dtype.kind in "iu" and isinstance(x2, int) and is_traced(x1)
     x1 = _convert_python_scalar(op, "x1", x1, dtype, weak)
     x2 = _convert_python_scalar(op, "x2", x2, dtype, weak)
-    return _divide_promoted(kernel, op, dtype, weak, x1, x2)
+    return _divide_promoted(kernel, op, dtype, weak, fuse, x1, x2)
 
 
 def _convert_python_scalar(op: str, name: str, x: Any, dtype: np.dtype, weak: bool) -> Any:
@@ -60,9 +63,9 @@ def _convert_python_scalar(op: str, name: str, x: Any, dtype: np.dtype, weak: bo
     return converted.item() if weak else converted
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), inline=True)
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3, 4), inline=True)
 def _divide_promoted(
-    kernel: Elementwise, op: str, dtype: np.dtype, weak: bool, x1: Array, x2: Array
+    kernel: Fusible, op: str, dtype: np.dtype, weak: bool, fuse: bool, x1: Array, x2: Array
 ) -> list[Array]:
     x1, x2 = jnp.asarray(x1), jnp.asarray(x2)  # They arrive unconverted under disable_jit.
     require_broadcastable(op, x1=x1, x2=x2)
@@ -70,13 +73,13 @@ def _divide_promoted(
         # Promoting against a Python scalar is the public way to convert and stay weakly typed.
         zero = 0.0 if dtype in FLOATS else 0
         x1, x2 = (x if x.dtype == dtype else jnp.where(True, x, zero) for x in (x1, x2))
-        return kernel(x=x1, y=x2)
+        return kernel(x=x1, y=x2, fuse=fuse)
     if dtype == np.int32 and np.uint32 in (x1.dtype, x2.dtype):
-        return _divide_magnitudes(kernel, x1, x2)
-    return kernel(x=x1.astype(dtype), y=x2.astype(dtype))
+        return _divide_magnitudes(kernel, x1, x2, fuse)
+    return kernel(x=x1.astype(dtype), y=x2.astype(dtype), fuse=fuse)
 
 
-def _divide_magnitudes(kernel: Elementwise, x1: Array, x2: Array) -> list[Array]:
+def _divide_magnitudes(kernel: Fusible, x1: Array, x2: Array, fuse: bool) -> list[Array]:
     """For a uint32 beside a signed integer, where no dtype holds both. The results are int32."""
 
     def negated(x: Array, where: Array) -> Array:
@@ -85,7 +88,7 @@ def _divide_magnitudes(kernel: Elementwise, x1: Array, x2: Array) -> list[Array]
     with jax.numpy_rank_promotion("allow"):
         negative1, negative2 = x1 < 0, x2 < 0
         divisor = negated(x2.astype(np.uint32), negative2)
-        quotient, rest = DIVMOD(x=negated(x1.astype(np.uint32), negative1), y=divisor)
+        quotient, rest = DIVMOD(x=negated(x1.astype(np.uint32), negative1), y=divisor, fuse=fuse)
         if kernel is FMOD:
             return [negated(rest, negative1).astype(np.int32)]
         opposite = negative1 != negative2

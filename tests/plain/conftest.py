@@ -38,3 +38,5 @@ def pytest_itemcollected(item):
     name = re.sub(rf"\[({'|'.join(STAND_INS.values())})-", "[", item.name)
     if name.startswith(getattr(item.cls, "slow", ())):
         item.add_marker("exhaustive")
+    if name.startswith(getattr(item.cls, "without", ())):
+        item.add_marker(pytest.mark.skip("promises more than other platforms do"))

@@ -24,6 +24,7 @@ def borrow(namespace, module, *, slow=(), without=()):
     assert {name.partition("[")[0] for name in (*slow, *without)} <= tests.keys()
     members = {name: staticmethod(test) for name, test in tests.items() if name not in without}
     marks = getattr(module, "pytestmark", [])
-    members |= {"slow": tuple(slow), "pytestmark": marks if isinstance(marks, list) else [marks]}
+    members |= {"slow": tuple(slow), "without": tuple(without)}
+    members["pytestmark"] = marks if isinstance(marks, list) else [marks]
     name = module.__name__.rpartition(".")[2].title().replace("_", "")
     namespace[name] = type(name, (), members)

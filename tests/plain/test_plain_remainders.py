@@ -4,9 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.helpers import assert_same_bits
-from tests.plain.exports import borrow
-from tests.remainder import test_remainder
+from benchmarks.plain import STAND_INS
+from tests.helpers import FLOATS, assert_same_bits
+from tests.plain.exports import borrow, export
+from tests.remainder import test_fuse, test_remainder
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -20,8 +21,8 @@ def is_subnormal(x):
 @pytest.fixture(autouse=True)
 def subnormals_may_flush(monkeypatch):
     def assert_equals_numpy(x, y):
+        expected = test_remainder.numpy_results(x, y)
         with np.errstate(all="ignore"):
-            expected = np.remainder(x, y), np.fmod(x, y), np.floor_divide(x, y), *np.divmod(x, y)
             free = is_subnormal(x) | is_subnormal(y)
             free = free | is_subnormal(expected[0]) | is_subnormal(expected[1])
         for actual, wanted in zip(test_remainder.all_results(x, y), expected, strict=True):
@@ -30,4 +31,21 @@ def subnormals_may_flush(monkeypatch):
     monkeypatch.setattr(test_remainder, "assert_equals_numpy", assert_equals_numpy)
 
 
-borrow(globals(), test_remainder, without=["test_promotion_follows_jax_numpy"])
+borrow(
+    globals(),
+    test_remainder,
+    without=[
+        "test_promotion_follows_jax_numpy",
+        "test_known_failures_elsewhere[1.0-1e-40",
+        "test_known_failures_elsewhere[-1e-40",
+        "test_python_scalars_keep_subnormals",
+    ],
+)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_fused_floats_inside_an_expression(dtype, device, x64):
+    def run(function, *args):
+        return export(function, STAND_INS[device.platform], *args).call(*args)
+
+    test_fuse.assert_exact_in_an_expression(dtype, run)

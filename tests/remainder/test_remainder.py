@@ -19,20 +19,25 @@ INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 NAMES = ["remainder", "fmod", "floor_divide", "divmod"]
 
 
-@jax.jit
-def all_results(x, y):
+def family(x, y, fuse=False):
     return (
-        jaxfix.remainder(x, y),
-        jaxfix.fmod(x, y),
-        jaxfix.floor_divide(x, y),
-        *jaxfix.divmod(x, y),
+        jaxfix.remainder(x, y, fuse=fuse),
+        jaxfix.fmod(x, y, fuse=fuse),
+        jaxfix.floor_divide(x, y, fuse=fuse),
+        *jaxfix.divmod(x, y, fuse=fuse),
     )
 
 
-def assert_equals_numpy(x, y):
+all_results = jax.jit(family, static_argnames="fuse")
+
+
+def numpy_results(x, y):
     with np.errstate(all="ignore"):
-        expected = np.remainder(x, y), np.fmod(x, y), np.floor_divide(x, y), *np.divmod(x, y)
-    for actual, wanted in zip(all_results(x, y), expected, strict=True):
+        return np.remainder(x, y), np.fmod(x, y), np.floor_divide(x, y), *np.divmod(x, y)
+
+
+def assert_equals_numpy(x, y):
+    for actual, wanted in zip(all_results(x, y), numpy_results(x, y), strict=True):
         assert_same_bits(actual, wanted)
 
 

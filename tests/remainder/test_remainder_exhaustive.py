@@ -1,5 +1,6 @@
 """Every 16-bit pair, and many wider ones. NumPy is slow, so one answer serves every device."""
 
+import functools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.exhaustive
 def assert_blocks_equal_numpy(block_at, count):
     # A program for each, as a CUDA graph would replay its first plan.
     gpu_programs = {name: jax.jit(lambda x, y: all_results(x, y)) for name in routes.ARITHMETIC}
+    fused = functools.partial(all_results, fuse=True)
     overriding, taken_anywhere = threading.Lock(), set()
 
     def run(program, platform, x, y):
@@ -27,6 +29,9 @@ def assert_blocks_equal_numpy(block_at, count):
 
     def results_by_each_route(x, y):
         yield run(all_results, "cpu", x, y)
+        for platform in PLATFORMS:
+            if platform == "gpu" or x.dtype in INTEGERS:
+                yield run(fused, platform, x, y)
         for arithmetic, program in gpu_programs.items() if "gpu" in PLATFORMS else []:
             with overriding, routes.overridden(forced=[arithmetic]) as taken:
                 results = run(program, "gpu", x, y)
