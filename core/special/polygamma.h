@@ -96,7 +96,16 @@ JAXFIX_INLINE void raise(const Number (&bases)[kCount], int exponent, Number (&p
   }
 }
 
-// Z(a + first), without rounding that sum: a few terms, then Euler-Maclaurin (DLMF 25.11.5).
+// The Euler-Maclaurin sum of the terms from 1 / t on (DLMF 25.11.5), over t^n.
+template <int kTerms, class V>
+JAXFIX_INLINE V zeta_tail(const double* coefficients, double inverse_order, V t) {
+  V series = splat<V>(coefficients[kTerms - 1]);
+  JAXFIX_UNROLL
+  for (int j = kTerms - 2; j >= 0; --j) series = fma(series, t * t, splat<V>(coefficients[j]));
+  return fma(fma(series, t, splat<V>(0.5)), t, splat<V>(inverse_order));
+}
+
+// Z(a + first), without rounding that sum: a few terms, then the tail.
 template <class T, class V>
 JAXFIX_INLINE V scaled_zeta(int order, V a, V first) {
   using W = Working<T, V>;
@@ -112,13 +121,7 @@ JAXFIX_INLINE V scaled_zeta(int order, V a, V first) {
   raise(inverses, order, powers);
 
   const V t = W::leading(inverses[kLast]) * scale;
-  const double* coefficients = order_tables().tail[order];
-  V series = splat<V>(coefficients[W::kTailTerms - 1]);
-  JAXFIX_UNROLL
-  for (int j = W::kTailTerms - 2; j >= 0; --j) {
-    series = fma(series, t * t, splat<V>(coefficients[j]));
-  }
-  const V tail = fma(fma(series, t, splat<V>(0.5)), t, splat<V>(1.0 / order));
+  const V tail = zeta_tail<W::kTailTerms>(order_tables().tail[order], 1.0 / order, t);
 
   auto direct = powers[0] * inverses[0];
   JAXFIX_UNROLL

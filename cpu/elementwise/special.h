@@ -25,11 +25,22 @@ const T* value_table() {
 }
 
 template <template <class> class Function, bool kAnyNegative, class T>
-void estimate_block(int size, const T* __restrict x, T* __restrict out) {
+void estimate_and_resolve(int size, const T* __restrict x, T* __restrict out) {
+  constexpr int kLanes = kLaneCount<SpecialLanes<T>>;
+  uint16_t open[kBlock];  // The vectors that have a lane with no estimate.
+  int opened = 0;
   for_each_vector<SpecialLanes<T>>(size, [&](int i, auto lanes) __attribute__((always_inline)) {
+    __builtin_prefetch(x + i + kBlock);
     const auto wide = convert<double>(load<decltype(lanes)>(x + i));
-    store(out + i, Function<T>::template estimate<kAnyNegative>(wide));
+    const auto value = Function<T>::template estimate<kAnyNegative>(wide);
+    store(out + i, value);
+    if (JAXFIX_RARELY(any(value != value))) open[opened++] = i;
   });
+  for (int k = 0; k < opened; ++k) {
+    for (int i = open[k]; i < std::min(open[k] + kLanes, size); ++i) {
+      if (out[i] != out[i]) out[i] = Function<T>::resolve(x[i]);
+    }
+  }
 }
 
 // A branch-free search, which the compiler can vectorise.
@@ -45,16 +56,10 @@ void evaluate_block(int size, const T* x, T* out) {
   if constexpr (sizeof(T) == 2) {
     const T* table = value_table<Function, T>();
     for (int i = 0; i < size; ++i) out[i] = table[x[i].bits];
+  } else if (holds_for_any(size, x, [](T value) { return value < 0; })) {
+    estimate_and_resolve<Function, true>(size, x, out);
   } else {
-    if (holds_for_any(size, x, [](T value) { return value < 0; })) {
-      estimate_block<Function, true>(size, x, out);
-    } else {
-      estimate_block<Function, false>(size, x, out);
-    }
-    if (!holds_for_any(size, out, [](T value) { return value != value; })) return;
-    for (int i = 0; i < size; ++i) {
-      if (out[i] != out[i]) out[i] = Function<T>::resolve(x[i]);
-    }
+    estimate_and_resolve<Function, false>(size, x, out);
   }
 }
 

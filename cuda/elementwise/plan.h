@@ -114,6 +114,33 @@ inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
   return plan;
 }
 
+enum class OrdersRoute {
+  kEachOrder,  // A thread for each element.
+  kOneOrder,   // A thread for several, of up to 32 bits.
+};
+
+struct OrdersPlan {
+  Option<OrdersRoute> route;
+  Grid evaluate;
+};
+
+inline OrdersPlan plan_orders(const PolygammaCall& call, const Device& device) {
+  using R = OrdersRoute;
+  const bool one =
+      call.order.rows.is_constant() && call.x.rows.identity && call.dtype != DType::kF64;
+  const bool many = call.count > device.tuning(kSpecialTuning).few_elements;
+  const Option<R> route =
+      choose<R>(device.overrides, {{R::kEachOrder, "polygamma.each_order", true, kUsualRoute},
+                                   {R::kOneOrder, "polygamma.one_order", one, cost_if(many)}});
+  const int each = route.route == R::kOneOrder ? kElementsOfOneOrder : 1;
+  return {route, plan_by_element(ceil_div(call.count, each))};
+}
+
+inline void print(std::ostream& out, const OrdersPlan& plan) {
+  print(out, plan.route);
+  print(out, "evaluate", plan.evaluate);
+}
+
 inline void print(std::ostream& out, const DivisionPlan& plan) {
   print(out, plan.route);
   print(out, plan.arithmetic);

@@ -156,15 +156,6 @@ __global__ void __launch_bounds__(kTableThreads) unary_by_table(const UnaryCall 
   for (; first < packs; first += stride) store_values(first, load_whole_pack<T>(call.x, first));
 }
 
-template <class T>
-__global__ void __launch_bounds__(kSpecialThreads)
-    polygamma_by_element(const __grid_constant__ PolygammaCall call) {
-  const int64_t i = grid_thread();
-  if (i >= call.count) return;
-  const int32_t order = call.order.as<int32_t>()[call.order.rows(i)];
-  static_cast<T*>(call.out)[i] = special::polygamma(order, call.x.as<T>()[call.x.rows(i)]);
-}
-
 // Launches whichever of two kernels computes `function`.
 template <class Kernel, class... Arguments>
 void launch_for(SpecialFunction function, Kernel digamma, Kernel trigamma, const Context& context,
@@ -238,12 +229,6 @@ void read_table(const Context& context, const Grid& grid, const FilledTable& tab
 void read_shared_table(const Context& context, const Grid& grid, const FilledTable& table,
                        const UnaryCall& call) {
   look_up<true>(context, grid, table, call);
-}
-
-void evaluate_orders(const Context& context, const Grid& grid, const PolygammaCall& call) {
-  dispatch_float(call.dtype, [&](auto element) {
-    launch(context, polygamma_by_element<decltype(element)>, grid, call);
-  });
 }
 
 }  // namespace jaxfix::cuda

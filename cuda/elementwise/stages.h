@@ -40,5 +40,6 @@ void read_shared_table(const Context& context, const Grid& grid, const FilledTab
                        const UnaryCall& call);
 
 void evaluate_orders(const Context& context, const Grid& grid, const PolygammaCall& call);
+void evaluate_one_order(const Context& context, const Grid& grid, const PolygammaCall& call);
 
 }  // namespace jaxfix::cuda

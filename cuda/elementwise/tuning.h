@@ -16,6 +16,8 @@ inline constexpr int kSpecialThreads = 64;
 inline constexpr int kSpecialBlocks = 16;
 // Packs for each thread of a large call, each loaded while the one before it is computed.
 inline constexpr int kSpecialPacks = 8;
+// Elements for each thread, which loads the constants of their order once.
+inline constexpr int kElementsOfOneOrder = 16;
 
 // A table in shared memory leaves room for one block, which must keep the memory busy alone.
 inline constexpr int kTableThreads = 1024;

@@ -30,7 +30,10 @@ void trigamma(const Context& context, const UnaryCall& call) {
 }
 
 void polygamma(const Context& context, const PolygammaCall& call) {
-  evaluate_orders(context, plan_by_element(call.count), call);
+  const OrdersPlan plan = plan_orders(call, context.device);
+  if (plan.route.route == OrdersRoute::kOneOrder)
+    return evaluate_one_order(context, plan.evaluate, call);
+  evaluate_orders(context, plan.evaluate, call);
 }
 
 }  // namespace jaxfix::cuda

@@ -156,3 +156,19 @@ def test_all_inputs(order):
         f"order {order}: worst error {worst:.10f} ULP, {close_calls} close calls, "
         f"checksum {checksums % 2**64:#x}"
     )
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("order", [2, 3, 10, 100])
+def test_one_order_has_the_bits_of_an_array_of_orders(gpu, order):
+    """Only the first takes a GPU's faster estimate."""
+    count = 2**27
+
+    @jax.jit
+    def differences(first, orders):
+        bits = first + lax.iota(np.uint32, count)
+        return jnp.sum(evaluate(order, bits) != evaluate(orders, bits))
+
+    orders = jnp.full(count, order, np.int32)
+    for first in range(0, 2**32, count):
+        assert differences(np.uint32(first), orders) == 0, f"from {first:#x}"

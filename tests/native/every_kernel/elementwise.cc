@@ -92,6 +92,18 @@ void check_polygamma(Checker& checker, DType dtype) {
                                        by_row(memory, x, kCount),
                                        memory.result("values", dtype, kCount, 1)};
                 });
+  for (const int32_t order : {1, 2, 7, 100, 101}) {
+    const Array one(DType::kS32, std::vector<int32_t>{order});
+    checker.check(
+        {text("polygamma ", name_of(dtype), " order=", order), kCount, {"polygamma.one_order"}},
+        cpu::polygamma, cuda::polygamma, [&](Memory& memory) {
+          return PolygammaCall{dtype,
+                               kCount,
+                               {memory.operand(one), row_map(kCount, 1)},
+                               by_row(memory, x, kCount),
+                               memory.result("values", dtype, kCount, 1)};
+        });
+  }
 }
 
 void check_divisions(Checker& checker, DType dtype) {
