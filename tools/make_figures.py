@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 import jaxfix
-from benchmarks import report
+from benchmarks.headlines import headlines
 from benchmarks.operands import recorded_logits
 from benchmarks.results import OURS, Run, published_runs
 
@@ -37,45 +37,6 @@ STYLE = {
 }
 JAX_LABEL = f"JAX {jax.__version__}"
 
-# Each op at its usual sizes, and the cases where JAX is at its best.
-HEADLINES = {
-    "V1-gpt2-b1": "top-k and top-p: 1 GPT-2 row",
-    "V1-b32": "top-k and top-p: 32 XLM-R rows",
-    "V2-b256": "mixed requests: 256 XLM-R rows",
-    "V3-bf16-b256": "top-p, log-probability: 256 XLM-R rows",
-    "M1": "multinomial: 1e6 draws from 1e6",
-    "M3": "multinomial: 2^21 rows of 16",
-    "M7": "multinomial: 8192 rows, 64 distinct",
-    "L1-b1": "sample_logits: 1 x 131072",
-    "L1-b256": "sample_logits: 256 x 131072",
-    "W1": "4096 draws from 1e7 fixed weights",
-    "C1": "multinomial: 1e6 draws from 1e6",
-    "C3": "multinomial: 2^18 rows of 16",
-    "C4": "multinomial: 256 distinct of 2^22",
-    "C5": "sample_logits: 32 x 131072",
-    "C6": "top-k and top-p: 32 x 131072",
-    "T-gpt2-p": "top-p: 8 GPT-2 rows",
-    "CW1": "256 draws from 1e6 fixed weights",
-    "S-systematic": "resample: 1e6 particles",
-    "P1-1e6": "randperm: 1e6",
-    "P1-1e8": "randperm: 1e8",
-    "P2": "randperm: 10000 x 1000",
-    "C7": "randperm: 1e6",
-    "C8": "randperm: 1e7",
-    "C9": "randperm: 4000 x 1000",
-    "R1-1e9": "remainder: 2^26 float32 to 1e9",
-    "R1-f64-1e9": "remainder: 2^26 float64 to 1e9",
-    "CR1": "remainder: 2^20 float32 to 1e9",
-    "CR2": "remainder: 2^20 float64 to 1e9",
-    "CR3": "remainder: 2^20 int32",
-    "W8": "remainder inside an expression",
-    "X-fused-1e2": "remainder inside an expression",
-    "D1": "digamma: 2^26 float32",
-    "D1-f64": "digamma: 2^26 float64",
-    "CD1": "digamma: 2^20 float32",
-    "CD3": "digamma: 2^20 float64",
-}
-
 
 def speed_figure(runs: list[Run]) -> Figure:
     figure = Figure(figsize=(6.5 * len(runs), 6.4), layout="constrained")
@@ -90,8 +51,7 @@ def speed_figure(runs: list[Run]) -> Figure:
 
 
 def draw_speed(axes: Axes, run: Run) -> None:
-    by_id = {result.id: result for result in run.results if OURS in result.us}
-    shown = [by_id[name] for name in HEADLINES if name in by_id]
+    labels, shown = zip(*headlines(run).items(), strict=True)
     axes.axvline(1, color=STYLE[OURS][0], linewidth=2, label=OURS)
     for peer in run.libraries[1:]:
         points = [(r.us[peer] / r.us[OURS], row) for row, r in enumerate(shown) if peer in r.us]
@@ -100,13 +60,7 @@ def draw_speed(axes: Axes, run: Run) -> None:
             x, y = np.transpose(points)
             axes.scatter(x, y, color=colour, marker=marker, label=peer, zorder=3, alpha=0.85)
 
-    unit = report.UNIT[run.device].replace("us", "\N{MICRO SIGN}s")
-    times = [f"{report.duration(result.us[OURS], run.device)} {unit}" for result in shown]
-    axes.set_yticks(range(len(shown)), [HEADLINES[result.id] for result in shown])
-    right = axes.secondary_yaxis("right")
-    right.set_yticks(range(len(shown)), times, color=STYLE[OURS][0])
-    right.tick_params(length=0)
-    right.spines["right"].set_visible(False)
+    axes.set_yticks(range(len(shown)), labels)
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     ticks = [tick for tick in (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000) if low <= tick <= high]
@@ -114,7 +68,7 @@ def draw_speed(axes: Axes, run: Run) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.invert_yaxis()
     axes.grid(color="0.9")
-    axes.set(title=run.hardware, xlabel="time as a multiple of jaxfix's, which is in blue")
+    axes.set(title=run.hardware, xlabel="time as a multiple of jaxfix's")
 
 
 def bias_figure() -> Figure:

@@ -29,7 +29,8 @@ def resample(weights: Operand, method: Any, *, log: bool = False) -> Job:
     if method != "residual" and not log:
         forms.append(Form("numpy", "cumsum and searchsorted", bound(_numpy_resample, method)))
     description = f"{method} resampling, {weights}"
-    return Job(description, (weights,), tuple(forms), operands.keys(), 12 * weights.size)
+    limit = (16 if method == "residual" else 12) * weights.size  # With a draw for each class.
+    return Job(description, (weights,), tuple(forms), operands.keys(), limit)
 
 
 def _jax_weights(log: bool, given: jax.Array) -> jax.Array:

@@ -9,7 +9,18 @@ import numpy as np
 import pytest
 
 import jaxfix
-from benchmarks import clocks, operands, options, plain, routes, suite, sweep, values
+from benchmarks import (
+    clocks,
+    headlines,
+    op_values,
+    operands,
+    options,
+    plain,
+    routes,
+    suite,
+    sweep,
+    values,
+)
 from benchmarks.jobs import decoding, resampling, scoring, shuffles, tables, weighted
 from benchmarks.programs import Programs
 from benchmarks.results import Result, Run, published_runs
@@ -89,10 +100,21 @@ def test_a_rerun_of_jaxfix_alone_keeps_the_peers_of_the_same_job():
         stored.update(run(hardware="there"))
 
 
-def test_the_page_lists_every_stored_workload():
-    runs = published_runs(make_benchmark_page.DOCS)
-    page = make_benchmark_page.page(runs)
-    assert all(f"| {r.id} | {r.description} |" in page for run in runs for r in run.results)
+def test_the_page_is_current_and_names_every_loss():
+    docs = make_benchmark_page.DOCS
+    page = make_benchmark_page.page(docs)
+    assert page == (docs / "benchmarks.md").read_text()
+    for run in published_runs(docs):
+        assert len(headlines.headlines(run)) == len(headlines.LABELS[run.device])
+        behind = [result.id for result in run.results if result.lead and result.lead < 1]
+        assert all(
+            re.search(rf"[ (]{name}[,.)]", page.partition("## Losses")[2]) for name in behind
+        )
+
+
+def test_a_slow_kind_of_values_is_flagged():
+    times = {"random": 2.0, "zero": 5.0, "nan": 8.0}
+    assert op_values.row("op", times, "gpu") == ["op", "2", "nan 4.0x", "nan 4.0x"]
 
 
 @pytest.mark.parametrize("requests", [[(3, 0.8), (2, 1.0)], [(0, 0.6), (3, 0.8)]])
