@@ -104,8 +104,13 @@ std::string resample(const Device& device, int64_t rows, int64_t classes, int64_
                      Method method, int64_t keys, Name dtype) {
   SampleCall call = sample_call(rows, classes, draws, keys, dtype, false);
   call.method = method;
-  return uses_spacings(method) ? printed(plan_spacings(call, device))
-                               : printed(plan_draw(call, device));
+  const auto route = choose_resampling(call, device);
+  std::ostringstream out;
+  cuda::print(out, route);
+  if (route.route == cuda::ResampleRoute::kLookups) print(out, plan_draw(call, device));
+  if (route.route == cuda::ResampleRoute::kCounts) print(out, plan_strata(call, device));
+  if (route.route == cuda::ResampleRoute::kSpacings) print(out, plan_spacings(call, device));
+  return out.str();
 }
 
 SampleCall decoding_call(int64_t rows, int64_t classes, Filters filters, int64_t keys, Name dtype) {
@@ -219,9 +224,11 @@ std::string unary(const Device& device, int64_t count, Name dtype) {
   return printed(plan_special({dtype_named(dtype), count, nullptr, nullptr}, device));
 }
 
-std::string polygamma(const Device&, int64_t count) {
+// Of one order.
+std::string polygamma(const Device& device, int64_t count, Name dtype) {
   require_sizes({count});
-  return printed(cuda::plan_by_element(count));
+  dispatch_float(dtype_named(dtype), [](auto) {});
+  return printed(plan_orders({dtype_named(dtype), count, {}, {}, nullptr}, device));
 }
 
 void define_device(nb::module_& module) {
@@ -270,7 +277,7 @@ void define_cuda_plans(nb::module_ module) {
   define("remainder", remainder, "count"_a, "scalar_divisor"_a = false, dtype);
   define("digamma", unary, "count"_a, dtype);
   define("trigamma", unary, "count"_a, dtype);
-  define("polygamma", polygamma, "count"_a);
+  define("polygamma", polygamma, "count"_a, "dtype"_a = "float32");
 }
 
 }  // namespace jaxfix

@@ -39,6 +39,7 @@ NB_MODULE(_host, module) {
   using namespace jaxfix;
   module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
   module.attr("rigged") = kRigged;
+  module.attr("shuffle_leaf") = kLeaf;
   module.attr("max_groups") = RowMap::kMaxRuns;
   nb::enum_<Fault>(module, "Fault")
       .value("NONE", Fault::kNone)
@@ -69,6 +70,8 @@ NB_MODULE(_host, module) {
              [](int64_t classes, int64_t lookups, int method, bool filtered) {
                return SampleLayout(classes, lookups, static_cast<Method>(method), filtered).bytes;
              });
+  module.def("resample_residual_workspace",
+             [](int64_t classes) { return ResidualLayout(classes).bytes; });
   module.def("resample_row_workspace", [](int64_t draws, int method) {
     return SpacingLayout(draws, static_cast<Method>(method)).bytes;
   });

@@ -60,6 +60,7 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
         jaxfix.resample(key, x, 20, method=method)
         for method in ("systematic", "stratified", "residual", "multinomial")
     ],
+    "resample_residual": lambda key, x: [jaxfix.resample(key, x, 70, method="residual")],
     "multinomial_counts": lambda key, x: [
         jaxfix.multinomial_counts(key, n, x)[:, -20:] for n in (CLASSES, 10**9)
     ],
@@ -71,6 +72,7 @@ PROGRAMS: dict[str, Callable[..., Any]] = {
     "categorical": lambda key, x: [jaxfix.categorical(key, x)],
     "choice": lambda key, x: [jaxfix.choice(key, x, (20,), axis=1)],
     "permutation": lambda key, x: [jaxfix.permutation(key, x, 1, independent=True)[:, :20]],
+    "permute": lambda key, x: [jaxfix.permutation(key, x[0])[:20]],
     "remainder": lambda key, x: [jaxfix.remainder(-x[:, :20], 0.1)],
     "fmod": lambda key, x: [*jax.jvp(lambda y: jaxfix.fmod(-x[:, :20], y), [0.1], [1.0])],
     "floor_divide": lambda key, x: [jaxfix.floor_divide(-x[:, :20], 0.1)],
@@ -86,7 +88,7 @@ def workspace_queries() -> Iterator[tuple[Any, ...]]:
     for n in (4097, 50257, 10**6, 2**31 - 1):
         yield "sample_logits_row_workspace", n, 2
         yield "multinomial_workspace", n, 1, 0, True
-        for name in ("kept_set", "sample_gumbel_row", "verify_draft_request"):
+        for name in ("kept_set", "sample_gumbel_row", "verify_draft_request", "resample_residual"):
             yield f"{name}_workspace", n
         for draws in (1, 3000, n // 8, n // 3, n):
             yield "multinomial_distinct_workspace", n, draws

@@ -21,5 +21,15 @@ void resample(const Context& context, Input<ffi::U32> keys, Input<ffi::U32> posi
 
 const Target<resample> kResample("jaxfix_resample", "log", "method");
 
+// Programs give this target a ResidualLayout, and the one above twice as much.
+void resample_residual(const Context& context, Input<ffi::U32> keys, Input<ffi::U32> positions,
+                       AnyInput weights, AnyOutput out, Output<ffi::U8> faults,
+                       Output<ffi::U8> workspace, Output<ffi::U8> row_workspace, bool log) {
+  resample(context, keys, positions, weights, out, faults, workspace, row_workspace, log,
+           static_cast<int>(Method::kResidual));
+}
+
+const Target<resample_residual> kResampleResidual("jaxfix_resample_residual", "log");
+
 }  // namespace
 }  // namespace jaxfix

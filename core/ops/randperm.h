@@ -15,6 +15,8 @@ struct UniformCall {
   Keys keys;
   Indices out;
   Workspace workspace;
+  // By row. If given, a partitioned shuffle moves these words in place of their 32-bit indices.
+  const uint32_t* values = nullptr;
 };
 
 inline constexpr int kPartitionTile = 8 * kDigitGroup;

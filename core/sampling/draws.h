@@ -41,12 +41,6 @@ JAXFIX_INLINE void store_draw(const SampleCall& call, int64_t distribution, int6
   }
 }
 
-// The classes that a bucket of points can draw. One load fetches both.
-struct alignas(8) GuideBucket {
-  uint32_t first;
-  uint32_t last;
-};
-
 // What a long row has room to store the ends of. Each has room for those before it too.
 enum class Table { kNone, kRuns, kClasses };
 
@@ -54,16 +48,16 @@ enum class Table { kNone, kRuns, kClasses };
 struct SampleLayout : Layout {
   bool short_row;
   Table table;
-  int guide_bits;
+  uint32_t guide_edges;
   int64_t tiles;
   int64_t cutoff = 0, summary = 0, records = 0, ends = 0, guide = 0;
-  int64_t copies = 0, residual_ends = 0, chunk_sums = 0;
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
       : short_row(classes <= kShortRow && !uses_spacings(method)),
         table(short_row ? Table::kNone : table_for(classes, lookups, method)),
-        // About four classes to a bucket, and no more buckets than lookups.
-        guide_bits(max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
+        // About two classes to an edge, and at most two edges for each lookup.
+        guide_edges(
+            2 << max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
         tiles(ceil_div(classes, kTile)) {
     // A long row's cutoff is followed by room that is not used, but is part of the stored size.
     if (filtered) cutoff = reserve<Cutoff<double>>(short_row ? 1 : 5);
@@ -73,11 +67,12 @@ struct SampleLayout : Layout {
     if (table == Table::kRuns) ends = reserve<uint64_t>(tiles * (kTile / kRun));
     if (table != Table::kClasses) return;
     ends = reserve<uint64_t>(classes);
-    guide = reserve<GuideBucket>(int64_t{1} << guide_bits);
+    guide = reserve<uint32_t>(guide_edges);
     if (method != Method::kResidual) return;
-    copies = reserve<uint32_t>(classes);
-    residual_ends = reserve<uint64_t>(classes);
-    chunk_sums = reserve<uint64_t>(scan_chunks(classes));
+    // The size that programs have stored for this method. It covers a ResidualLayout.
+    reserve<uint32_t>(classes);
+    reserve<uint64_t>(classes);
+    reserve<uint64_t>(scan_chunks(classes));
   }
 
  private:

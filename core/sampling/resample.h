@@ -1,7 +1,7 @@
 // Where each method puts its points in [0, total). A point draws the class whose interval holds it.
 #pragma once
 
-#include "core/remainder/remainder.h"
+#include "core/remainder/integer_divisor.h"
 #include "core/sampling/masses.h"
 
 namespace jaxfix {
@@ -61,25 +61,36 @@ struct Share {
   uint32_t copies;
   uint64_t rest;
 
-  JAXFIX_INLINE Share(uint64_t mass, int64_t draws, uint64_t total) {
-    using Big = __int128;
-    const double estimate = static_cast<double>(mass) / static_cast<double>(total) * draws;
-    copies = static_cast<uint32_t>(estimate);
-    Big left = Big(mass) * draws - Big(total) * copies;
-    if (left < 0) {
-      --copies;
-      left += total;
-    } else if (left >= Big(total)) {
-      ++copies;
-      left -= total;
-    }
-    rest = static_cast<uint64_t>(left);
-  }
-
   // The rests add up to open_draws * total, which this brings below 2^63.
   JAXFIX_INLINE uint64_t residual_mass(int64_t open_draws, uint64_t total) const {
     return rest >> max(bit_length(open_draws) + bit_length(total) - 63, 0);
   }
+};
+
+class Shares {
+ public:
+  JAXFIX_INLINE Shares(int64_t draws, uint64_t total)
+      : draws_(draws), total_(total), low_ratio_(draws * (1 - 0x1p-48) / total) {}
+
+  // The estimate is short only of a share that is just past a whole number, so the rest fits.
+  JAXFIX_INLINE Share of(uint64_t mass) const {
+    const auto copies = static_cast<uint32_t>(static_cast<double>(mass) * low_ratio_);
+    const uint64_t rest = mass * draws_ - total_ * copies;
+    return rest < total_ ? Share{copies, rest} : Share{copies + 1, rest - total_};
+  }
+
+  // How many systematic or stratified Points lie below `end`. Point j does if j * total +
+  // uniform_of(j) < end * draws.
+  template <class UniformOf>
+  JAXFIX_INLINE uint32_t points_below(uint64_t end, UniformOf uniform_of) const {
+    const Share share = of(end);
+    return share.copies + (uniform_of(share.copies) < share.rest);
+  }
+
+ private:
+  uint32_t draws_;
+  uint64_t total_;
+  double low_ratio_;
 };
 
 }  // namespace jaxfix

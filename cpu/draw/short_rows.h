@@ -40,7 +40,7 @@ class ShortRows {
     for (int r = 0; r < count; ++r)
       tops_[r] = top_rank_of<Scale>(call.weights_of<T>(first + r), classes_);
     for (int r = 0; r < count; ++r) {
-      const Scale scale(Scale::value(tops_[r]), Settings(call, first + r).temperature);
+      const Scale scale(Scale::value(tops_[r]), settings_of(r).temperature);
       const T* values = call.weights_of<T>(first + r);
       uint64_t* __restrict masses = ends_ + r * stride_;
       for (int i = 0; i < classes_; ++i) masses[i] = to_mass(scale.relative(widen(values[i])));
@@ -60,15 +60,14 @@ class ShortRows {
     const uint64_t* found[kBatchRows];
     for (int r = 0; r < count_; ++r) {
       found[r] = ends_of(r);
-      points[r] = multiply_high(Settings(call_, first_ + r).word(words.at(first_ + r)),
-                                found[r][classes_ - 1]);
+      points[r] = multiply_high(settings_of(r).word(words.at(first_ + r)), found[r][classes_ - 1]);
     }
     for (int left = classes_, half; (half = left / 2) > 0; left -= half) {
 #pragma GCC unroll 4
-      for (int r = 0; r < count_; ++r) found[r] += half * (found[r][half - 1] <= points[r]);
+      for (int r = 0; r < count_; ++r) found[r] += half & -int64_t{found[r][half - 1] <= points[r]};
     }
     for (int r = 0; r < count_; ++r) {
-      const Settings settings(call_, first_ + r);
+      const Settings settings = settings_of(r);
       const RowSummary row = summary_of(r, settings);
       const int64_t index = row.fault == Fault::kNone ? found[r] - ends_of(r) : -1;
       store_draw<T>(call_, first_ + r, first_ + r, 0, index, row, settings);
@@ -77,7 +76,7 @@ class ShortRows {
 
   JAXFIX_INLINE void draw_several(const Context& context) const {
     for (int r = 0; r < count_; ++r) {
-      const Settings settings(call_, first_ + r);
+      const Settings settings = settings_of(r);
       const RowSummary row = summary_of(r, settings);
       if (row.fault == Fault::kNone) {
         draw_by_counting(context, call_, first_ + r, settings, ends_of(r));
@@ -89,6 +88,10 @@ class ShortRows {
   }
 
  private:
+  JAXFIX_INLINE Settings settings_of(int r) const {
+    return kLog ? Settings(call_, first_ + r) : Settings();
+  }
+
   const uint64_t* ends_of(int r) const { return ends_ + r * stride_; }
 
   JAXFIX_INLINE RowSummary summary_of(int r, const Settings& settings) const {

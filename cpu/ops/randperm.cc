@@ -17,6 +17,9 @@ void shuffle_rows(const Context& context, const ShufflePlan& plan, const Uniform
       Index* out = static_cast<Index*>(call.out.data) + row * call.draws;
       if (plan.route.route == ShuffleRoute::kWhole) {
         shuffle_whole(inner, stream, call.n, out);
+        if (call.values)
+          std::transform(out, out + call.n, out,
+                         [&](Index i) { return call.values[row * call.n + i]; });
       } else {
         shuffle_prefix(stream, call.n, call.draws, out, moved);
       }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "core/random/keys.h"
 
@@ -36,24 +37,31 @@ inline void fill_words(const Stream& stream, Purpose purpose, uint32_t first, ui
   }
 }
 
+// Through an array, as setting each lane of a vector in turn waits for the last.
+template <class WordAt>
+JAXFIX_INLINE WordLanes gather_lanes(WordAt word_at) {
+  std::array<uint32_t, kWordLanes> words;
+  for (int i = 0; i < kWordLanes; ++i) words[i] = word_at(i);
+  return bit_cast<WordLanes>(words);
+}
+
 // The streams of rows `row_at(0)` to `row_at(kWordLanes - 1)`.
 template <class RowAt>
 JAXFIX_INLINE StreamOf<WordLanes> streams_of(const Keys& keys, RowAt row_at) {
-  const uint32_t* words[kWordLanes];
-  WordLanes low{}, high{};
-  for (int i = 0; i < kWordLanes; ++i) {
-    const int64_t row = row_at(i);
-    const uint64_t position = keys.position_of(row);
-    words[i] = keys.words_of(row);
-    set_lane(low, i, static_cast<uint32_t>(position));
-    set_lane(high, i, static_cast<uint32_t>(position >> 32));
-  }
-  const auto key_word = [&](int word) {
-    WordLanes lanes{};
-    for (int i = 0; i < kWordLanes; ++i) set_lane(lanes, i, words[i][word]);
-    return lanes;
+  int64_t rows[kWordLanes];
+  for (int i = 0; i < kWordLanes; ++i) rows[i] = row_at(i);
+  const auto lanes_of = [&](const Operand& operand, int width, int word) {
+    const uint32_t* words = operand.as<uint32_t>() + word;
+    if (word >= width) return WordLanes{};
+    if (operand.rows.identity) return gather_lanes([&](int i) { return words[rows[i] * width]; });
+    if (operand.rows.is_constant()) return splat<WordLanes>(*words);
+    return gather_lanes([&](int i) { return words[operand.rows(rows[i]) * width]; });
   };
-  return StreamOf<WordLanes>::seeded(key_word, keys.word_count, low, high);
+  const auto key_word = [&](int word) { return lanes_of(keys.words, keys.word_count, word); };
+  const auto position = [&](int word) {
+    return lanes_of(keys.positions, keys.position_words, word);
+  };
+  return StreamOf<WordLanes>::seeded(key_word, keys.word_count, position(0), position(1));
 }
 
 // Reads one row's 64-bit words in order, from any index.

@@ -6,18 +6,16 @@
 namespace jaxfix::cpu {
 namespace {
 
-// Counts the points of core/sampling/resample.h that lie before each class. Point j is below an end
-// if j * total + offset < end * draws.
+// Counts the points of core/sampling/resample.h that lie before each class.
 template <class Index>
 void count_points(const Context& context, const SampleCall& call, int64_t row,
                   const uint64_t* ends) {
   const int64_t draws = call.draws;
   const uint64_t total = ends[call.classes - 1];
   const uint64_t offset = multiply_high(word64(call.keys.stream(row), Purpose::kDraw, 0), total);
-  const auto points_before = [=](int64_t index) {
-    if (index == 0) return int64_t{0};
-    const Share share(ends[index - 1], draws, total);
-    return int64_t{share.copies} + (share.rest > offset);
+  const Shares shares(draws, total);
+  const auto points_before = [=](int64_t index) -> int64_t {
+    return index == 0 ? 0 : shares.points_below(ends[index - 1], [=](uint32_t) { return offset; });
   };
   Index* out = static_cast<Index*>(call.out.data) + row * draws;
   parallel_for(context, call.classes, kGrain,
@@ -63,15 +61,16 @@ void draw_systematic(const Context& context, const ThreadPlan& sharers, const Sa
 Allotment allot_whole_copies(ClassEnds row, int64_t draws, Scratch<uint32_t>& scratch) {
   const auto [ends, classes] = row;
   const uint64_t total = row.total();
+  const Shares shares(draws, total);
   uint32_t* copies = scratch.reserve(classes);
   int64_t open_draws = draws;
   for (int64_t i = classes - 1; i >= 0; --i) {
     if (i > 0) ends[i] -= ends[i - 1];
-    open_draws -= copies[i] = Share(ends[i], draws, total).copies;
+    open_draws -= copies[i] = shares.of(ends[i]).copies;
   }
   uint64_t sum = 0;
   for (int64_t i = 0; i < classes; ++i) {
-    ends[i] = sum += Share(ends[i], draws, total).residual_mass(open_draws, total);
+    ends[i] = sum += shares.of(ends[i]).residual_mass(open_draws, total);
   }
   return {copies, open_draws, row};
 }

@@ -30,7 +30,7 @@ void draw_with_replacement(const Context& context, const DrawPlan& plan, const D
       const ClassEnds classes =
           write_class_ends(context, plan.write_ends, call, job.cutoffs, scan(summarize()), ends);
       const GuidedEnds guided = write_guide(context, plan.write_guide, classes,
-                                            {call.workspace, layout.guide}, layout.guide_bits);
+                                            {call.workspace, layout.guide}, layout.guide_edges);
       return draw_from_stored_classes(context, plan, job, guided);
     }
   }

@@ -6,16 +6,6 @@ namespace jaxfix::cuda {
 
 namespace {
 
-// The tile under a point, by a search that splits 32 ways.
-__device__ int find_tile(const TileRecord* records, int tiles, uint64_t point) {
-  int first = 0;
-  for (int shift = (bit_length(tiles - 1) - 1) / 5 * 5; shift >= 0; shift -= 5) {
-    const int last = first + ((lane_id() + 1) << shift) - 1;
-    first += __popc(__ballot_sync(kAllLanes, last < tiles && records[last].mass <= point)) << shift;
-  }
-  return first;
-}
-
 // A warp for each lookup. The grid has `slices` blocks for each distribution.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kPassThreads)
@@ -26,11 +16,12 @@ __global__ void __launch_bounds__(kPassThreads)
   const int64_t distribution = slices == 1 ? blockIdx.x : blockIdx.x / slices;
   const int64_t lookups = call.lookups();
   const Settings settings(call, distribution);
-  if (kLog && job.purpose == Purpose::kTrial && !settings.has_trials(call.classes)) return;
 
   const int64_t index = int64_t{slice} * block_warps() + warp_id();
   const Lookup lookup(call, distribution, min(index, lookups - 1), call.draws);
   const uint64_t word = settings.word(lookup.word(job));
+  await_earlier_launch();
+  if (kLog && job.purpose == Purpose::kTrial && !settings.has_trials(call.classes)) return;
 
   const auto [records, row] = scanned_row<Scale>(tiles, distribution, tiles_of(call), settings);
   if (index >= lookups) return;
@@ -38,7 +29,8 @@ __global__ void __launch_bounds__(kPassThreads)
   int64_t drawn = -1;
   if (row.fault == Fault::kNone) {
     const uint64_t point = lookup.point(call, word, row.total);
-    const int64_t tile = find_tile(records, tiles_of(call), point);
+    const int64_t tile =
+        find_tile(records, tiles_of(call), [&](uint64_t end) { return end <= point; });
     const auto run = kept_run<T, kLog>(job, distribution, tile * kTile + lane_id() * kRun);
     const uint64_t top_rank = records[tile].top_rank;
     const uint64_t offset = point - (tile > 0 ? records[tile - 1].mass : 0);

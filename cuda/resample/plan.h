@@ -1,10 +1,58 @@
-// How the residual and multinomial methods are launched. They are chains of long scans.
+// How a call resamples.
 #pragma once
 
 #include "core/ops/resample.h"
+#include "cuda/resample/tuning.h"
 #include "cuda/rows/plan.h"
 
 namespace jaxfix::cuda {
+
+enum class ResampleRoute {
+  kLookups,   // Each systematic or stratified point is looked up, as an independent one is.
+  kCounts,    // Each class counts those points below its end, with no search.
+  kSpacings,  // The residual and multinomial methods, which are chains of long scans.
+};
+
+inline Option<ResampleRoute> choose_resampling(const SampleCall& call, const Device& device) {
+  using R = ResampleRoute;
+  const ResampleTuning& tuning = device.tuning(kResampleTuning);
+  const bool spaced = uses_spacings(call.method);
+  const bool dense = call.classes >= tuning.fewest_classes_to_count &&
+                     call.classes <= tuning.most_classes_per_counted_draw * call.draws;
+  return choose<R>(device.overrides, {{R::kLookups, "resample.lookups", !spaced, kUsualRoute},
+                                      {R::kCounts, "resample.counts", !spaced, cost_if(dense)},
+                                      {R::kSpacings, "resample.spacings", spaced, kUsualRoute}});
+}
+
+// A warp takes each tile, and each segment of the draws but the first.
+struct StrataPlan {
+  TilePass summarize;  // Left out for short rows, whose blocks make their own records.
+  Grid scan;
+  Grid count;
+  uint32_t slices = 0;  // The blocks of a result row.
+};
+
+inline StrataPlan plan_strata(const SampleCall& call, const Device& device) {
+  static_assert(kShortRow <= kPassWarps * kTile);
+  const int64_t tiles = tiles_of(call), warps = tiles + (call.draws - 1) / kSegmentDraws;
+  const bool self_scanned = tiles <= kSelfScannedTiles;
+  StrataPlan plan;
+  plan.slices = ceil_div(warps, kPassWarps);
+  plan.count = {call.distributions * call.sharers * plan.slices,
+                static_cast<int>(std::min<int64_t>(warps, kPassWarps) * kWarp),
+                self_scanned * tiles * int64_t{sizeof(TileRecord)}};
+  if (call.classes <= kShortRow) return plan;
+  plan.summarize = plan_tile_pass(call, device);
+  if (!self_scanned) plan.scan = started_early(plan_tile_scan(call, device), device);
+  plan.count.starts_early = device.starts_early;
+  return plan;
+}
+
+inline void print(std::ostream& out, const StrataPlan& plan) {
+  print(out, "summarize", plan.summarize.grid);
+  print(out, "scan", plan.scan);
+  print(out, "count", plan.count);
+}
 
 // A long scan takes two launches, with a block for each chunk: one sums it, and one scans it.
 struct ChunkedScan {
@@ -23,20 +71,16 @@ struct SpacingPlan {
   TilePass tiles;  // Both to summarize them and to write the classes' ends.
   Grid scan;
   ChunkedScan take_copies;
-  Grid write_guide;
   ChunkedScan draw;
   Grid merge;
 };
 
 inline SpacingPlan plan_spacings(const SampleCall& call, const Device& device) {
   const int64_t rows = call.distributions * call.sharers;
-  return {plan_tile_pass(call, device),
-          plan_tile_scan(call, device),
+  return {plan_tile_pass(call, device), plan_tile_scan(call, device),
           call.method == Method::kResidual ? plan_chunked_scan(call.distributions, call.classes)
                                            : ChunkedScan{},
-          plan_guide(call),
-          plan_chunked_scan(rows, call.draws + 1),
-          item_grid(rows, call.draws)};
+          plan_chunked_scan(rows, call.draws + 1), item_grid(rows, call.draws)};
 }
 
 inline void print(std::ostream& out, const SpacingPlan& plan) {
@@ -44,7 +88,6 @@ inline void print(std::ostream& out, const SpacingPlan& plan) {
   print(out, "scan", plan.scan);
   print(out, "write_ends", plan.tiles.grid);
   print(out, "take_copies", plan.take_copies.grid);
-  print(out, "write_guide", plan.write_guide);
   print(out, "draw", plan.draw.grid);
   print(out, "merge", plan.merge);
 }

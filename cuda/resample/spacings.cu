@@ -1,7 +1,6 @@
 // The residual and multinomial resampling methods, which are chains of long scans.
 #include "cuda/collectives/team.cuh"
 #include "cuda/resample/stages.h"
-#include "cuda/rows/end_table.cuh"
 
 namespace jaxfix::cuda {
 
@@ -44,16 +43,14 @@ void scan_rows(const Context& context, const ChunkedScan& plan, const typename S
   launch(context, scan_chunk<Scan, true>, plan.grid, job, plan.chunks);
 }
 
-__device__ int64_t open_draws_of(const ClassEnds& ends, PerRow<uint32_t> copies, int64_t draws,
-                                 int64_t distribution) {
-  if (ends.summaries.of(distribution)->fault != Fault::kNone) return 0;
-  return draws - (copies ? copies.of(distribution)[ends.classes - 1] : 0);
+__device__ int64_t open_draws_of(const Residue& residue, int64_t draws, int64_t distribution) {
+  if (residue.open.summaries.of(distribution)->fault != Fault::kNone) return 0;
+  return draws - (residue.copies ? residue.copies.of(distribution)[residue.open.classes - 1] : 0);
 }
 
 struct ShareJob {
-  ClassEnds ends;
+  Residue residue;  // Its ends are masses until the second scan stores them.
   int64_t draws;
-  Residue out;
   PerRow<uint64_t> chunk_sums;
 };
 
@@ -62,40 +59,37 @@ template <bool kResidual>
 struct ShareScan {
   using Job = ShareJob;
 
-  const Job& job;
-  int64_t distribution;
   RowSummary row;
+  Shares shares;
   int64_t length;
   int64_t open_draws;
-  uint64_t* chunk_sums;
+  uint64_t *masses, *chunk_sums;
+  uint32_t* copies;
 
   __device__ ShareScan(const Job& job, int64_t distribution)
-      : job(job),
-        distribution(distribution),
-        row(*job.ends.summaries.of(distribution)),
-        length(row.fault == Fault::kNone ? job.ends.classes : 0),
-        open_draws(kResidual ? open_draws_of(job.ends, job.out.copies, job.draws, distribution)
-                             : 0),
-        chunk_sums(job.chunk_sums.of(distribution)) {}
+      : row(*job.residue.open.summaries.of(distribution)),
+        shares(job.draws, row.total),
+        length(row.fault == Fault::kNone ? job.residue.open.classes : 0),
+        open_draws(kResidual ? open_draws_of(job.residue, job.draws, distribution) : 0),
+        masses(job.residue.open.ends.of(distribution)),
+        chunk_sums(job.chunk_sums.of(distribution)),
+        copies(job.residue.copies.of(distribution)) {}
 
   __device__ uint64_t load(int64_t i) const {
-    const uint64_t* ends = job.ends.ends.of(distribution);
-    const Share share(ends[i] - (i > 0 ? ends[i - 1] : 0), job.draws, row.total);
+    const Share share = shares.of(masses[i]);
     return kResidual ? share.residual_mass(open_draws, row.total) : share.copies;
   }
 
   __device__ void store(int64_t i, uint64_t sum, uint64_t) const {
     if constexpr (kResidual) {
-      job.out.open.ends.of(distribution)[i] = sum;
+      masses[i] = sum;
     } else {
-      job.out.copies.of(distribution)[i] = static_cast<uint32_t>(sum);
+      copies[i] = static_cast<uint32_t>(sum);
     }
   }
 };
 
-struct SpacingJob {
-  GuidedEnds open;
-  PerRow<uint32_t> copies;
+struct SpacingJob : Residue {
   SampleCall call;
 };
 
@@ -110,7 +104,7 @@ struct SpacedRow {
   __device__ SpacedRow(const SpacingJob& job, int64_t index)
       : distribution(index / job.call.sharers),
         row(job.call.row(distribution, index % job.call.sharers)),
-        open_draws(open_draws_of(job.open, job.copies, job.call.draws, distribution)) {
+        open_draws(open_draws_of(job, job.call.draws, distribution)) {
     const SpacingLayout layout(job.call.draws, job.call.method);
     chunk_sums = job.call.row_workspace.at<uint64_t>(row, layout.chunk_sums);
     open = job.call.row_workspace.at<uint32_t>(row, layout.open_draws);
@@ -136,10 +130,11 @@ struct SpacingScan : SpacedRow {
 
   __device__ void store(int64_t i, uint64_t sum, uint64_t all) const {
     if (i == open_draws) return;
-    const EndTable table(job.open, distribution);
-    uint32_t found[1];
-    table.find({spaced_point(sum, all, table.total())}, found);
-    const uint32_t drawn = found[0];
+    // Neighbouring points take nearly the same path, so the search runs in the cache.
+    const uint64_t* ends = job.open.ends.of(distribution);
+    const uint32_t last = job.open.classes - 1;
+    const uint64_t point = spaced_point(sum, all, ends[last]);
+    const uint32_t drawn = partition_point(0u, last, [&](uint32_t c) { return ends[c] <= point; });
     if (job.call.method == Method::kResidual) {
       open[i] = drawn;
     } else {
@@ -171,16 +166,18 @@ __global__ void finish_rows(const __grid_constant__ SpacingJob job) {
 
 }  // namespace
 
-Residue take_whole_copies(const Context& context, const ChunkedScan& plan, const ClassEnds& ends,
-                          int64_t draws, const Residue& room, PerRow<uint64_t> chunk_sums) {
-  scan_rows<ShareScan<false>>(context, plan, {ends, draws, room, chunk_sums});
-  scan_rows<ShareScan<true>>(context, plan, {ends, draws, room, chunk_sums});
-  return room;
+Residue take_whole_copies(const Context& context, const ChunkedScan& plan,
+                          const ClassMasses& masses, int64_t draws, PerRow<uint32_t> copies,
+                          PerRow<uint64_t> chunk_sums) {
+  const Residue residue{{masses.masses, masses.summaries, masses.classes}, copies};
+  scan_rows<ShareScan<false>>(context, plan, {residue, draws, chunk_sums});
+  scan_rows<ShareScan<true>>(context, plan, {residue, draws, chunk_sums});
+  return residue;
 }
 
 void draw_sorted(const Context& context, const SpacingPlan& plan, const SampleCall& call,
-                 const GuidedEnds& open, PerRow<uint32_t> copies) {
-  const SpacingJob job{open, copies, call};
+                 const Residue& residue) {
+  const SpacingJob job{residue, call};
   scan_rows<SpacingScan>(context, plan.draw, job);
   launch(context, finish_rows, plan.merge, job);
 }

@@ -8,8 +8,9 @@ namespace {
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kPassThreads)
     write_ends(const TilePass pass, const __grid_constant__ FilteredRows rows,
-               const Cutoffs cutoffs, const TileEnds tiles, PerRow<uint64_t> out) {
+               const Cutoffs cutoffs, const TileEnds tiles, PerRow<uint64_t> out, bool as_masses) {
   __shared__ uint64_t staged[padded(kPassThreads * kRun)];  // So that the stores coalesce.
+  take_turn_in_chain();
   const int64_t distribution = row_of_block(pass);
   const RowSummary row = *tiles.summaries.of(distribution);
   const float temperature = Settings(rows, distribution).temperature;
@@ -33,7 +34,10 @@ __global__ void __launch_bounds__(kPassThreads)
     uint64_t* ends = out.of(distribution) + first;
     const int size = static_cast<int>(min<int64_t>(rows.classes - first, kTile));
 #pragma unroll 4
-    for (int i = lane_id(); i < size; i += kWarp) ends[i] = staged[padded(warp_id() * kTile + i)];
+    for (int i = lane_id(); i < size; i += kWarp) {
+      const int at = warp_id() * kTile + i;
+      ends[i] = staged[padded(at)] - (!as_masses ? 0 : i > 0 ? staged[padded(at - 1)] : start);
+    }
     __syncwarp();
   });
 }
@@ -44,6 +48,7 @@ __global__ void __launch_bounds__(kPassThreads)
   constexpr uint32_t kFewEdges = 16;
   __shared__ uint32_t heavy[kGuideClasses];
   __shared__ int heavy_count;
+  take_turn_in_chain();
   const int64_t distribution = blockIdx.x / row_blocks;
   if (ends.summaries.of(distribution)->fault != Fault::kNone) return;
   const EndTable table(ends, distribution);
@@ -81,14 +86,24 @@ ClassEnds write_class_ends(const Context& context, const TilePass& pass, const F
                            const Cutoffs& cutoffs, const TileEnds& tiles, PerRow<uint64_t> ends) {
   dispatch_weighted(rows, [&](auto element, auto log) {
     launch(context, write_ends<decltype(element), decltype(log)::value>, pass.grid, pass, rows,
-           cutoffs, tiles, ends);
+           cutoffs, tiles, ends, false);
   });
   return {ends, tiles.summaries, static_cast<uint32_t>(rows.classes)};
 }
 
+ClassMasses write_class_masses(const Context& context, const TilePass& pass,
+                               const FilteredRows& rows, const TileEnds& tiles,
+                               PerRow<uint64_t> masses) {
+  dispatch_weighted(rows, [&](auto element, auto log) {
+    launch(context, write_ends<decltype(element), decltype(log)::value>, pass.grid, pass, rows,
+           Cutoffs{}, tiles, masses, true);
+  });
+  return {masses, tiles.summaries, static_cast<uint32_t>(rows.classes)};
+}
+
 GuidedEnds write_guide(const Context& context, const Grid& grid, const ClassEnds& ends,
-                       PerRow<GuideBucket> guide, int bits) {
-  const GuidedEnds guided{ends, guide, bits};
+                       PerRow<uint32_t> guide, uint32_t edges) {
+  const GuidedEnds guided{ends, guide, edges};
   launch(context, write_edges, grid, guided,
          static_cast<uint32_t>(ceil_div(ends.classes, kGuideClasses)));
   return guided;

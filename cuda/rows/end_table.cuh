@@ -11,15 +11,12 @@ class EndTable {
   __device__ __forceinline__ EndTable(const GuidedEnds& table, int64_t distribution)
       : ends_(table.ends.of(distribution)),
         guide_(table.guide.of(distribution)),
-        buckets_(1u << table.bits),
-        total_(ends_[table.classes - 1]),
-        shift_(max(bit_length(total_) - table.bits, 0)) {}
+        total_(table.summaries.of(distribution)->total),
+        shift_(bit_length(total_) - 32),
+        scale_(scale_for(table.edges - 1, total_ >> shift_)) {}
 
-  __device__ __forceinline__ uint64_t total() const { return total_; }
-
-  // The guide is filled by class. Edge e is the first point of bucket e; the class under it is
-  // first in that bucket and last in the one before. The last class with any mass closes the last
-  // bucket.
+  // Points fall into equal buckets. Edge e names the first class that reaches bucket e, so a point
+  // draws a class between its bucket's two edges. The last class with any mass closes the guide.
   struct Edges {
     uint32_t begin;
     uint32_t end;
@@ -28,14 +25,13 @@ class EndTable {
   __device__ __forceinline__ Edges edges_under(uint32_t index) const {
     const uint64_t start = index > 0 ? ends_[index - 1] : 0, end = ends_[index];
     const auto edges_below = [&](uint64_t point) {
-      return point == 0 ? 0 : static_cast<uint32_t>((point - 1) >> shift_) + 1 + (point == total_);
+      return point == 0 ? 0 : bucket_of(point - 1) + 1 + (point == total_);
     };
     return {edges_below(start), edges_below(end)};
   }
 
   __device__ __forceinline__ void set_edge(uint32_t edge, uint32_t index) const {
-    if (edge < buckets_) guide_[edge].first = index;
-    if (edge > 0) guide_[edge - 1].last = index;
+    guide_[edge] = index;
   }
 
   // Searches for several points in step, so that their cache misses overlap. Scattered loads are
@@ -47,9 +43,9 @@ class EndTable {
     bool open = false;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      const GuideBucket bucket = guide_[points[i] >> shift_];
-      found[i] = bucket.first;
-      last[i] = bucket.last;
+      const uint32_t* edges = guide_ + bucket_of(points[i]);
+      found[i] = __ldg(edges);
+      last[i] = __ldg(edges + 1);
       open |= found[i] < last[i];
     }
     while (open) {
@@ -75,11 +71,20 @@ class EndTable {
   }
 
  private:
+  // Rounded down, so that no point gets past the last bucket.
+  __device__ __forceinline__ static uint32_t scale_for(uint32_t buckets, uint64_t total) {
+    return __fdiv_rd(__uint2float_rd(buckets) * 0x1p32f, __ull2float_ru(total + 1));
+  }
+
+  __device__ __forceinline__ uint32_t bucket_of(uint64_t point) const {
+    return __umulhi(static_cast<uint32_t>(point >> shift_), scale_);
+  }
+
   const uint64_t* ends_;
-  GuideBucket* guide_;
-  uint32_t buckets_;
-  uint64_t total_;
+  uint32_t* guide_;
+  uint64_t total_;  // At least 2^41.
   int shift_;
+  uint32_t scale_;
 };
 
 }  // namespace jaxfix::cuda

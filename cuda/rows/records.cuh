@@ -139,6 +139,17 @@ struct ScannedRow {
   RowSummary summary;
 };
 
+// The first tile whose end is not `before`, by a search that a warp splits 32 ways.
+template <class Before>
+__device__ __forceinline__ int find_tile(const TileRecord* records, int tiles, Before before) {
+  int first = 0;
+  for (int shift = (bit_length(tiles - 1) - 1) / 5 * 5; shift >= 0; shift -= 5) {
+    const int last = first + ((lane_id() + 1) << shift) - 1;
+    first += __popc(__ballot_sync(kAllLanes, last < tiles && before(records[last].mass))) << shift;
+  }
+  return first;
+}
+
 // Into the start of the block's dynamic shared memory, where `records` may already be. It syncs.
 template <class Scale>
 __device__ __forceinline__ ScannedRow scan_in_block(const TileRecord* records, int tiles,

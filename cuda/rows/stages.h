@@ -47,10 +47,17 @@ struct ClassEnds {
   uint32_t classes;
 };
 
-// With a guide of 2^bits buckets: see end_table.cuh.
+// The same with each class's own mass.
+struct ClassMasses {
+  PerRow<uint64_t> masses;
+  PerRow<RowSummary> summaries;
+  uint32_t classes;
+};
+
+// See end_table.cuh.
 struct GuidedEnds : ClassEnds {
-  PerRow<GuideBucket> guide;
-  int bits;
+  PerRow<uint32_t> guide;
+  uint32_t edges;
 };
 
 TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
@@ -59,11 +66,15 @@ TileMasses summarize_tiles(const Context& context, const TilePass& pass, const F
 TileEnds scan_tiles(const Context& context, const Grid& grid, const FilteredRows& rows,
                     const TileMasses& masses, PerRow<RowSummary> summaries);
 
-// `tiles` must have been scanned.
+// For these two, `tiles` must have been scanned.
 ClassEnds write_class_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
                            const Cutoffs& cutoffs, const TileEnds& tiles, PerRow<uint64_t> ends);
 
+ClassMasses write_class_masses(const Context& context, const TilePass& pass,
+                               const FilteredRows& rows, const TileEnds& tiles,
+                               PerRow<uint64_t> masses);
+
 GuidedEnds write_guide(const Context& context, const Grid& grid, const ClassEnds& ends,
-                       PerRow<GuideBucket> guide, int bits);
+                       PerRow<uint32_t> guide, uint32_t edges);
 
 }  // namespace jaxfix::cuda

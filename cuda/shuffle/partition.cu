@@ -24,8 +24,7 @@ struct PartitionLevel {
   int chunks;    // In a segment.
   int parts;     // In a chunk.
   uint32_t n;
-  // Each holds uint32 from the start of a row's share. At level 0, `values` and `starts` are
-  // unused.
+  // Each holds uint32 from the start of a row's share. Level 0 has no `starts`.
   Workspace values, starts, counts, part_starts, totals, next_values, next_starts;
   Keys keys;
 
@@ -139,7 +138,7 @@ __global__ void scan_digits(const __grid_constant__ PartitionLevel level, int64_
   if (lane_id() == 0) level.totals.at<uint32_t>(row, 0)[column] = before;
 }
 
-// The first level makes its values, and the others read them.
+// The first level of a permutation makes its values, and any other reads them.
 template <bool kReads>
 __global__ void __launch_bounds__(kPartitionThreads, 4)
     move_values(const __grid_constant__ PartitionLevel level) {
@@ -257,6 +256,8 @@ ShuffleLeaves partition_by_digits(const Context& context, const std::vector<Digi
   const int64_t result_bytes = call.n * (call.out.wide ? sizeof(int64_t) : sizeof(int32_t));
   const Workspace buffers[2] = {at(layout.values),
                                 {static_cast<uint8_t*>(call.out.data), result_bytes}};
+  const Workspace given{reinterpret_cast<uint8_t*>(const_cast<uint32_t*>(call.values)),
+                        result_bytes};
   int segments = 1;
   for (int i = 0; i < partitions.levels; ++i) {
     const DigitsPlan& plan = levels[i];
@@ -267,7 +268,7 @@ ShuffleLeaves partition_by_digits(const Context& context, const std::vector<Digi
                                plan.cuts.chunks,
                                plan.cuts.parts,
                                static_cast<uint32_t>(call.n),
-                               buffers[from],
+                               i > 0 ? buffers[from] : given,
                                at(layout.starts[from]),
                                at(layout.counts),
                                at(layout.part_starts),
@@ -277,7 +278,7 @@ ShuffleLeaves partition_by_digits(const Context& context, const std::vector<Digi
                                call.keys};
     launch(context, count_digits, plan.count, level);
     launch(context, scan_digits, plan.scan, level, call.rows);
-    launch(context, i > 0 ? move_values<true> : move_values<false>, plan.move, level);
+    launch(context, level.values.data ? move_values<true> : move_values<false>, plan.move, level);
     segments <<= partitions.bits(i);
   }
   return {buffers[0], at(layout.starts[0]), partitions.total_bits};

@@ -18,6 +18,7 @@ from jaxfix._common.arguments import (
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key
 from jaxfix._dropins.arrays import array_or_size, explicit_sharding, resharded, take
+from jaxfix._shuffle.permute import can_permute, permute
 from jaxfix._shuffle.randperm import MAX_ELEMENTS, shuffle
 
 
@@ -58,6 +59,8 @@ def permutation(
 
 @functools.partial(jax.jit, static_argnames=("axis", "independent"), inline=True)
 def _permute(key: Array, x: Array, axis: int, independent: bool) -> Array:
+    if can_permute(x):
+        return permute("permutation", key, x)
     n, others = x.shape[axis], x.shape[:axis] + x.shape[axis + 1 :]
     rows = others if independent else ()
     order = shuffle("permutation", key, n, n, np.dtype(np.int32), rows)

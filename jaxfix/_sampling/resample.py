@@ -69,7 +69,8 @@ def _resample(key: Array, weights: Array, draws: int, method: int, log: bool) ->
     operands["weights"] = readable(weights, log=log)
     if draws == 0:
         return no_draws(operands, default_int())
-    return tuple(_RESAMPLE(**operands, draws=draws, dtype=default_int(), log=log, method=method))
+    kernel = _RESIDUAL if method == Method.RESIDUAL.value else _RESAMPLE
+    return tuple(kernel(**operands, draws=draws, dtype=default_int(), log=log, method=method))
 
 
 def _workspaces(operands: Operands, *, draws: int, method: int, **_: Any) -> list[Workspace]:
@@ -80,11 +81,17 @@ def _workspaces(operands: Operands, *, draws: int, method: int, **_: Any) -> lis
     ]
 
 
-_RESAMPLE = Kernel(
-    "resample",
-    SEED | {"weights": 1},
-    draws_and_faults,
-    _workspaces,
-    ["log", "method"],
-    plain=multinomial,
+def _residual_workspaces(
+    operands: Operands, *, draws: int, method: int, **_: Any
+) -> list[Workspace]:
+    return [
+        Workspace(host.resample_residual_workspace(*operands.core("weights")), ["weights"]),
+        Workspace(host.resample_row_workspace(draws, method)),
+    ]
+
+
+_kernel = functools.partial(
+    Kernel, operands=SEED | {"weights": 1}, results=draws_and_faults, plain=multinomial
 )
+_RESAMPLE = _kernel("resample", workspaces=_workspaces, attributes=["log", "method"])
+_RESIDUAL = _kernel("resample_residual", workspaces=_residual_workspaces, attributes=["log"])

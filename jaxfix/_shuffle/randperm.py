@@ -60,9 +60,7 @@ def shuffle(
     if draws == 0:
         return rows_of_zeros(seeds, Result((0,), dtype))
     whole = n <= min(_WHOLE_SHUFFLE_SHARE * draws, MAX_ELEMENTS)
-    (values,) = _RANDPERM(
-        **seeds, n=n, draws=n if whole else draws, dtype=kernel_index_dtype(dtype)
-    )
+    (values,) = RANDPERM(**seeds, n=n, draws=n if whole else draws, dtype=kernel_index_dtype(dtype))
     return values[..., :draws].astype(dtype)
 
 
@@ -84,5 +82,5 @@ def _workspaces(operands: Operands, *, n: int, draws: int, **_: Any) -> list[Wor
     return [Workspace(host.randperm_workspace(n, draws))]
 
 
-_RANDPERM = Kernel("randperm", SEED, _results, _workspaces, ["n"], plain=shuffles.randperm)
+RANDPERM = Kernel("randperm", SEED, _results, _workspaces, ["n"], plain=shuffles.randperm)
 _RANDINT = Kernel("randint", SEED, _results, attributes=["n"], plain=shuffles.randint)

@@ -176,3 +176,17 @@ def digamma(count, dtype):
         assert_same_bits(results, np.resize(first, count))
 
     return Call(jaxfix.digamma, (np.resize(some, count),), check)
+
+
+def polygamma_of_order(count, order, dtype):
+    """Of random bit patterns and of small numbers, against the CPU, which has one route."""
+    dtype, rng = np.dtype(dtype), np.random.default_rng(count)
+    x = np.frombuffer(rng.bytes(count * dtype.itemsize), dtype).copy()
+    x[::2] = rng.uniform(-20, 20, len(x[::2]))
+    x[:7] = [0.0, -0.0, -1, -0.5, np.inf, -np.inf, np.nan]
+
+    def check(results):
+        with jax.default_device(jax.devices("cpu")[0]):
+            assert_same_bits(results, jaxfix.polygamma(order, x))
+
+    return Call(lambda x: jaxfix.polygamma(order, x), (x,), check)

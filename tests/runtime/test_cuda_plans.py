@@ -61,7 +61,10 @@ METHODS = [method for method in Method if method != Method.INDEPENDENT]
 # Each op's shapes, and its routes.
 OPS = {
     "multinomial": (_shapes(rows=ROWS, classes=SIZES, draws=DRAWS, dtype=FLOATS[:2]), DRAW),
-    "resample": (_shapes(rows=[1, 133], classes=SIZES, draws=DRAWS[::2], method=METHODS), DRAW),
+    "resample": (
+        _shapes(rows=[1, 133], classes=SIZES, draws=DRAWS[::2], method=METHODS),
+        DRAW + _named("resample", "lookups counts spacings"),
+    ),
     "sample_logits": (
         _shapes(**LOGITS, filters=FILTERS, keys=[1, 9000]),
         DRAW + FILTER + _named("decode", "unfiltered shared_launch stages"),
@@ -91,7 +94,10 @@ OPS = {
     ),
     "digamma": (_shapes(count=[*SIZES, 2**34], dtype=FLOATS), SPECIAL),
     "trigamma": (_shapes(count=SIZES, dtype=["float16", "float32"]), SPECIAL),
-    "polygamma": (_shapes(count=[*SIZES, 2**34]), []),
+    "polygamma": (
+        _shapes(count=[*SIZES, 2**34], dtype=FLOATS),
+        _named("polygamma", "each_order one_order"),
+    ),
 }
 OPS = {op: (list(shapes), routes) for op, (shapes, routes) in OPS.items()}
 

@@ -78,6 +78,9 @@ JOBS = {
     "many keys": per_class(draws(1), array(10**6), 12, 10**5),
     "vmap over keys": per_class(jax.vmap(draws(1), (0, None)), array(10**6), 12, 10**5),
     "resampling": per_class(jaxfix.resample, array(10**7), 12),
+    "residual": per_class(
+        lambda key, x: jaxfix.resample(key, x, 10**5, method="residual"), array(10**7), 12.1
+    ),
     "counts": per_class(
         lambda key, x: jaxfix.multinomial_counts(key, 10**9, x), array(64, 10**6), 0.02
     ),

@@ -46,6 +46,10 @@ def digammas(*dtypes, count=70003):
     return [("digamma", dict(count=count, dtype=dtype)) for dtype in dtypes]
 
 
+def polygammas(order, *dtypes):
+    return [("polygamma_of_order", dict(count=5003, order=order, dtype=dtype)) for dtype in dtypes]
+
+
 def every_type(cases, classes, count):
     """Weights and logits of each dtype, in enough rows to have all its extremes."""
     kinds = [{"dtype": dtype, "log": log} for dtype in FLOATS for log in (False, True)]
@@ -133,6 +137,14 @@ CUDA = {
         *draws(3, 4097, 30000),
         *shared_draws(5001, 2000, 2000),
     ],
+    "resample.lookups": resampling(5001, 5001, "systematic", "stratified"),
+    "resample.counts": [
+        *resampling(9, 9001, "systematic", "stratified"),
+        *resampling(4096, 4096, "systematic", keys=2),
+        *resampling(20001, 30001, "systematic", "stratified"),
+        *resampling(20001, 9, "systematic"),
+    ],
+    "resample.spacings": resampling(5001, 1999, "residual", "multinomial", keys=2),
     "distinct.all_pairs": every_type(distinct, 40, 30) + distinct(70, 13, 5),
     "distinct.block": [
         *every_type(distinct, 1999, 300),
@@ -170,6 +182,8 @@ CUDA = {
     "special.packs": digammas("float32", "float64"),
     "special.table": digammas("float16", "bfloat16"),
     "special.shared_table": digammas("float16", "bfloat16"),
+    "polygamma.each_order": polygammas(2, *FLOATS),
+    "polygamma.one_order": polygammas(2, *FLOATS[:3]) + polygammas(9, "float32"),
     "arithmetic.float64": divisions(False, ["float32"]) + digammas("float32"),
     "arithmetic.float32": [
         *divisions(True, FLOATS[:3]),
@@ -180,8 +194,12 @@ CUDA = {
 }
 TABLES = {"cpu": CPU, "gpu": CUDA}
 LEAST_COMPUTE_CAPABILITY = {"filter.cluster": 9.0, "special.shared_table": 8.0}
+# A draw's routes serve resampling only through this one.
+LEADING_TO = {route: ["resample.lookups"] for route in CUDA if route.startswith("draw.")}
 # With this, a few rows are planned as if they filled the GPU.
 CROWDED = {"multiprocessors": 2}
+UNPLANNED = ("log", "logprob", "order")
+PLAN_NAMES = {"decoding_step": "sample_logits", "polygamma_of_order": "polygamma"}
 
 
 @pytest.mark.kernels
@@ -199,11 +217,12 @@ def test_a_forced_route_equals_the_reference(device, route):
     on_gpu = device.platform == "gpu"
     if on_gpu and float(device.compute_capability) < LEAST_COMPUTE_CAPABILITY.get(route, 0):
         pytest.skip("this GPU cannot take the route")
+    forced = [route, *LEADING_TO.get(route, ())]
     for op, shape in TABLES[device.platform][route]:
         print(op, shape)
         function, operands, check = getattr(route_cases, op)(**shape)
         for fields in [None, CROWDED] if on_gpu and "dtype" not in shape else [None]:
-            with routes.overridden(forced=[route], device=fields) as taken:
+            with routes.overridden(forced=forced, device=fields) as taken:
                 # A new program, as a CUDA graph would replay its first plan.
                 program = jax.jit(lambda *operands, function=function: function(*operands))
                 result = jax.device_get(program(*operands))
@@ -215,12 +234,12 @@ def test_a_forced_route_equals_the_reference(device, route):
 @pytest.mark.parametrize("route", CUDA)
 def test_an_h100_can_take_each_case_by_its_route(route):
     """So a change of plan that strands a case is noticed with no GPU."""
-    device = plans.known_devices()["H100"].overridden(forced=[route])
+    device = plans.known_devices()["H100"].overridden(forced=[route, *LEADING_TO.get(route, ())])
     for op, shape in CUDA[route]:
-        planned = {name: value for name, value in shape.items() if name not in ("log", "logprob")}
+        planned = {name: value for name, value in shape.items() if name not in UNPLANNED}
         if "method" in shape:
             planned["method"] = Method[shape["method"].upper()]
         if "filters" in shape:
             planned["filters"] = [Filter[name.upper()] for name in shape["filters"]]
-        plan = getattr(plans, "sample_logits" if op == "decoding_step" else op)
+        plan = getattr(plans, PLAN_NAMES.get(op, op))
         assert f"route {route}\n" in plan(device, **planned), (op, shape)

@@ -12,9 +12,17 @@ import pytest
 
 import jaxfix
 from jaxfix._backend import TARGETS, host
+from jaxfix._common.keys import seed_operands
+from jaxfix._sampling.resample import _RESAMPLE
 from tests.helpers import DATA, key
 
 PINNED = (DATA / "signatures.txt").read_text().splitlines()
+
+
+def residual_by_the_general_target(key, x):
+    """Only stored programs make this call."""
+    options = {"draws": 22, "dtype": np.dtype(np.int32), "log": False, "method": 3}
+    return _RESAMPLE(**seed_operands("resample", key, x.shape[:-1]), weights=x, **options)
 
 
 def every_target(key, x, k, p):
@@ -44,8 +52,10 @@ def every_target(key, x, k, p):
         jaxfix.resample(key, x, 20, log=True),
         jaxfix.resample(key, x, 21, method="stratified"),
         jaxfix.resample(key, x, 22, method="residual"),
+        residual_by_the_general_target(key, x),
         jaxfix.resample(key, x, 23, method="multinomial"),
         jaxfix.randperm(key, 5000),
+        jaxfix.permutation(key, x[0]),
         jaxfix.randperm(key, 10**9, k=5000),
         jaxfix.choice(key, 5000, (20,)),
         jaxfix.remainder(x, p[0]),

@@ -75,7 +75,9 @@ inline SampleCall sample_call(Memory& memory, const DrawShape& shape, const Arra
   call.distribution_rows = row_map(shape.distributions, shape.distributions);
   call.sharer_rows = row_map(shape.sharers, shape.sharers, shape.distributions);
   const SampleLayout layout(shape.classes, call.lookups(), method, filters != 0);
-  call.workspace = memory.workspace(shape.distributions, layout.bytes);
+  const bool residual = method == Method::kResidual;
+  call.workspace = memory.workspace(shape.distributions,
+                                    residual ? ResidualLayout(shape.classes).bytes : layout.bytes);
   call.row_workspace = memory.workspace(shape.rows(), SpacingLayout(shape.draws, method).bytes);
   return call;
 }

@@ -42,6 +42,19 @@ Case case_of(const char* op, const Shape& shape, bool wide) {
           {"shuffle.prefix_block", "shuffle.prefix_grid"}};
 }
 
+void check_permute(Checker& checker, const Shape& shape, const KeyArrays& keys) {
+  std::vector<uint32_t> words(shape.rows * shape.n);
+  for (size_t i = 0; i < words.size(); ++i) words[i] = i * 2654435761u;
+  const Array values(DType::kS32, words);
+  checker.check(case_of("permute", shape, false), cpu::randperm, cuda::randperm,
+                [&](Memory& memory) {
+                  UniformCall call = uniform_call(memory, shape, keys, false);
+                  call.workspace = memory.workspace(shape.rows, ShuffleLayout(shape.n).bytes);
+                  call.values = static_cast<const uint32_t*>(memory.operand(values));
+                  return call;
+                });
+}
+
 }  // namespace
 
 void check_shuffles(Checker& checker) {
@@ -56,6 +69,7 @@ void check_shuffles(Checker& checker) {
                 memory.workspace(shape.rows, randperm_workspace_bytes(shape.n, shape.draws));
             return call;
           });
+      if (!wide && shape.draws == shape.n && shape.n > kLeaf) check_permute(checker, shape, keys);
     }
     for (const Shape& shape : kIntegerDraws) {
       if (!wide && shape.n > INT32_MAX) continue;

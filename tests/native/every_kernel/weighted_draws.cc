@@ -17,8 +17,9 @@ constexpr DrawShape kWithReplacement[] = {
     {3, 70001, 1},        {1, (1 << 19) + 1}, {2, (1 << 19) + 1, 2}, {1, (1 << 19) + 1, 3000},
     {1, (1 << 21) + 7, 2}};
 
-constexpr DrawShape kResampled[] = {{23, 7, 7},       {23, 2500, 2500, 2}, {3, 2500, 9},
-                                    {23, 4099, 4099}, {3, 9001, 300},      {1, 70001, 70001}};
+constexpr DrawShape kResampled[] = {{23, 7, 7},       {23, 2500, 2500, 2},      {3, 2500, 9},
+                                    {23, 4099, 4099}, {3, 9001, 300},           {1, 70001, 70001},
+                                    {23, 600, 9001},  {1, (1 << 19) + 1, 70001}};
 
 constexpr DrawShape kWithoutReplacement[] = {
     {300, 1, 1},      {23, 13, 13},     {23, 64, 5},      {23, 65, 65},   {23, 1001, 900},
@@ -69,11 +70,14 @@ void check_with_replacement(Checker& checker, const Operands& in) {
 }
 
 void check_resampling(Checker& checker, const Operands& in) {
+  const std::vector<const char*> routes = {
+      "resample.lookups", "resample.counts",  "draw.shared_classes", "draw.shared_runs",
+      "draw.tiles",       "draw.stored_runs", "draw.stored_classes"};
   for (const auto& [name, method] : {std::pair{"systematic", Method::kSystematic},
                                      {"stratified", Method::kStratified},
                                      {"residual", Method::kResidual},
                                      {"sorted", Method::kMultinomial}}) {
-    checker.check(in.as_case(text("resample ", name), kDrawRoutes), cpu::resample, cuda::resample,
+    checker.check(in.as_case(text("resample ", name), routes), cpu::resample, cuda::resample,
                   [&, method = method](Memory& memory) {
                     return sample_call(memory, in.shape, in.weights, in.log, in.keys, method);
                   });

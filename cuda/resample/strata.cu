@@ -1,0 +1,111 @@
+// Systematic and stratified draws. Each class counts the points below its end, and gets the draws
+// between that count and the one before (Murray, Lee and Jacob, 2016).
+#include "cuda/resample/stages.h"
+#include "cuda/rows/records.cuh"
+#include "cuda/rows/tiles.cuh"
+
+namespace jaxfix::cuda {
+
+namespace {
+
+__device__ __noinline__ uint64_t uniform_in_stratum(Stream stream, uint32_t stratum,
+                                                    uint64_t total) {
+  return multiply_high(word64(stream, Purpose::kDraw, stratum), total);
+}
+
+// The whole block calls this.
+template <class T, bool kLog>
+__device__ __forceinline__ ScannedRow scan_any_row(const SampleCall& call, const TileEnds& tiles,
+                                                   int64_t distribution, const Settings& settings) {
+  if (tiles.scanned) return {tiles.records.of(distribution), *tiles.summaries.of(distribution)};
+  TileRecord* records =
+      tiles.records ? tiles.records.of(distribution) : dynamic_shared<TileRecord>();
+  if (!tiles.records) {
+    const auto run = Run<T, kLog>::consecutive(call.weights_of<T>(distribution), call.classes,
+                                               threadIdx.x * kRun);
+    const TileRecord record = run.summarize(1);
+    if (lane_id() == 0 && warp_id() < tiles_of(call)) records[warp_id()] = record;
+    __syncthreads();
+  }
+  return scan_in_block<ScaleFor<T, kLog>>(records, tiles_of(call), settings);
+}
+
+// A tile's warp writes its draws up to the end of a segment. Where they go on, each further
+// segment's warp finds that tile and takes over.
+template <class T, bool kLog>
+__global__ void __launch_bounds__(kPassThreads)
+    count_points(const __grid_constant__ SampleCall call, const TileEnds tiles, uint32_t slices) {
+  __shared__ uint32_t all_counts[kPassWarps][padded(kTile)];
+  const uint32_t index = blockIdx.x / slices, sharers = call.sharers, draws = call.draws;
+  const int64_t distribution = index / sharers, row = call.row(distribution, index % sharers);
+  const int item = blockIdx.x % slices * kPassWarps + warp_id();
+  const uint32_t segment_start = max(item - tiles_of(call) + 1, 0) * uint32_t{kSegmentDraws};
+  const auto segment_end = [&](uint32_t draw) {
+    return min((draw | (kSegmentDraws - 1)) + 1, draws);
+  };
+  const Stream stream = call.keys.stream(row);
+  const uint64_t first_word = word64(stream, Purpose::kDraw, 0);
+  await_earlier_launch();
+  const ScannedRow scanned =
+      scan_any_row<T, kLog>(call, tiles, distribution, Settings(call, distribution));
+  const RowSummary& summary = scanned.summary;
+  if (item == 0 && lane_id() == 0) call.faults[row] = summary.fault;
+  if (segment_start >= draws) return;
+  if (summary.fault != Fault::kNone) {
+    if (item > 0 && segment_start == 0) return;
+    for (uint32_t draw = segment_start + lane_id(); draw < segment_end(segment_start);
+         draw += kWarp)
+      call.out.store(row * draws + draw, -1);
+    return;
+  }
+
+  const Shares shares(draws, summary.total);
+  const uint64_t first_uniform = multiply_high(first_word, summary.total);
+  const auto points_below = [&](uint64_t end) {
+    return shares.points_below(end, [&](uint32_t stratum) {
+      return call.method == Method::kSystematic
+                 ? first_uniform
+                 : uniform_in_stratum(stream, stratum, summary.total);
+    });
+  };
+  const auto ends_earlier = [&](uint64_t end) { return points_below(end) <= segment_start; };
+  const int tile =
+      segment_start == 0 ? item : find_tile(scanned.records, tiles_of(call), ends_earlier);
+  const TileRecord record = scanned.records[tile];
+  const uint64_t start = tile > 0 ? scanned.records[tile - 1].mass : 0;
+  const uint32_t tile_first = points_below(start), first = max(tile_first, segment_start);
+  const uint32_t end = min(points_below(record.mass), segment_end(first));
+  if (first >= end || (segment_start > 0 && tile_first == segment_start)) return;
+
+  uint64_t sums[kRun];
+  Run<T, kLog>::consecutive(call.weights_of<T>(distribution), call.classes,
+                            int64_t{tile} * kTile + lane_id() * kRun)
+      .running_sums(record.top_rank, 1, sums);
+  const double factor = RowScale<ScaleFor<T, kLog>>(summary, 1).factor(record.top_rank);
+  uint32_t* counts = all_counts[warp_id()];
+#pragma unroll
+  for (int i = 0; i < kRun; ++i)
+    counts[lane_id() * (kRun + 1) + i] = points_below(start + rescale(sums[i], factor));
+  __syncwarp();
+#pragma unroll 4
+  for (uint32_t draw = first + lane_id(); draw < end; draw += kWarp) {
+    int at = 0;  // Padded, which a power of two of classes keeps exact.
+#pragma unroll
+    for (int half = kTile / 2; half > 0; half /= 2) {
+      if (counts[at + padded(half - 1)] <= draw) at += padded(half);
+    }
+    call.out.store(row * draws + draw, tile * kTile + at - at / (kRun + 1));
+  }
+}
+
+}  // namespace
+
+void count_strata(const Context& context, const StrataPlan& plan, const SampleCall& call,
+                  const TileEnds& tiles) {
+  dispatch_weighted(call, [&](auto element, auto log) {
+    launch(context, count_points<decltype(element), decltype(log)::value>, plan.count, call, tiles,
+           plan.slices);
+  });
+}
+
+}  // namespace jaxfix::cuda

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cuda/platform/device.h"
+
+namespace jaxfix::cuda {
+
+// Compiled into the kernels: the most draws that one warp writes, so that a heavy class is shared.
+inline constexpr int kSegmentDraws = 4096;
+
+struct ResampleTuning {
+  // A warp counts a tile, and in a shorter row would have most of its lanes idle.
+  int fewest_classes_to_count;
+  // Counting visits every class for each result row, which fewer draws do not repay.
+  int most_classes_per_counted_draw;
+};
+
+inline constexpr ByDeviceClass<ResampleTuning> kResampleTuning = {{{
+    /*fewest_classes_to_count=*/256,
+    /*most_classes_per_counted_draw=*/8,
+}}};
+
+}  // namespace jaxfix::cuda
