@@ -5,21 +5,18 @@ Each request in the batch has its own key and its own settings. The first run do
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from huggingface_hub import hf_hub_download
 from jax import Array
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 
+import gpt2
 import jaxfix
+from timing import seconds
 
-MODEL, LAYERS, HEADS, WIDTH = "distilbert/distilgpt2", 6, 12, 768
 PROMPTS = [
     "The capital of France is",
     "Once upon a time",
@@ -34,32 +31,8 @@ SETTINGS = {  # One value per request. A top_k of 0, a top_p of 1 and a min_p of
 }
 
 Arrays = dict[str, Array]
-Cache = list[tuple[Array, Array]]  # Each layer's attention keys and values.
+Carry = tuple[Array, gpt2.Cache]  # Each request's last token, and the model's cache.
 Sampler = Callable[[Array, Array, Arrays], tuple[Array, Array]]
-
-
-def forward(params: Arrays, tokens: Array, position: Array, cache: Cache) -> tuple[Array, Cache]:
-    """Feed one token per request through GPT-2, and return the logits of the next."""
-
-    def norm(x: Array, name: str) -> Array:
-        return jax.nn.standardize(x) * params[f"{name}.weight"] + params[f"{name}.bias"]
-
-    def dense(x: Array, name: str) -> Array:
-        return x @ params[f"{name}.weight"] + params[f"{name}.bias"]
-
-    x = params["wte.weight"][tokens] + params["wpe.weight"][position]
-    new_cache = []
-    for layer, (keys, values) in enumerate(cache):
-        heads = dense(norm(x, f"h.{layer}.ln_1"), f"h.{layer}.attn.c_attn")
-        q, k, v = jnp.unstack(heads.reshape(len(x), 3, HEADS, -1), axis=1)
-        keys, values = keys.at[:, position].set(k), values.at[:, position].set(v)
-        seen = jnp.arange(keys.shape[1]) <= position
-        mixed = jax.nn.dot_product_attention(q[:, None], keys, values, mask=seen[None, None, None])
-        x += dense(mixed.reshape(x.shape), f"h.{layer}.attn.c_proj")
-        hidden = jax.nn.gelu(dense(norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc"))
-        x += dense(hidden, f"h.{layer}.mlp.c_proj")
-        new_cache.append((keys, values))
-    return jnp.einsum("bd,vd->bv", norm(x, "ln_f"), params["wte.weight"]), new_cache
 
 
 def sample_with_jaxfix(keys: Array, logits: Array, settings: Arrays) -> tuple[Array, Array]:
@@ -75,7 +48,7 @@ def sample_with_jaxfix(keys: Array, logits: Array, settings: Arrays) -> tuple[Ar
 
 
 def filtered_logprobs(logits: Array, settings: Arrays) -> Array:
-    """One row's log-probabilities after the filters, by sorting, as plain JAX has to."""
+    """One row's log-probabilities after the filters, by sorting, to check jaxfix's."""
     logits = (logits - logits.max()) / jnp.maximum(settings["temperature"], 1e-9)
     ranked = jnp.sort(logits, descending=True, stable=False)
     kept = (settings["top_k"] == 0) | (jnp.arange(len(ranked)) < settings["top_k"])
@@ -87,19 +60,34 @@ def filtered_logprobs(logits: Array, settings: Arrays) -> Array:
 
 @jax.vmap
 def sample_with_jax(key: Array, logits: Array, settings: Arrays) -> tuple[Array, Array]:
-    logprobs = filtered_logprobs(logits, settings)
-    token = jax.random.categorical(key, logprobs)
-    return token, logprobs[token]
+    """Plain JAX's fastest form, which finds top-p's least weight a bit at a time, with no sort."""
+    logits = (logits - logits.max()) / jnp.maximum(settings["temperature"], 1e-9)
+    ranked = jax.lax.top_k(logits, int(SETTINGS["top_k"].max()))[0]
+    in_top_k = (settings["top_k"] == 0) | (logits >= ranked[settings["top_k"] - 1])
+    weights = jnp.where(in_top_k, jnp.exp(logits), 0)
+    budget = settings["top_p"] * weights.sum()
+
+    def try_bit(index: Array, bits: Array) -> Array:
+        tried = bits | 1 << (29 - index)  # A float32 of at most 1 has its two highest bits clear.
+        mass = weights.sum(where=weights >= tried.view(jnp.float32))
+        return jnp.where((mass >= budget) & (settings["top_p"] < 1), tried, bits)
+
+    floor = jax.lax.fori_loop(0, 30, try_bit, jnp.int32(0)).view(jnp.float32)
+    ends = jnp.cumsum(jnp.where(weights >= jnp.maximum(floor, settings["min_p"]), weights, 0))
+    token = jnp.searchsorted(ends, (1 - jax.random.uniform(key)) * ends[-1])
+    return token, logits[token] - jnp.log(ends[-1])
 
 
 @partial(jax.jit, static_argnums=0)
 def generate(
-    sample: Sampler, params: Arrays, prompts: Array, keys: Array, settings: Arrays
+    sample: Sampler, params: gpt2.Params, prompts: Array, keys: Array, settings: Arrays
 ) -> Arrays:
     """Fill in the -1s of `prompts`. Every result has the position on its first axis."""
 
-    def step(carry: tuple[Array, Cache], position: Array) -> tuple[tuple[Array, Cache], Arrays]:
-        logits, cache = forward(params, carry[0], position, carry[1])
+    def step(carry: Carry, position: Array) -> tuple[Carry, Arrays]:
+        positions = jnp.full(len(prompts), position)
+        logits, cache = gpt2.forward(params, carry[0][:, None], positions, carry[1])
+        logits = logits[:, 0]
         step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, position)
         drawn, logprob = sample(step_keys, logits, settings)
         given = prompts[:, position + 1]
@@ -107,8 +95,7 @@ def generate(
         trace = {"keys": step_keys, "logits": logits, "drawn": drawn, "logprob": logprob}
         return (tokens, cache), {"tokens": tokens, **trace}
 
-    empty = jnp.zeros((*prompts.shape, HEADS, WIDTH // HEADS))
-    start = (prompts[:, 0], [(empty, empty)] * LAYERS)
+    start = prompts[:, 0], gpt2.empty_cache(params, *prompts.shape)
     return jax.lax.scan(step, start, jnp.arange(prompts.shape[1] - 1))[1]
 
 
@@ -125,26 +112,16 @@ def check(trace: Arrays, settings: Arrays) -> None:
     print("Checked: each request draws the same tokens when it is sampled without the others.")
 
 
-def seconds(call: Callable[[], object]) -> float:
-    jax.block_until_ready(call())
-    start = time.perf_counter()
-    jax.block_until_ready(call())
-    return time.perf_counter() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens", type=int, default=40, help="new tokens per request, at least")
     new_tokens = parser.parse_args().tokens
 
-    print(f"Loading {MODEL}...", flush=True)
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    params = {name.removeprefix("transformer."): jnp.asarray(x) for name, x in stored.items()}
+    tokenizer, params = gpt2.load_tokenizer(), gpt2.load(gpt2.DISTILGPT2)
     encoded = [tokenizer.encode(prompt).ids for prompt in PROMPTS]
     length = max(map(len, encoded)) + new_tokens
-    if not 0 < new_tokens < length <= len(params["wpe.weight"]):
-        parser.error("--tokens must be positive, and fit in the model's 1024 positions")
+    if not 0 < new_tokens < length <= gpt2.POSITIONS:
+        parser.error(f"--tokens must be positive, and fit in {gpt2.POSITIONS} positions")
     prompts = jnp.array([ids + [-1] * (length - len(ids)) for ids in encoded])
     keys, settings = jax.random.split(jax.random.key(0), len(PROMPTS)), jax.device_put(SETTINGS)
 
@@ -157,8 +134,8 @@ def main() -> None:
     check(trace, settings)
 
     for name, sample in (("jaxfix", sample_with_jaxfix), ("plain JAX", sample_with_jax)):
-        step = seconds(partial(generate, sample, params, prompts, keys, settings)) / (length - 1)
-        alone = seconds(partial(jax.jit(sample), keys, trace["logits"][-1], settings))
+        step = seconds(generate, sample, params, prompts, keys, settings) / (length - 1)
+        alone = seconds(jax.jit(sample), keys, trace["logits"][-1], settings)
         print(
             f"{name:>9}: {step * 1e3:.1f} ms a step; the sampler alone takes {alone * 1e3:.2f} ms"
         )

@@ -29,9 +29,10 @@ def resample_with_jaxfix(key: Array, log_weights: Array) -> Array:
 
 
 def resample_with_jax(key: Array, log_weights: Array) -> Array:
-    n = len(log_weights)
-    points = (jnp.arange(n) + jax.random.uniform(key)) / n
-    return jnp.searchsorted(jnp.cumsum(jax.nn.softmax(log_weights)), points).clip(max=n - 1)
+    """Plain JAX's fastest form: each particle counts the evenly spaced points before its end."""
+    n, ends = len(log_weights), jnp.cumsum(jnp.exp(log_weights - log_weights.max()))
+    points_before = jnp.ceil(ends * (n / ends[-1]) - jax.random.uniform(key)).astype(int)
+    return jnp.cumsum(jnp.zeros(n, int).at[points_before].add(1, mode="drop")).clip(max=n - 1)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

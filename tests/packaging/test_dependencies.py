@@ -36,10 +36,11 @@ def imported_modules(path):
 
 @pytest.mark.parametrize(("folder", "extras"), FOLDERS_AND_EXTRAS.items())
 def test_every_import_is_declared(folder, extras):
-    # Only jaxfix/ is installed. Programs in the checkout also reach its folders and its tools.
+    # Only jaxfix/ is installed. Programs in the checkout also reach its folders and modules.
     own = {"jaxfix"}
     if folder != "jaxfix":
-        own |= {*FOLDERS_AND_EXTRAS, *(path.stem for path in ROOT.glob("tools/*.py"))}
+        neighbours = [*ROOT.glob("tools/*.py"), *ROOT.glob("examples/*.py")]
+        own |= {*FOLDERS_AND_EXTRAS, *(path.stem for path in neighbours)}
     imported = {name for path in (ROOT / folder).rglob("*.py") for name in imported_modules(path)}
     assert "jaxfix" in imported
     assert imported - own - sys.stdlib_module_names - declared_modules(extras) == set()
