@@ -61,6 +61,10 @@ def signature(function: Callable[..., Any], owner: str) -> str:
     return textwrap.fill(f"{start}{bare}", 100, subsequent_indent=" " * (len(start) + 1))
 
 
+def bullet(names: re.Match[str]) -> str:
+    return "- " + re.sub(r"\w+", r"`\g<0>`", names[0])
+
+
 def markdown(paragraph: str) -> str:
     if paragraph.startswith(">>>"):
         return f"```pycon\n{paragraph}\n```"
@@ -68,7 +72,7 @@ def markdown(paragraph: str) -> str:
     paragraph = re.sub(r"(`[^`]*`)|\*\*", lambda match: match[1] or "^", paragraph)
     heading, _, body = paragraph.partition("\n")
     if heading == "Args:":
-        return re.sub(r"^(\w+):", r"- `\1`:", textwrap.dedent(body), flags=re.MULTILINE)
+        return re.sub(r"^(\w+(?:, \w+)*):", bullet, textwrap.dedent(body), flags=re.MULTILINE)
     if heading == "Returns:":
         return f"**Returns:** {textwrap.dedent(body)}"
     return paragraph
