@@ -1,16 +1,13 @@
 """Every method of `resample` is unbiased, and has the spread that defines it."""
 
-import functools
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.stats
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import jaxfix
-from tests.helpers import FLOATS, SIGNIFICANCE, assert_distributed, key, keys, random_rows, softmax
+from tests.helpers import FLOATS, SIGNIFICANCE, assert_distributed, keys, random_rows, softmax
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -95,31 +92,3 @@ def test_in_a_scan():
 
     expected = [step(None, inputs)[1] for inputs in zip(keys(5), logs, strict=True)]
     assert_array_equal(jax.lax.scan(step, None, (keys(5), logs))[1], expected)
-
-
-@pytest.mark.peers
-def test_as_the_resampling_function_of_blackjax():
-    """Tempers a standard normal prior into the posterior N(0.8, 0.2)."""
-    import blackjax
-
-    smc = blackjax.tempered_smc(
-        lambda x: -0.5 * jnp.sum(x**2),
-        lambda x: -2 * jnp.sum((x - 1) ** 2),
-        functools.partial(
-            blackjax.mcmc.random_walk.build_additive_step(),
-            random_step=blackjax.mcmc.random_walk.normal(0.5),
-        ),
-        blackjax.mcmc.random_walk.init,
-        {},
-        resampling_fn=jaxfix.resample,
-        num_mcmc_steps=2,
-    )
-    state = smc.init(jax.random.normal(key(1), (20000, 1)))
-    schedule = keys(5), jnp.linspace(0.2, 1, 5)
-    state, info = jax.lax.scan(lambda s, inputs: smc.step(inputs[0], s, inputs[1]), state, schedule)
-    assert (np.diff(info.ancestors) >= 0).all()
-    x = np.asarray(state.particles)[:, 0]
-    mean = np.average(x, weights=state.weights)
-    assert_allclose(
-        [mean, np.average((x - mean) ** 2, weights=state.weights)], [0.8, 0.2], atol=0.02
-    )

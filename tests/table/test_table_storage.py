@@ -1,8 +1,6 @@
 """A table's leaves are a stored format."""
 
 import pickle
-import re
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +13,15 @@ from jaxfix import WeightTable
 from jaxfix._backend import host
 from tests.calls import assert_same_results
 from tests.helpers import DATA, FLOATS, key, random_rows
+from tests.recipes.pages import run_section
 
 pytestmark = pytest.mark.usefixtures("device")
-
-GUARANTEES = Path(__file__).parents[2] / "docs" / "guarantees.md"
 
 
 @pytest.fixture(scope="module")
 def recipe():
     """The `save` and `load` of the manual."""
-    (code,) = re.findall(r"```python\n(def save\(.*?)```", GUARANTEES.read_text(), re.DOTALL)
-    exec(code, names := {"jax": jax, "jnp": jnp, "np": np, "jaxfix": jaxfix})
+    names = run_section("tables.md", "Saving a table")
     return names["save"], names["load"]
 
 

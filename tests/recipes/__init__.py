@@ -1,0 +1,1 @@
+"""The code on the manual's pages, run as it stands there."""

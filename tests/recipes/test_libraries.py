@@ -1,0 +1,73 @@
+"""docs/libraries.md, with the libraries themselves."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.helpers import assert_distributed, key, keys, softmax
+from tests.recipes.pages import run_section
+
+pytestmark = pytest.mark.peers
+
+
+def test_numpyro_predicts_with_both_distributions():
+    import numpyro
+
+    names = run_section("libraries.md", "NumPyro")
+    p = np.array([[0.1, 0, 0.9], [0.5, 0.3, 0.2]])
+
+    def model(total):
+        row = numpyro.sample("row", names["Categorical"](jnp.log(jnp.array([1.0, 3.0]))))
+        with numpyro.plate("repeats", 4):
+            numpyro.sample("counts", names["Multinomial"](jnp.asarray(p)[row], total))
+
+    drawn = jax.jit(numpyro.infer.Predictive(model, num_samples=2000))(key(), 10**9)
+    assert_distributed(drawn["row"], [1, 3])
+    assert_array_equal(drawn["counts"].sum(axis=-1), np.full((2000, 4), 10**9))
+    assert_allclose(drawn["counts"] / 1e9, p[drawn["row"]][:, None].repeat(4, 1), atol=1e-4)
+    assert len(np.unique(drawn["counts"][0, :, 0])) == 4
+
+
+def test_blackjax_tempers_a_normal_prior_into_its_posterior():
+    import blackjax
+
+    walk = blackjax.mcmc.random_walk
+    smc = run_section(
+        "libraries.md",
+        "BlackJAX",
+        log_prior=lambda x: -0.5 * jnp.sum(x**2),
+        log_likelihood=lambda x: -2 * jnp.sum((x - 1) ** 2),
+        mcmc_step=functools.partial(walk.build_additive_step(), random_step=walk.normal(0.5)),
+        mcmc_init=walk.init,
+    )["smc"]
+    state = smc.init(jax.random.normal(key(1), (20000, 1)))
+    schedule = keys(5), jnp.linspace(0.2, 1, 5)
+    state, info = jax.lax.scan(lambda s, inputs: smc.step(inputs[0], s, inputs[1]), state, schedule)
+    assert (np.diff(info.ancestors) >= 0).all()
+    x = np.asarray(state.particles)[:, 0]
+    mean = np.average(x, weights=state.weights)
+    assert_allclose(
+        [mean, np.average((x - mean) ** 2, weights=state.weights)], [0.8, 0.2], atol=0.02
+    )
+
+
+# TensorFlow Probability, which Distrax imports, uses names that JAX has deprecated.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_distrax_draws_evenly_from_bfloat16_logits():
+    import distrax
+
+    ours = run_section("libraries.md", "Distrax")["Categorical"]
+    flat = jnp.zeros(1000, jnp.bfloat16)
+    assert distrax.Categorical(flat).sample(seed=key(), sample_shape=1000).mean() < 400
+    assert_distributed(ours(flat).sample(seed=key(), sample_shape=50_000), np.ones(1000))
+
+    logits = np.array([[0, 1, 2], [np.nan, 0, 0]], np.float32)
+    draw = jax.jit(lambda policy: policy.sample_and_log_prob(seed=key(), sample_shape=(50, 40)))
+    draws, logprobs = draw(ours(logits))
+    assert_distributed(draws[..., 0], softmax(logits[0]))
+    assert_allclose(np.exp(logprobs[..., 0]), softmax(logits[0])[draws[..., 0]], rtol=1e-5)
+    assert_array_equal(draws[..., 1], -1)
