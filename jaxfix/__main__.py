@@ -93,14 +93,16 @@ def _show_resample(key: jax.Array, generator: np.random.Generator) -> None:
     log_weights = generator.standard_normal(n, np.float32)
     log_weights[generator.random(n) < 0.5] = -np.inf
 
-    def cumsum_and_searchsorted(key: jax.Array, log_weights: jax.Array) -> jax.Array:
-        points = (jnp.arange(n) + jax.random.uniform(key)) / n
-        return jnp.searchsorted(jnp.cumsum(jax.nn.softmax(log_weights)), points).clip(max=n - 1)
+    def count_points(key: jax.Array, log_weights: jax.Array) -> jax.Array:
+        """JAX's fastest form: each particle counts the evenly spaced points before its end."""
+        ends = jnp.cumsum(jnp.exp(log_weights - log_weights.max()))
+        points_before = jnp.ceil(ends * (n / ends[-1]) - jax.random.uniform(key)).astype(int)
+        return jnp.cumsum(jnp.zeros(n, int).at[points_before].add(1, mode="drop")).clip(max=n - 1)
 
     _compare(
         "resample: systematic resampling of 1e6 particles, half of them dead",
         lambda key, log_weights: jaxfix.resample(key, log_weights, log=True),
-        cumsum_and_searchsorted,
+        count_points,
         (key, log_weights),
         lambda ancestors: f"{np.isinf(log_weights[ancestors]).sum()} dead particles come back",
         right="0 dead particles come back",
