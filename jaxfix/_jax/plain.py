@@ -44,16 +44,13 @@ def lower_plainly(
         ]
 
     # The function is traced with no mesh in its types, and XLA propagates the results' shardings.
-    avals_in, avals_out = _bare(ctx.avals_in), _bare(ctx.avals_out)
+    bare = ctx.replace(avals_in=_bare(ctx.avals_in), avals_out=_bare(ctx.avals_out))
     with (
         jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
-        jax.enable_x64(any(x.dtype.itemsize == 8 for x in (*avals_in, *avals_out))),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):
-        lowered = mlir.lower_fun(whole)(
-            ctx.replace(avals_in=avals_in, avals_out=avals_out), *values
-        )
+        lowered = mlir.lower_fun(whole)(bare, *values)
     return [
         lower_with_sharding_in_types(ctx, value, aval)
         for value, aval in zip(lowered, ctx.avals_out, strict=True)

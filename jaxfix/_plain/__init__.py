@@ -1,5 +1,5 @@
 """The kernels again, in plain JAX operations, for platforms that have none.
 
 Each function takes one row of a kernel's operands and its parameters, by name, and gives all its
-results. It uses 64-bit types only if an operand or a result has one, as a TPU only emulates them.
+results. It uses float64 only if an operand or a result has it, as a TPU only emulates that.
 """

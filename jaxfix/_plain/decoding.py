@@ -36,4 +36,5 @@ def sample_logits(
 def filter_logits(logits: Array, **given: Any) -> list[Array]:
     x, settings = floats.widened(logits), Settings(**given)
     fault = settings.fault(x)
-    return [masses.unless_bad(jnp.where(settings.kept(x), logits, -np.inf), fault, np.nan), fault]
+    filtered = jnp.where(settings.kept(x), logits, jnp.full_like(logits, -np.inf))
+    return [masses.unless_bad(filtered, fault, np.nan), fault]

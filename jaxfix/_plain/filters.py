@@ -13,7 +13,7 @@ from jaxfix._plain.masses import Intervals
 
 def depths(x: Array, top: Array, temperature: Array) -> Array:
     """(x - top) / temperature. Neither the difference nor the reciprocal leaves the range early."""
-    shrink = jnp.where(temperature > 1, 1 / 16, 1).astype(x.dtype)
+    shrink = jnp.where(temperature > 1, np.float32(1 / 16), 1).astype(x.dtype)
     # XLA would take this reciprocal for some shapes only, and so round them differently.
     depth = (x * shrink - top * shrink) * (1 / abs(temperature * shrink))
     return jnp.where(x == top, 0, jnp.where(x == -np.inf, x, depth))
@@ -28,8 +28,8 @@ class Settings(NamedTuple):
 
     temperature: Array
     top_k: Array | int = 0
-    top_p: Array | float = 1.0
-    min_p: Array | float = 0.0
+    top_p: Array | int = 1
+    min_p: Array | int = 0
     filters: int = 0
 
     def fault(self, x: Array) -> Array:

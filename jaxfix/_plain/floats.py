@@ -4,6 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+# Under jax_enable_x64, `jnp.where` would take a Python float as a float64.
+INFINITY, NAN = np.float32(np.inf), np.float32(np.nan)
+
 
 def widened(x: Array) -> Array:
     return x if x.dtype == np.float64 else x.astype(np.float32)
@@ -31,8 +34,8 @@ def with_sign(x: Array, negative: Array) -> Array:
 
 def is_zero(x: Array) -> Array:
     """Unlike `x == 0`, false for a subnormal."""
-    # A compiler turns a plain test of the bits back into that comparison.
-    return lax.population_count(magnitude_bits(x)) == 0
+    # LLVM turns any integer test of the bits for zero back into that comparison.
+    return 2 * magnitude_bits(x).astype(np.float32) < 1
 
 
 def split(x: Array) -> tuple[Array, Array]:
@@ -51,5 +54,5 @@ def scaled(x: Array, exponent: Array) -> Array:
     exponent = exponent.astype(bits.dtype)
     field = (bits >> info.nmant) + exponent
     size = lax.bitcast_convert_type(bits + (exponent << info.nmant), x.dtype)
-    size = jnp.where(field >= 2 * info.maxexp - 1, np.inf, size)
+    size = jnp.where(field >= 2 * info.maxexp - 1, INFINITY, size)
     return jnp.copysign(jnp.where((field <= 0) | (bits >> info.nmant == 0), 0, size), x)

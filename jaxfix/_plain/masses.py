@@ -84,4 +84,4 @@ def classes_at(ends: Words, points: Words) -> Array:
 
 
 def unless_bad(values: Array, fault: Array, instead: float = -1) -> Array:
-    return jnp.where(fault == Fault.NONE.value, values, instead)
+    return jnp.where(fault == Fault.NONE.value, values, jnp.full_like(values, instead))

@@ -24,7 +24,7 @@ def kept_set(logits: Array, **given: Any) -> list[Array]:
     """As core/ops/kept_set.h lays it out, but for the float64 normaliser, which is left 0."""
     x, settings = floats.widened(logits), Settings(**given)
     kept, fault = settings.kept(x), settings.fault(x)
-    floor = x.min(where=kept, initial=np.inf)
+    floor = jnp.where(kept, x, floats.INFINITY).min()
     last = jnp.arange(x.size).max(where=kept & (x == floor), initial=0)
     levels = jnp.stack([floor, x.max(), log_total(filters.weights(x, kept, settings.temperature))])
     return [masses.unless_bad(levels, fault, np.nan), jnp.pad(last[None], (0, 2)), fault]
@@ -35,8 +35,9 @@ def token_logprobs(
 ) -> list[Array]:
     x, (floor, top, log_total) = floats.widened(logits.take(tokens, mode="clip")), levels
     kept = jnp.where(tokens <= words[0].astype(np.int32), x >= floor, x > floor)
-    values = jnp.where(kept, logprobs(x, top, log_total, temperature), -np.inf)
-    return [jnp.where((tokens >= 0) & (tokens < logits.size) & ~jnp.isnan(top), values, np.nan)]
+    values = jnp.where(kept, logprobs(x, top, log_total, temperature), -floats.INFINITY)
+    is_valid = (tokens >= 0) & (tokens < logits.size) & ~jnp.isnan(top)
+    return [jnp.where(is_valid, values, floats.NAN)]
 
 
 def top_logprobs(logits: Array, temperature: Array, *, count: int, dtype: np.dtype) -> list[Array]:

@@ -18,7 +18,8 @@ from jaxfix._special.constants import MAX_ORDER, bernoulli
 _TERMS = {4: 6, 8: 10}
 _CORRECTIONS = {4: 4, 8: 9}
 
-_FACTORIALS = [math.frexp(math.factorial(n)) for n in range(MAX_ORDER + 1)]
+# n! is its digits times 2 to its octaves.
+_DIGITS, _OCTAVES = zip(*(math.frexp(math.factorial(n)) for n in range(MAX_ORDER + 1)), strict=True)
 
 
 def digamma(x: Array) -> list[Array]:
@@ -27,7 +28,7 @@ def digamma(x: Array) -> list[Array]:
     beyond = terms.pop()
     value = jnp.log(beyond) - _corrections(1, beyond) / beyond - sum(1 / t for t in terms[::-1])
     reflected = value - math.pi / jnp.tan(math.pi * (x - jnp.round(x)))
-    return [jnp.where(x < 0, jnp.where(x == jnp.floor(x), np.nan, reflected), value)]
+    return [jnp.where(x < 0, jnp.where(x == jnp.floor(x), floats.NAN, reflected), value)]
 
 
 def trigamma(x: Array) -> list[Array]:
@@ -36,13 +37,13 @@ def trigamma(x: Array) -> list[Array]:
     beyond = terms.pop()
     value = (1 + _corrections(2, beyond) / beyond) / beyond + sum((1 / t) ** 2 for t in terms[::-1])
     reflected = (math.pi / jnp.sin(math.pi * (x - jnp.round(x)))) ** 2 - value
-    return [jnp.where(x < 0, jnp.where(x == jnp.floor(x), np.inf, reflected), value)]
+    return [jnp.where(x < 0, jnp.where(x == jnp.floor(x), floats.INFINITY, reflected), value)]
 
 
 def polygamma(n: Array, x: Array) -> list[Array]:
     value = _of_higher_order(jnp.clip(n, 2, MAX_ORDER), floats.widened(x))
     value = jnp.where(n == 0, digamma(x)[0], jnp.where(n == 1, trigamma(x)[0], value))
-    return [jnp.where((n < 0) | (n > MAX_ORDER), np.nan, value)]
+    return [jnp.where((n < 0) | (n > MAX_ORDER), floats.NAN, value)]
 
 
 def _shifts(x: Array) -> list[Array]:
@@ -75,7 +76,7 @@ def _of_higher_order(n: Array, x: Array) -> Array:
         """n! times the weighted sum of (start + k)^-s, scaled so that only the result overflows."""
         total = (jnp.exp(log_falloff(start, k)) * jnp.where(k == k[-1], last, weights)).sum()
         fraction, exponent = floats.split(start)
-        digits, octaves = (jnp.asarray(column)[n] for column in zip(*_FACTORIALS, strict=True))
+        digits, octaves = jnp.asarray(_DIGITS, x.dtype)[n], jnp.asarray(_OCTAVES, np.int32)[n]
         return floats.scaled(digits * total * fraction**-s, octaves - exponent * (n + 1))
 
     start = jnp.where(x < 0, 1 - x, x)
@@ -91,4 +92,6 @@ def _of_higher_order(n: Array, x: Array) -> Array:
     reflected = jnp.where(jnp.isinf(poles), poles, poles - sign * value)
 
     value = jnp.where(x < 0, reflected, jnp.where(x == np.inf, 0, value))
-    return sign * jnp.where((x <= 0) & (x == jnp.floor(x)), np.inf, jnp.where(x != x, x, value))
+    return sign * jnp.where(
+        (x <= 0) & (x == jnp.floor(x)), floats.INFINITY, jnp.where(x != x, x, value)
+    )

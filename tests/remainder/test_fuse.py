@@ -165,3 +165,10 @@ def test_an_expression_takes_no_more_passes_than_with_jax_numpy(dtype, device):
 def test_fuse_is_static():
     with pytest.raises(TypeError, match="fmod needs a static fuse"):
         jax.jit(jaxfix.fmod)(1, 2, fuse=True)
+
+
+def test_a_symbolic_size_beside_narrow_operands(x64):
+    """With jax_enable_x64 the size is an int64, whatever the operands are."""
+    x, divide = np.arange(-4, 5, dtype=np.int32), jax.jit(lambda x: family(x, 3))
+    exported = jax.export.export(divide)(*jax.export.symbolic_args_specs((x,), "a"))
+    assert_exact(exported.call(x), x, 3)
