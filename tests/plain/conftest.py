@@ -1,7 +1,6 @@
 """In this folder, `device` runs every primitive as its export for another platform."""
 
 import functools
-import re
 
 import jax
 import pytest
@@ -10,7 +9,7 @@ from jax.interpreters import mlir
 from benchmarks.plain import STAND_INS
 from jaxfix._jax import Kernel
 from tests.conftest import PLATFORMS
-from tests.plain.exports import export
+from tests.plain.exports import export, is_listed
 
 
 @pytest.fixture(params=PLATFORMS, scope="module", ids=STAND_INS.get)
@@ -35,8 +34,9 @@ def pytest_itemcollected(item):
     """No kernel runs here, so nothing is repeated under the sanitizers."""
     for node in (item, item.parent):
         node.own_markers = [mark for mark in node.own_markers if mark.name != "kernels"]
-    name = re.sub(rf"\[({'|'.join(STAND_INS.values())})-", "[", item.name)
-    if name.startswith(getattr(item.cls, "slow", ())):
+    if item.cls and not is_listed(item, item.cls.quick):
         item.add_marker("exhaustive")
-    if name.startswith(getattr(item.cls, "without", ())):
-        item.add_marker(pytest.mark.skip("promises more than other platforms do"))
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not is_listed(item, getattr(item.cls, "without", ()))]

@@ -14,17 +14,25 @@ def export(function, platform, *args):
     return exported
 
 
-def borrow(namespace, module, *, slow=(), without=()):
+def borrow(namespace, module, *, quick, without=()):
     """Collects the tests of `module` again, in a class, to run on the `device` of this folder.
 
-    Those whose ids start with one of `slow` count as exhaustive. Those named in `without` promise
-    more than other platforms do, or run nothing.
+    Each new shape takes a second to compile, so all but the `quick` ones count as exhaustive. Those
+    in `without` promise more than other platforms do, or run nothing. An entry is a test's name
+    without "test_", and after a space perhaps a regular expression to find in its parameters' id.
     """
     tests = {name: test for name, test in vars(module).items() if name.startswith("test_")}
-    assert {name.partition("[")[0] for name in (*slow, *without)} <= tests.keys()
-    members = {name: staticmethod(test) for name, test in tests.items() if name not in without}
+    assert {f"test_{entry.split()[0]}" for entry in (*quick, *without)} <= tests.keys()
+    members = {name: staticmethod(test) for name, test in tests.items()}
     marks = getattr(module, "pytestmark", [])
-    members |= {"slow": tuple(slow), "without": tuple(without)}
     members["pytestmark"] = marks if isinstance(marks, list) else [marks]
     name = module.__name__.rpartition(".")[2].title().replace("_", "")
-    namespace[name] = type(name, (), members)
+    namespace[name] = type(name, (), members | {"quick": quick, "without": without})
+
+
+def is_listed(item, entries):
+    parameters = item.name.partition("[")[2].removesuffix("]")
+    return any(
+        item.originalname == f"test_{name}" and re.search(pattern, parameters)
+        for name, _, pattern in (entry.partition(" ") for entry in entries)
+    )

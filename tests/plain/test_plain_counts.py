@@ -41,14 +41,28 @@ def other_draws(monkeypatch):
     monkeypatch.setattr(test_counts_kernels, "assert_equals_reference", assert_valid)
 
 
-borrow(globals(), test_counts_arguments, without=["test_bad_arguments"])
-borrow(globals(), test_counts_statistics)
-borrow(globals(), test_counts_kernels, without=["test_zeros_that_pad_a_row_change_no_count"])
+borrow(
+    globals(),
+    test_counts_arguments,
+    quick=[r"a_bad_n_in_an_array_spoils_its_row (nan|inf|2\.5|e\+09)", "no_classes_allow_no_draws"],
+    without=["it_takes_the_arguments_of_jax", "bad_arguments"],
+)
+borrow(globals(), test_counts_statistics, quick=["one_long_row_is_neither_too_even_nor_too_uneven"])
+borrow(
+    globals(),
+    test_counts_kernels,
+    quick=["weights_of_every_size float32", "bad_rows -5$"],
+    without=["zeros_that_pad_a_row_change_no_count"],
+)
 
 
 @pytest.mark.parametrize(
     ("dtype", "most"),
-    [(np.float32, 2**31 - 1), (np.float32, 2**53), (np.float64, 2**53)],
+    [
+        (np.float32, 2**31 - 1),
+        pytest.param(np.float32, 2**53, marks=pytest.mark.exhaustive),
+        pytest.param(np.float64, 2**53, marks=pytest.mark.exhaustive),
+    ],
     ids=["float32-int32", "float32-int64", "float64"],
 )
 def test_draws_are_binomial(dtype, most):
@@ -73,7 +87,13 @@ def proposals(n, mean, u):
     return *hat.propose(u, jnp.full_like(n, 0x5555555)), hat.block
 
 
-@pytest.mark.parametrize(("n", "odds"), [*REJECTED, (16384, 1.0), (2**31 - 1, 1.0), (2**53, 1e-12)])
+@pytest.mark.parametrize(
+    ("n", "odds"),
+    [
+        *[(64, 1.0), (16384, 1.0), (2**31 - 1, 1.0)],
+        *(pytest.param(*x, marks=pytest.mark.exhaustive) for x in [*REJECTED[1:], (2**53, 1e-12)]),
+    ],
+)
 @test_binomial.precise
 def test_every_float32_proposal(n, odds, x64):
     """The same value of each block stands for the others. 16384 has the widest blocks."""
@@ -86,7 +106,6 @@ def test_every_float32_proposal(n, odds, x64):
     odds = float(mean) / (n - mpmath.mpf(float(mean)))
     exact = block * np.exp(np.float64([log_chance(int(value), n, odds) for value in values]))
     distance = (abs(drawn / drawn.sum() - exact).sum() + abs(1 - exact.sum())) / 2
-    print("TV", n, odds, np.log2(distance), acceptance.max())
     assert distance <= BOUNDS[np.float32]
 
 
@@ -111,16 +130,19 @@ def test_the_search_steps_where_the_distribution_function_does(dtype, x64):
     n, odds = (np.array(column)[:, None] for column in zip(*cases, strict=True))
     chance, k = dtype(odds / (1 + odds)), np.arange(128)
     exact = scipy.stats.binom.pmf(k, n, np.float64(chance))
-    is_rare, ends = exact[:, :1] > 0.5, np.zeros(exact.shape)
+
+    def search(u):
+        return np.asarray(jax.jit(binomial.by_search)(n + 0 * k, chance + dtype(0 * k), dtype(u)))
+
+    ends = np.zeros(exact.shape)
+    is_rare = search(ends + 2.0**-60)[:, :1] > 0
     for bit in range(1, 53):
         tried = np.float64(dtype(ends + 2.0**-bit))
-        found = jax.jit(binomial.by_search)(n + 0 * k, chance + dtype(0 * k), dtype(tried))
-        found = np.asarray(found)
+        found = search(tried)
         ends = np.where(
             (found >= np.where(is_rare, 1, 0)) & (found <= k) & (tried < 1), tried, ends
         )
     drawn = np.diff(ends, prepend=0)
     drawn[:, :1] = np.where(is_rare, 1 - ends[:, -1:], drawn[:, :1])
-    print("TV", np.log2(abs(drawn - exact).sum(axis=1).max()))
     assert abs(drawn - exact).sum(axis=1).max() <= BOUNDS[dtype]
     assert abs(ends[-1, -1] / exact[-1, 1] - 1) < 1e-3

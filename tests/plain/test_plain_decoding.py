@@ -26,38 +26,67 @@ from tests.reference import decoding
 pytestmark = pytest.mark.usefixtures("device")
 
 borrow(
-    globals(), test_filters, without=["test_first_ties_are_those_of_hugging_face_on_rows_with_none"]
+    globals(),
+    test_filters,
+    quick=[
+        "kept_classes_and_their_log_probabilities (bfloat16-first|float32-keep)",
+        "special_values",
+    ],
+    without=["first_ties_are_those_of_hugging_face_on_rows_with_none"],
 )
 borrow(
     globals(),
     test_decoding_arguments,
-    without=["test_bad_arguments", "test_the_shapes_of_token_logprobs"],
+    quick=["bad_rows -3$"],
+    without=[
+        "bad_arguments",
+        "requests_broadcast",
+        "the_shapes_of_token_logprobs",
+    ],
 )
 borrow(
     globals(),
     test_gradients,
-    without=["test_the_gradient_saves_the_logits_and_a_few_numbers_a_row"],
+    quick=[
+        "token_logprobs -3-",
+        "what_is_not_finite_passes_zero_even_of_nan",
+        "filter_logits_is_the_identity_on_kept_classes",
+    ],
+    without=["the_gradient_saves_the_logits_and_a_few_numbers_a_row"],
 )
 borrow(
     globals(),
     test_gumbel,
+    quick=["tokens_follow_the_filtered_distribution -60$"],
     without=[
-        "test_the_tail_of_the_noise_is_long_enough_for_the_bound_on_the_odds",
-        "test_extreme_words_draw_nothing_absent_or_over_64_down",
-        "test_the_kernels_under_extreme_words",
+        "the_tail_of_the_noise_is_long_enough_for_the_bound_on_the_odds",
+        "extreme_words_draw_nothing_absent_or_over_64_down",
+        "the_kernels_under_extreme_words",
     ],
 )
 borrow(
     globals(),
     test_verify_draft,
-    without=["test_the_emitted_distribution_is_exactly_within_the_bound"],
-)
-test_a_drawn_token_scores_the_same_in_any_batch = (
-    test_decoding_kernels.test_a_drawn_token_scores_the_same_in_any_batch
+    quick=[
+        r"whole_sequences_follow_the_target (disjoint|0\.8.*True)",
+        "a_request_is_bad_even_if_its_fault_is_not_reached -7$",
+    ],
+    without=["the_emitted_distribution_is_exactly_within_the_bound"],
 )
 
 
-@pytest.mark.parametrize(("ties", "dtype"), [("keep", FLOATS[2]), ("first", FLOATS[1])], ids=str)
+class TestDecodingKernels:
+    quick = ()
+    test_a_drawn_token_scores_the_same_in_any_batch = staticmethod(
+        test_decoding_kernels.test_a_drawn_token_scores_the_same_in_any_batch
+    )
+
+
+@pytest.mark.parametrize(
+    ("ties", "dtype"),
+    [("first", FLOATS[1]), pytest.param("keep", FLOATS[2], marks=pytest.mark.exhaustive)],
+    ids=str,
+)
 def test_one_kept_set_in_every_function(ties, dtype):
     """Extreme settings too. No boundary of these rows is within rounding of a class."""
     logits, settings = rows(1100, dtype), USUAL + EXTREME

@@ -39,10 +39,16 @@ def plain_masses(monkeypatch, x64):
 borrow(
     globals(),
     test_sampling_odds,
+    quick=[
+        "each_class_is_within_the_bound (bfloat16|float32)-1100",
+        "real_logits_are_within_the_bound float32",
+        "rounding_does_not_pile_up_over_a_long_tail 5e-08-2097152",
+        "a_logit_64_below_the_maximum_has_no_mass float32",
+    ],
     without=[
-        "test_the_bound_holds_at_any_temperature",
-        "test_the_rates_of_the_race_are_within_the_bound",
-        "test_the_times_of_the_race_are_exponential_into_both_tails",
+        "the_bound_holds_at_any_temperature",
+        "the_rates_of_the_race_are_within_the_bound",
+        "the_times_of_the_race_are_exponential_into_both_tails",
     ],
 )
 

@@ -34,11 +34,16 @@ def subnormals_may_flush(monkeypatch):
 borrow(
     globals(),
     test_remainder,
+    quick=[
+        "values -(bfloat16|float32|float64|int32|uint64)$",
+        "all_8_bit_pairs -int8",
+        "known_failures_elsewhere",
+        "a_broadcast_operand_sums_its_gradient",
+    ],
     without=[
-        "test_promotion_follows_jax_numpy",
-        "test_known_failures_elsewhere[1.0-1e-40",
-        "test_known_failures_elsewhere[-1e-40",
-        "test_python_scalars_keep_subnormals",
+        "promotion_follows_jax_numpy",
+        "known_failures_elsewhere 1e-40",
+        "python_scalars_keep_subnormals",
     ],
 )
 

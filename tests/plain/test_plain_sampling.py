@@ -15,10 +15,57 @@ from tests.shuffle import test_shuffle_statistics
 
 pytestmark = pytest.mark.usefixtures("device")
 
-borrow(globals(), test_sampling_cases)
-borrow(globals(), test_sampling_statistics)
-borrow(globals(), test_sample_logits, without=["test_top_k_tells_neighbouring_floats_apart"])
-borrow(globals(), test_resample)
-borrow(globals(), test_check)
-borrow(globals(), test_bad_rows)
-borrow(globals(), test_shuffle_statistics)
+borrow(
+    globals(),
+    test_sampling_cases,
+    quick=[
+        "no_zero_among_a_million_small_weights_is_drawn float32",
+        "real_logits_in_bfloat16",
+        "a_tail_of_weights_below_the_precision_of_the_sum",
+        "the_ends_of_the_range",
+        "too_few_positive_weights_come_first",
+        "bad_weights_give_no_class",
+        "systematic_resampling_revives_no_particle",
+    ],
+    without=[
+        "a_million_draws_from_a_million_logits_take_megabytes",
+        "every_one_of_thirty_million_classes_can_be_drawn",
+    ],
+)
+borrow(
+    globals(),
+    test_sampling_statistics,
+    quick=[
+        "ordered_draws_without_replacement 6-4-",
+        "masked_logits_follow_the_others_and_only_minus_infinity_is_excluded",
+        "neighbouring_rows_and_keys_are_independent rows-True",
+    ],
+)
+borrow(
+    globals(),
+    test_sample_logits,
+    quick=["tokens_follow_the_filtered_distribution -60$"],
+    without=["top_k_tells_neighbouring_floats_apart", "the_kept_mass_is_that_of_hugging_face"],
+)
+borrow(
+    globals(),
+    test_resample,
+    quick=["sorted_alive_and_unbiased -9-5-"],
+    without=["as_the_resampling_function_of_blackjax"],
+)
+borrow(
+    globals(),
+    test_check,
+    quick=[
+        "the_message_names_the_first_bad_row_and_its_cause -3-False",
+        "a_bad_setting_spoils_only_its_row top_p",
+    ],
+)
+borrow(
+    globals(), test_bad_rows, quick=["random_bit_patterns_give_a_class_or_minus_one 200-float32"]
+)
+borrow(
+    globals(),
+    test_shuffle_statistics,
+    quick=["all_orders -(4-None|19-3)", "bounded_integers_have_no_modulo_bias"],
+)

@@ -29,7 +29,6 @@ def assert_within_bound(order, x, exact=None):
     errors = abs(results / sizes - exact / sizes) / float(info.eps)
     errors[abs(np.float64(x)) < float(info.smallest_normal)] = 0
     worst = errors.argmax()
-    print(order, x.dtype, errors[worst], x[worst])
     assert errors[worst] <= BOUND, f"order {order} at {x[worst]!r}"
     return errors[worst]
 
@@ -42,14 +41,30 @@ def looser_bound(monkeypatch):
 borrow(
     globals(),
     test_polygamma,
+    quick=[
+        "zeros_poles_and_infinities -[013]-float32",
+        "digamma_and_trigamma_by_region",
+        "digamma_around_a_thousand_roots float32",
+        "higher_orders_by_region float32",
+        "where_results_overflow_and_underflow -5-float32",
+    ],
     without=[
-        "test_inputs_that_other_libraries_get_wrong",
-        "test_every_16_bit_input_is_correctly_rounded",
-        "test_16_bit_digests_are_those_of_mpmath",
-        "test_large_arrays_equal_small_ones",
-        "test_every_device_gives_the_same_bits",
-        "test_gpu_equals_cpu_on_millions_of_inputs",
-        "test_committed_coefficients_are_the_generated_ones",
+        "inputs_that_other_libraries_get_wrong",
+        "every_16_bit_input_is_correctly_rounded",
+        "16_bit_digests_are_those_of_mpmath",
+        "large_arrays_equal_small_ones",
+        "every_device_gives_the_same_bits",
+        "gpu_equals_cpu_on_millions_of_inputs",
+        "committed_coefficients_are_the_generated_ones",
     ],
 )
-borrow(globals(), test_polygamma_api)
+borrow(
+    globals(),
+    test_polygamma_api,
+    quick=["complex_values -0-complex64-100$"],
+    without=[
+        "shapes_and_dtypes_are_those_of_jax",
+        "strict_promotion",
+        "bad_arguments",
+    ],
+)
