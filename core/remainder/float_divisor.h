@@ -5,10 +5,6 @@
 
 namespace jaxfix {
 
-// Exact by the C standard, on both devices, but slow.
-JAXFIX_COLD double library_fmod(double x, double y) { return ::fmod(x, y); }
-JAXFIX_COLD float library_fmod(float x, float y) { return ::fmodf(x, y); }
-
 // What depends on the divisor alone, so that a scalar divisor pays for it once. V holds floats or
 // doubles. The reduction runs in as many lanes of doubles, or on a GPU with little float64 in a
 // float.
@@ -53,7 +49,7 @@ class FloatDivisor {
 
   JAXFIX_INLINE D reduce_slowly(D x) const {
     for (int i = 0; i < kLaneCount<D>; ++i)
-      set_lane(x, i, library_fmod(lane(x, i), lane(size_, i)));
+      set_lane(x, i, static_cast<Element<D>>(reduce_extreme(lane(x, i), lane(size_, i))));
     return x;
   }
 
@@ -76,6 +72,21 @@ class FloatDivisor {
   }
 
  private:
+  // Any x and any size of divisor. Both are scaled by powers of two, which is exact, until the
+  // divisor is one that every finite double can be reduced by.
+  JAXFIX_COLD static double reduce_extreme(double x, double size) {
+    if (!(abs(x) < kInfinity<double> && size > 0)) return kNaN<double>;
+    if (abs(x) < size) return x;
+    constexpr int kExponent = 16, kMostShift = 1000;
+    const int shift = kExponent - ::ilogb(size);
+    const FloatDivisor<double> scaled(::ldexp(size, shift));
+    // A larger divisor is a multiple of the true one, so x is first reduced by it as it stands.
+    for (int done = 0, next = min(shift, 0);; next = min(shift - done, kMostShift)) {
+      for (x = ::ldexp(x, next); scaled.is_unfinished(x);) x = scaled.step(x);
+      if ((done += next) == shift) return ::ldexp(x, -shift);
+    }
+  }
+
   JAXFIX_INLINE static V flipped_by(V sign, V x) {
     return bit_cast<V>(to_bits(x) ^ (to_bits(sign) & kSignBit<V>));
   }

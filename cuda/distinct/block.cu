@@ -67,15 +67,12 @@ class BlockRace {
 // A run for each thread, which keeps its estimates in registers.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kMostRaceThreads<T>)
-    race_held_runs(const __grid_constant__ RaceJob job, const BlockRaceLayout layout,
-                   int rows_ahead) {
+    race_held_runs(const __grid_constant__ RaceJob job, const BlockRaceLayout layout) {
   using Scale = ScaleFor<T, kLog>;
   const RaceCall& call = job.call;
   const int64_t row = blockIdx.x;
   const uint32_t first = threadIdx.x * kRun;
   const auto run = Run<T, kLog>::consecutive(call.weights_of<T>(row), call.classes, first);
-  if (row + rows_ahead < call.distributions && first < call.classes)
-    prefetch_to_l2(call.weights_of<T>(row + rows_ahead) + first);
   const Stream stream = call.keys.stream(row);
   const BlockRace<T, kLog> block(job, layout);
   Block team;
@@ -136,10 +133,10 @@ __global__ void __launch_bounds__(kMostRaceThreads<T>)
 
 }  // namespace
 
-void race_in_block(const Context& context, const Grid& grid, int rows_ahead, const RaceJob& job) {
+void race_in_block(const Context& context, const Grid& grid, const RaceJob& job) {
   dispatch_weighted(job.call, [&](auto element, auto log) {
     launch(context, race_held_runs<decltype(element), decltype(log)::value>, grid, job,
-           block_race_layout(job.call, DistinctRoute::kBlock), rows_ahead);
+           block_race_layout(job.call, DistinctRoute::kBlock));
   });
 }
 

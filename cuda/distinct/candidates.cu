@@ -32,7 +32,6 @@ __global__ void __launch_bounds__(kRaceThreads, kListingBlocks)
   __shared__ uint16_t picked[kMostRunsInBatch], candidates[kRaceThreads * kRun];
   __shared__ uint16_t masks[kRaceThreads], slots[kRaceThreads];
   __shared__ uint32_t picked_count, block_start, cell_counts[1 << kRaceDigitBits];
-  take_turn_in_chain();
   const RaceCall& call = job.call;
   const int64_t row = blockIdx.x / batches;
   const uint64_t top_rank = job.header(row).top_rank;

@@ -119,7 +119,6 @@ class RunShare {
     Rank top = 0;
     for (uint32_t i = first_; i < runs(); i += step_) {
       const Run<T, kLog> run = load(i);
-      if (i + step_ < runs()) prefetch_to_l2(values_ + (i + step_) * kRun);
       if constexpr (!kLog) {
         top = max(top, run.top_rank());
         if (top > Scale::rank(kLargest<Wide<T>>)) continue;

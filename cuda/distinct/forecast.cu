@@ -24,7 +24,6 @@ template <class T>
 __global__ void __launch_bounds__(kRaceThreads)
     find_top_logit(const __grid_constant__ ForecastRows job, int slices) {
   const auto top = sliced_share<T, true>(job.call, slices).top_rank();
-  take_turn_in_chain();
   Block team;
   raise_top(team, job.header(blockIdx.x / slices), top);
 }
@@ -35,7 +34,6 @@ __global__ void __launch_bounds__(kRaceThreads)
   using Scale = ScaleFor<T, kLog>;
   using Range = Octaves<T, kLog>;
   __shared__ uint32_t histogram[Range::kCount + 1];
-  take_turn_in_chain();
   const int64_t row = blockIdx.x / slices;
   const uint64_t known_top = kLog ? job.header(row).top_rank : 0;
   if (kLog && fault_of<Scale>(known_top) != Fault::kNone) return;
@@ -61,7 +59,6 @@ __global__ void __launch_bounds__(kRaceThreads)
 template <class Range>
 __global__ void __launch_bounds__(kRaceThreads)
     choose_octave(const __grid_constant__ ForecastRows job) {
-  take_turn_in_chain();
   Block team;
   const Forecast<Range> forecast{job.octaves(blockIdx.x)};
   const int last = forecast.find_last_octave(team, job.call.draws);

@@ -37,7 +37,6 @@ __device__ __noinline__ void fill_row(const LeafRows& job, int64_t row, uint32_t
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kEntryThreads, kResidentThreads / kEntryThreads)
     sort_leaves(const __grid_constant__ LeafRows job, const LeafLayout layout) {
-  await_earlier_launch();
   const int levels = job.layout.levels;
   const int64_t row = blockIdx.x / job.layout.leaves();
   const uint32_t leaf = blockIdx.x % job.layout.leaves();

@@ -45,8 +45,7 @@ struct LeavesPlan {
 
 struct DistinctPlan {
   Option<DistinctRoute> route;
-  Grid race = {};      // The one launch of any route but kGrid.
-  int rows_ahead = 0;  // A block of kBlock starts to fetch the row so far after its own.
+  Grid race = {};  // The one launch of any route but kGrid.
   ForecastPlan forecast = {};
   ListingPlan listing = {};
   std::vector<CellsPlan> levels = {};
@@ -77,10 +76,8 @@ class DistinctPlanner {
     if (route.route == Route::kAllPairs) {
       return {route, {ceil_div(rows_, kAllPairsThreads / call_.classes), kAllPairsThreads}};
     }
-    if (route.route == Route::kGrid)
-      return {route, {}, 0, forecast(), listing(), levels(), leaves()};
-    const Grid race = block_grid(route.route);
-    return {route, race, tuning_.threads_at_once / race.threads * device_.multiprocessors};
+    if (route.route != Route::kGrid) return {route, block_grid(route.route)};
+    return {route, {}, forecast(), listing(), levels(), leaves()};
   }
 
  private:
@@ -138,9 +135,12 @@ class DistinctPlanner {
   ForecastPlan forecast() const {
     const int slices = std::clamp<int64_t>(tuning_.reading_blocks * device_.multiprocessors / rows_,
                                            1, ceil_div(runs_, kRaceThreads));
-    const Grid sliced = started_early({rows_ * slices, kRaceThreads}, device_);
-    return {clear_grid(rows_, layout_.cleared), call_.log ? sliced : Grid{}, sliced, slices,
-            started_early({rows_, kRaceThreads}, device_)};
+    const Grid sliced{rows_ * slices, kRaceThreads};
+    return {clear_grid(rows_, layout_.cleared),
+            call_.log ? sliced : Grid{},
+            sliced,
+            slices,
+            {rows_, kRaceThreads}};
   }
 
   ListingPlan listing() const {
@@ -151,7 +151,7 @@ class DistinctPlanner {
     const int64_t even = round_up(ceil_div(rows_ * runs_, tuning_.listing_waves * wave), kWarp);
     const uint32_t batch_runs = std::clamp<int64_t>(even, least, kMostRunsInBatch);
     const uint32_t batches = ceil_div(runs_, batch_runs);
-    return {started_early({rows_ * batches, kRaceThreads}, device_), batches, batch_runs};
+    return {{rows_ * batches, kRaceThreads}, batches, batch_runs};
   }
 
   std::vector<CellsPlan> levels() const {
@@ -174,8 +174,7 @@ class DistinctPlanner {
         layout_.levels == 0 && LeafLayout(places, places).bytes <= device_.most_shared_bytes();
     const LeafLayout leaf(places, whole ? places : tuning_.shares_in_leaf * share);
     const int threads = std::min<int64_t>(round_up(leaf.buckets, kWarp), kEntryThreads);
-    return {started_early({rows_ * layout_.leaves(), threads, leaf.bytes}, device_), places,
-            leaf.room};
+    return {{rows_ * layout_.leaves(), threads, leaf.bytes}, places, leaf.room};
   }
 
   const RaceCall& call_;

@@ -21,12 +21,11 @@ inline constexpr int kDrawsPerThread = 4;
 
 // How the blocks of kSharedClasses share the work.
 struct SharedClassesShape {
-  int lane_bits;       // 2^lane_bits threads hold a distribution. A block ends with its last tile.
-  int block_rows;      // Distributions in a block.
-  int span;            // The classes that a search covers: a power of two, up to a tile.
-  int thread_draws;    // Draws of a result row that a thread makes at once, from one seed.
-  int64_t row_items;   // Such groups of draws in a result row.
-  int64_t rows_ahead;  // A block starts to fetch the distributions so far after its own.
+  int lane_bits;      // 2^lane_bits threads hold a distribution. A block ends with its last tile.
+  int block_rows;     // Distributions in a block.
+  int span;           // The classes that a search covers: a power of two, up to a tile.
+  int thread_draws;   // Draws of a result row that a thread makes at once, from one seed.
+  int64_t row_items;  // Such groups of draws in a result row.
 };
 
 struct DrawPlan {
@@ -111,13 +110,8 @@ inline void plan_shared_classes(const SampleCall& call, const Device& device, Dr
       groups * lookups >=
           device.tuning(kDrawTuning).lookups_that_fill_a_multiprocessor * device.multiprocessors;
   const int thread_draws = plenty && call.method == Method::kIndependent ? kDrawsPerThread : 1;
-  plan.shared_classes = {lane_bits,
-                         block_rows,
-                         std::min(1 << bit_length(call.classes - 1), kTile),
-                         thread_draws,
-                         ceil_div(call.draws, thread_draws),
-                         device.tuning(kDrawTuning).threads_ahead / threads * block_rows *
-                             int64_t{device.multiprocessors}};
+  plan.shared_classes = {lane_bits, block_rows, std::min(1 << bit_length(call.classes - 1), kTile),
+                         thread_draws, ceil_div(call.draws, thread_draws)};
   plan.slices =
       std::min(ceil_div(lookups, threads * thread_draws), most_slices(device, threads, groups));
   plan.draw = {groups * plan.slices, threads, shared_classes_bytes(call)};
@@ -137,10 +131,10 @@ inline int shared_runs_threads(const SampleCall& call, const Device& device) {
 inline void plan_search(const SampleCall& call, const Device& device, DrawPlan& plan, int threads,
                         int64_t slices) {
   const bool self_scanned = tiles_of(call) <= kSelfScannedTiles;
-  if (!self_scanned) plan.scan = started_early(plan_tile_scan(call, device), device);
+  if (!self_scanned) plan.scan = plan_tile_scan(call, device);
   plan.slices = slices;
   plan.draw = {call.distributions * slices, threads,
-               self_scanned * tiles_of(call) * int64_t{sizeof(TileRecord)}, 1, device.starts_early};
+               self_scanned * tiles_of(call) * int64_t{sizeof(TileRecord)}};
 }
 
 }  // namespace draw_plan
@@ -187,11 +181,9 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
       break;
     case DrawRoute::kStoredClasses:
       plan.summarize = plan.write_ends = plan_tile_pass(call, device);
-      plan.scan = started_early(plan_tile_scan(call, device), device);
-      plan.write_ends.grid.starts_early = device.starts_early;
-      plan.write_guide = started_early(plan_guide(call), device);
-      plan.draw = started_early(
-          item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread)), device);
+      plan.scan = plan_tile_scan(call, device);
+      plan.write_guide = plan_guide(call);
+      plan.draw = item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread));
   }
   return plan;
 }

@@ -40,9 +40,6 @@ struct DrawTuning {
   // A lone block gets all the threads from so many tiles, or so many lookups.
   int tiles_for_a_full_block;
   int lookups_for_a_full_block;
-  // A block that is past its loads would leave memory idle, so each fetches for a later one: so
-  // many threads later on each multiprocessor.
-  int threads_ahead;
 };
 
 inline constexpr ByDeviceClass<DrawTuning> kDrawTuning = {{{
@@ -58,7 +55,6 @@ inline constexpr ByDeviceClass<DrawTuning> kDrawTuning = {{{
     4,
     64,
     512,
-    1024,
 }}};
 
 }  // namespace jaxfix::cuda

@@ -12,7 +12,7 @@ void multinomial_distinct(const Context& context, const RaceCall& call) {
     case DistinctRoute::kAllPairs:
       return race_all_pairs(context, plan.race, call);
     case DistinctRoute::kBlock:
-      return race_in_block(context, plan.race, plan.rows_ahead, job);
+      return race_in_block(context, plan.race, job);
     case DistinctRoute::kBlockInTurns:
       return race_in_block_by_turns(context, plan.race, job);
     case DistinctRoute::kGrid:

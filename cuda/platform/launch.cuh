@@ -72,12 +72,6 @@ __device__ inline void await_earlier_launch() {
 #endif
 }
 
-// For a kernel in the middle of a chain, all of whose launches may start early.
-__device__ inline void take_turn_in_chain() {
-  release_next_launch();
-  await_earlier_launch();
-}
-
 __device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
 inline __device__ __noinline__ int64_t quotient(uint64_t a, uint64_t b) { return a / b; }
@@ -92,11 +86,6 @@ __device__ __forceinline__ void for_each_item(int64_t rows, int64_t length, Body
 // Starts fetching the line at `address`, for a load that comes later.
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-
-// The same for a load by a later block, on any multiprocessor.
-__device__ inline void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 template <class T>

@@ -4,7 +4,6 @@ namespace jaxfix::cuda {
 namespace {
 
 __global__ void clear_rows(Workspace workspace, int64_t rows, int64_t words) {
-  release_next_launch();
   for_each_item(rows, words, [&](int64_t row, int64_t i) { workspace.at<uint4>(row, 0)[i] = {}; });
 }
 
