@@ -34,7 +34,12 @@ def differentiable_logits(logits: Array) -> Array:
 
 
 def with_derivatives(
-    logprobs: Array, logits: Array, temperature: Any, tokens: Array, kept: KeptSet | None
+    logprobs: Array,
+    logits: Array,
+    temperature: Any,
+    tokens: Array,
+    kept: KeptSet | None,
+    first_ties: bool = False,
 ) -> Array:
     """`logprobs`, those of `[..., m]` tokens. With no `kept`, the rows have no filter."""
     inputs = {
@@ -44,18 +49,18 @@ def with_derivatives(
     aligned = jax.tree.map(
         lambda x: lax.expand_dims(x, range(logprobs.ndim - x.ndim)), (inputs, tokens, kept)
     )
-    return _attached(logprobs, *aligned)
+    return _attached(first_ties, logprobs, *aligned)
 
 
-@jax.custom_jvp
+@functools.partial(jax.custom_jvp, nondiff_argnums=[0])
 def _attached(
-    logprobs: Array, inputs: dict[str, Array], tokens: Array, kept: KeptSet | None
+    first_ties: bool, logprobs: Array, inputs: dict[str, Array], tokens: Array, kept: KeptSet | None
 ) -> Array:
     return logprobs
 
 
 @functools.partial(_attached.defjvp, symbolic_zeros=True)
-def _attached_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _attached_jvp(first_ties: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
     logprobs, inputs, tokens, kept = primals
     if kept is None:
         kept, _ = find_kept_set(inputs["logits"], {"temperature": inputs["temperature"][..., 0]}, 0)
@@ -63,12 +68,12 @@ def _attached_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
     def formula(moved: dict[str, Array]) -> Array:
         given = inputs | moved
-        return _sharded_by_xla(_formula, logprobs)(
+        return _sharded_by_xla(functools.partial(_formula, first_ties), logprobs)(
             logprobs, tokens, kept, given["logits"], given["temperature"]
         )
 
     _, tangent = jax.jvp(formula, [{name: inputs[name] for name in moving}], [moving])
-    return _attached(*primals), tangent
+    return _attached(first_ties, *primals), tangent
 
 
 def _sharded_by_xla(function: Callable[..., Array], result: Array) -> Callable[..., Array]:
@@ -78,9 +83,14 @@ def _sharded_by_xla(function: Callable[..., Array], result: Array) -> Callable[.
     return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding) if axes else function
 
 
-@functools.partial(jax.checkpoint, prevent_cse=False)
+@functools.partial(jax.checkpoint, prevent_cse=False, static_argnums=0)
 def _formula(
-    logprobs: Array, tokens: Array, kept: KeptSet, logits: Array, temperature: Array
+    first_ties: bool,
+    logprobs: Array,
+    tokens: Array,
+    kept: KeptSet,
+    logits: Array,
+    temperature: Array,
 ) -> Array:
     """The log-probabilities but for a constant. What passes no gradient is masked at both ends."""
     x, temperature = (array.astype(kept.levels.dtype) for array in (logits, temperature))
@@ -88,12 +98,17 @@ def _formula(
     live = (temperature > 0) & jnp.isfinite(kept.top)
     temperature = jnp.where(live, temperature, 1)
     top, log_total = (jnp.where(live, level, 0) for level in (kept.top, kept.log_total))
+    floor, last = kept.cutoff(least=jnp.where(live, top - _DEEPEST * temperature, jnp.inf))
+    # Or XLA works these out again for every class.
+    floor, last, half_top, log_total, rate = lax.optimization_barrier(
+        (floor, last, 0.5 * top, log_total, 2 / temperature)
+    )
 
     def depth(logit: Array, counts: Array) -> Array:
         # A difference of halves cannot overflow.
-        return jnp.where(counts, 0.5 * logit - 0.5 * top, 0) * (2 / temperature)
+        return jnp.where(counts, 0.5 * logit - half_top, 0) * rate
 
-    has_mass = kept.keeps(x, index, least=jnp.where(live, top - _DEEPEST * temperature, jnp.inf))
+    has_mass = jnp.where(index <= last, x >= floor, x > floor) if first_ties else x >= floor
     shares = jnp.where(has_mass, jnp.exp(depth(x, has_mass) - log_total), 0)
     total = _known_to_be_one(shares.sum(axis=-1, keepdims=True))
     valid = live & jnp.isfinite(logprobs)

@@ -116,7 +116,19 @@ def setting_operands(settings: Settings) -> dict[str, Array]:
 
 def _as_operand(name: str, value: Array) -> Array:
     if name != "top_k":
-        return lax.stop_gradient(value).astype(np.float32)
+        return _as_float32(lax.stop_gradient(value))
     if not np.can_cast(value.dtype, np.int32):
         value = jnp.clip(value, 0, MAX_CLASSES)
     return value.astype(np.int32)
+
+
+def _as_float32(value: Array) -> Array:
+    """On a CPU, XLA's own conversion gives 0 for a subnormal."""
+    rounded = value.astype(np.float32)
+    if value.dtype != np.float64:
+        return rounded
+    steps = jnp.round(abs(value) * 2.0**149).astype(np.uint32)
+    sign = lax.bitcast_convert_type(rounded, np.uint32) & np.uint32(2**31)
+    return jnp.where(
+        abs(value) < 2.0**-126, lax.bitcast_convert_type(sign | steps, np.float32), rounded
+    )

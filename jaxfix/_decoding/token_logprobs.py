@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxfix._backend import Filter
 from jaxfix._decoding.derivatives import with_derivatives
 from jaxfix._decoding.kept_set import find_kept_set
 from jaxfix._decoding.settings import (
@@ -86,7 +87,8 @@ def _score(logits: Array, tokens: Array, settings: Settings, filters: int) -> tu
         tokens=tokens,
     )
     temperature = settings.get("temperature", DEFAULT_TEMPERATURE)
-    logprobs = with_derivatives(logprobs, logits, temperature, tokens, kept)
+    first_ties = bool(filters & Filter.FIRST_TIES.value)
+    logprobs = with_derivatives(logprobs, logits, temperature, tokens, kept, first_ties)
     return logprobs if several else lax.squeeze(logprobs, [-1]), faults
 
 
