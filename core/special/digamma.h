@@ -58,6 +58,7 @@ JAXFIX_INLINE Digamma64<V> digamma64(V x) {
 
 // Where `digamma64` is NaN: SciPy's special values, and the overflow of 1 / x.
 JAXFIX_INLINE double digamma_limit(double x) {
+  if (x == 0) return copysign(kInfinity<double>, -x);  // A GPU is slow to divide by zero.
   if (abs(x) < 1) return -1 / x;
   return x > 0 ? x : kNaN<double>;
 }

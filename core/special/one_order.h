@@ -7,11 +7,6 @@
 namespace jaxfix::special {
 
 template <class T>
-JAXFIX_COLD T polygamma_out_of_line(int order, T x) {
-  return polygamma(order, x);
-}
-
-template <class T>
 class OneOrder {
   using W = Working<T, double>;
   static_assert(W::kDirectTerms == 4);
@@ -28,8 +23,9 @@ class OneOrder {
     for (int j = 0; j < W::kTailTerms; ++j) tail_[j] = order_tables().tail[order][j];
   }
 
-  // Equals polygamma(order, x).
-  JAXFIX_INLINE T operator()(T narrow_x) const {
+  // Where it sets `certain`, this equals polygamma(order, x).
+  JAXFIX_INLINE T estimate(T narrow_x, bool& certain) const {
+    certain = true;
     const float x = widen(narrow_x);
     const double size = abs(x) == kInfinity<float> ? 0x1p127f : abs(x);
     double a = size, sign = sign_, reflection = -0.0;
@@ -40,8 +36,8 @@ class OneOrder {
     const double sum = sign * sum_of_powers(a);
     const T one = round_once<T>(fma(sum, least_, reflection));
     const T other = round_once<T>(fma(sum, most_, reflection));
-    const bool certain = to_bits(widen(one)) == to_bits(widen(other));
-    return certain ? one : polygamma_out_of_line(order_, narrow_x);
+    certain = to_bits(widen(one)) == to_bits(widen(other));
+    return one;
   }
 
  private:

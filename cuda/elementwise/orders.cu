@@ -15,26 +15,43 @@ __global__ void __launch_bounds__(kSpecialThreads)
   static_cast<T*>(call.out)[i] = special::polygamma(order, call.x.as<T>()[call.x.rows(i)]);
 }
 
+// A thread's elements lie a block apart. Returns a bit for each that is left in doubt.
 template <class T>
-__global__ void __launch_bounds__(kSpecialThreads, kSpecialBlocks)
+__device__ __forceinline__ uint32_t estimate_all(int order, const T* x, T* out, int count) {
+  const special::OneOrder<T> function(order);
+  uint32_t doubts = 0;
+  T next = x[0];
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    const T own = next;
+    if (i + 1 < count) next = x[(i + 1) * kSpecialThreads];
+    bool certain;
+    out[i * kSpecialThreads] = function.estimate(own, certain);
+    if (!certain) doubts |= 1u << i;
+  }
+  return doubts;
+}
+
+template <class T>
+__global__ void __launch_bounds__(kSpecialThreads, kOneOrderBlocks)
     polygamma_of_one_order(const __grid_constant__ PolygammaCall call) {
-  constexpr int kSpan = kElementsOfOneOrder * kSpecialThreads;
-  const int64_t first = int64_t{blockIdx.x} * kSpan + threadIdx.x;
-  const int span = min<int64_t>(call.count - first, kSpan);
+  const int64_t first = int64_t{blockIdx.x} * kElementsOfOneOrder * kSpecialThreads + threadIdx.x;
+  if (first >= call.count) return;
+  const int count =
+      min<int64_t>(ceil_div(call.count - first, kSpecialThreads), kElementsOfOneOrder);
   const T* x = call.x.as<T>() + first;
   T* out = static_cast<T*>(call.out) + first;
-  const auto map = [&](auto function) {
-    T next = span > 0 ? x[0] : T{};
-#pragma unroll 1
-    for (int i = 0; i < span; i += kSpecialThreads) {
-      const T own = next;
-      if (i + kSpecialThreads < span) next = x[i + kSpecialThreads];
-      out[i] = function(own);
-    }
-  };
   const int32_t order = *call.order.as<int32_t>();
-  if (order >= 2 && order <= special::kMaxOrder) return map(special::OneOrder<T>(order));
-  map([&](T own) { return special::polygamma_out_of_line(order, own); });
+  uint32_t doubts = (1u << count) - 1;
+  if (order == 2) {  // The usual one, whose powers need no loop.
+    doubts = estimate_all(2, x, out, count);
+  } else if (order > 2 && order <= special::kMaxOrder) {
+    doubts = estimate_all(order, x, out, count);
+  }
+  for (; doubts != 0; doubts &= doubts - 1) {
+    const int at = (__ffs(doubts) - 1) * kSpecialThreads;
+    out[at] = special::polygamma(order, x[at]);
+  }
 }
 
 }  // namespace

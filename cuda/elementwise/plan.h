@@ -59,10 +59,9 @@ inline constexpr int kTableSize = 1 << 16;
 inline constexpr int kTableBytes = kTableSize * sizeof(uint16_t);
 
 enum class SpecialRoute {
-  kElements,     // A thread for each.
-  kPacks,        // A thread for several packs, of 32- or 64-bit numbers.
-  kTable,        // Read through the caches.
-  kSharedTable,  // Copied to shared memory first.
+  kElements,  // A thread for each.
+  kPacks,     // A thread for several packs, of 32- or 64-bit numbers.
+  kTable,     // Read through the caches.
 };
 
 struct SpecialPlan {
@@ -88,13 +87,10 @@ inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
   const bool narrow = is_narrow(call.dtype);
   const bool few =
       call.count <= (narrow && device.little_float64 ? kElementsForOneFill : tuning.few_elements);
-  const bool table_fits = kTableBytes <= device.most_shared_bytes();
-  const Option<R> route = choose<R>(
-      device.overrides, {{R::kElements, "special.elements", true, cost_if(few)},
-                         {R::kPacks, "special.packs", packed && !narrow, kUsualRoute},
-                         {R::kTable, "special.table", packed && narrow, kUsualRoute},
-                         {R::kSharedTable, "special.shared_table", packed && narrow && table_fits,
-                          cost_if(call.count >= tuning.many_elements)}});
+  const Option<R> route =
+      choose<R>(device.overrides, {{R::kElements, "special.elements", true, cost_if(few)},
+                                   {R::kPacks, "special.packs", packed && !narrow, kUsualRoute},
+                                   {R::kTable, "special.table", packed && narrow, kUsualRoute}});
   SpecialPlan plan{route, choose_arithmetic(call.dtype, device), {}, {}};
   switch (route.route) {
     case R::kElements:
@@ -106,10 +102,6 @@ inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
     case R::kTable:
       plan.fill_table = plan_by_element(kTableSize);
       plan.evaluate = plan_by_element(ceil_div(packs, kTablePacksInFlight));
-      break;
-    case R::kSharedTable:
-      plan.fill_table = plan_by_element(kTableSize);
-      plan.evaluate = {device.multiprocessors, kTableThreads, kTableBytes};
   }
   return plan;
 }

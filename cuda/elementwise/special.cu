@@ -73,14 +73,19 @@ __device__ __noinline__ void finish_packs(const UnaryCall call, int64_t first,
   T* out = static_cast<T*>(call.out);
   for (; unresolved != 0; unresolved &= unresolved - 1) {
     const int64_t start = (first + (__ffs(unresolved) - 1) * kSpecialThreads) * Pack<T>::kSize;
+    const Pack<T> own = *reinterpret_cast<const Pack<T>*>(x + start);
     const Pack<T> y = *reinterpret_cast<const Pack<T>*>(out + start);
     uint32_t items = 0;
 #pragma unroll
-    for (int i = 0; i < Pack<T>::kSize; ++i) items |= (y.item[i] != y.item[i]) << i;
+    for (int i = 0; i < Pack<T>::kSize; ++i)
+      items |= (y.item[i] != y.item[i] && own.item[i] == own.item[i]) << i;
     // Lanes take their turns together, whichever items they lack.
     for (; items != 0; items &= items - 1) {
-      const int64_t i = start + __ffs(items) - 1;
-      out[i] = kInPairs ? special::evaluate<Function>(x[i]) : Function<T>::resolve(x[i]);
+      const int at = __ffs(items) - 1;
+      T item = own.item[0];
+#pragma unroll
+      for (int i = 1; i < Pack<T>::kSize; ++i) item = i == at ? own.item[i] : item;
+      out[start + at] = kInPairs ? special::evaluate<Function>(item) : Function<T>::resolve(item);
     }
   }
   finish_tail<T>(call, [](T item) { return special::evaluate<Function>(item); });
@@ -124,17 +129,9 @@ __global__ void __launch_bounds__(kSpecialThreads) unary_fill_table() {
   reinterpret_cast<T*>(value_table<Function, T>)[bits] = Function<T>::resolve(T{bits});
 }
 
-template <template <class> class Function, class T, bool kShared>
-__global__ void __launch_bounds__(kTableThreads) unary_by_table(const UnaryCall call) {
-  uint4* shared_table = dynamic_shared<uint4>();
-  if constexpr (kShared) {
-#pragma unroll
-    for (int i = 0; i < kTableBytes / int{sizeof(uint4)}; i += kTableThreads) {
-      shared_table[i + threadIdx.x] = value_table<Function, T>[i + threadIdx.x];
-    }
-    __syncthreads();
-  }
-  const T* table = reinterpret_cast<const T*>(kShared ? shared_table : value_table<Function, T>);
+template <template <class> class Function, class T>
+__global__ void __launch_bounds__(kSpecialThreads) unary_by_table(const UnaryCall call) {
+  const T* table = reinterpret_cast<const T*>(value_table<Function, T>);
   finish_tail<T>(call, [&](T x) { return table[x.bits]; });
 
   const auto store_values = [&](int64_t pack, Pack<T> x) {
@@ -172,16 +169,6 @@ void dispatch_width(DType dtype, Visit visit) {
     } else {
       throw std::logic_error("the route does not take this dtype");
     }
-  });
-}
-
-template <bool kShared>
-void look_up(const Context& context, const Grid& grid, const FilledTable& table,
-             const UnaryCall& call) {
-  dispatch_width<true>(table.dtype, [&](auto element) {
-    using T = decltype(element);
-    launch_for(table.function, unary_by_table<Digamma, T, kShared>,
-               unary_by_table<Trigamma, T, kShared>, context, grid, call);
   });
 }
 
@@ -223,12 +210,11 @@ FilledTable fill_table(const Context& context, const Grid& grid, SpecialFunction
 
 void read_table(const Context& context, const Grid& grid, const FilledTable& table,
                 const UnaryCall& call) {
-  look_up<false>(context, grid, table, call);
-}
-
-void read_shared_table(const Context& context, const Grid& grid, const FilledTable& table,
-                       const UnaryCall& call) {
-  look_up<true>(context, grid, table, call);
+  dispatch_width<true>(table.dtype, [&](auto element) {
+    using T = decltype(element);
+    launch_for(table.function, unary_by_table<Digamma, T>, unary_by_table<Trigamma, T>, context,
+               grid, call);
+  });
 }
 
 }  // namespace jaxfix::cuda

@@ -36,8 +36,6 @@ FilledTable fill_table(const Context& context, const Grid& grid, SpecialFunction
                        DType dtype);
 void read_table(const Context& context, const Grid& grid, const FilledTable& table,
                 const UnaryCall& call);
-void read_shared_table(const Context& context, const Grid& grid, const FilledTable& table,
-                       const UnaryCall& call);
 
 void evaluate_orders(const Context& context, const Grid& grid, const PolygammaCall& call);
 void evaluate_one_order(const Context& context, const Grid& grid, const PolygammaCall& call);

@@ -18,9 +18,10 @@ inline constexpr int kSpecialBlocks = 16;
 inline constexpr int kSpecialPacks = 8;
 // Elements for each thread, which loads the constants of their order once.
 inline constexpr int kElementsOfOneOrder = 16;
+// More resident blocks would spill those constants.
+inline constexpr int kOneOrderBlocks = 12;
 
-// A table in shared memory leaves room for one block, which must keep the memory busy alone.
-inline constexpr int kTableThreads = 1024;
+// Enough to keep memory busy while a thread reads a table.
 inline constexpr int kTablePacksInFlight = 4;
 
 // With little float64, filling a table costs about as much as this many elements in float32. That
@@ -30,13 +31,10 @@ inline constexpr int64_t kElementsForOneFill = 1 << 21;
 struct SpecialTuning {
   // Up to here, packs would leave multiprocessors idle, and a table costs more than it saves.
   int64_t few_elements;
-  // From here, copying the table to every multiprocessor pays.
-  int64_t many_elements;
 };
 
 inline constexpr ByDeviceClass<SpecialTuning> kSpecialTuning = {{{
     /*few_elements=*/1 << 18,
-    /*many_elements=*/1 << 22,
 }}};
 
 }  // namespace jaxfix::cuda

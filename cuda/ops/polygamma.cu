@@ -6,16 +6,14 @@ namespace {
 
 void evaluate(const Context& context, SpecialFunction function, const UnaryCall& call) {
   const SpecialPlan plan = plan_special(call, context.device);
-  const auto table = [&] { return fill_table(context, plan.fill_table, function, call.dtype); };
   switch (plan.route.route) {
     case SpecialRoute::kElements:
       return evaluate_elements(context, plan.evaluate, plan.arithmetic.route, function, call);
     case SpecialRoute::kPacks:
       return evaluate_packs(context, plan.evaluate, plan.arithmetic.route, function, call);
     case SpecialRoute::kTable:
-      return read_table(context, plan.evaluate, table(), call);
-    case SpecialRoute::kSharedTable:
-      return read_shared_table(context, plan.evaluate, table(), call);
+      return read_table(context, plan.evaluate,
+                        fill_table(context, plan.fill_table, function, call.dtype), call);
   }
 }
 

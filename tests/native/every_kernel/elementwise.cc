@@ -69,8 +69,7 @@ void check_unary(Checker& checker, DType dtype, int64_t count, int skew) {
   const auto case_of = [&](const char* op) {
     return Case{text(op, " ", name_of(dtype), " count=", count, " skew=", skew),
                 count,
-                {"special.elements", "special.packs", "special.table", "special.shared_table",
-                 "arithmetic.float32"}};
+                {"special.elements", "special.packs", "special.table", "arithmetic.float32"}};
   };
   const auto make_call = [&](Memory& memory) {
     return UnaryCall{dtype, count, memory.operand(x, skew),
@@ -122,7 +121,6 @@ void check_elementwise(Checker& checker) {
     check_division(checker, "trunc_divide", Division::kTruncDivide, dtype);
     for (const int64_t count : {1, 9, 999, (1 << 18) + 3}) check_unary(checker, dtype, count, 0);
     check_unary(checker, dtype, 999, 1);
-    if (size_of(dtype) == 2) check_unary(checker, dtype, (1 << 22) + 3, 0);
     check_polygamma(checker, dtype);
   }
 }
