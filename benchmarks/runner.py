@@ -233,7 +233,8 @@ def jax_call(
 
 def require_valid_draws(draws: object) -> None:
     # A row that is wrongly taken for invalid costs less, and its time would mean nothing.
-    if np.asarray(jax.tree.leaves(draws)[0]).min() < 0:
+    drawn = np.asarray(jax.tree.leaves(draws)[0])
+    if (drawn[..., 0] if drawn.ndim > 1 else drawn).min() < 0:  # Later ones may be padding.
         raise ValueError("valid input gave invalid draws")
 
 

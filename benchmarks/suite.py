@@ -138,6 +138,11 @@ def _gpu_sampling() -> Iterator[Workload]:
         # Too many draws to search tiles for, and too few to be allowed a table of every class.
         ("M9", weights(2047, 16385), 256, True, Target()),
         ("M10", weights(4096, 8192), 1024, True, Target()),
+        ("M11", weights(1, 10**7), 10**5, True, Target()),
+        # A few experts for each token, neighbours for each node, and items for each user.
+        ("M12", weights(2**18, 16), 4, False, Target()),
+        ("M13", weights(32768, 512), 16, False, Target()),
+        ("M14", weights(1024, 32768), 64, False, Target()),
     ]:
         yield Workload(name, multinomial(operand, draws, replacement=replacement), target)
 
@@ -240,6 +245,7 @@ def _cpu_targeted() -> Iterator[Workload]:
         ("CD4", elementwise.polygamma(1, uniform(shape, 0, 20)), 2),
     ]:
         yield Workload(name, job, Target(lead=lead), in_scan=name in ("C5", "C6"))
+    yield Workload("C10", multinomial(weights(2**16, 16), 4, replacement=False))
     job = tables.fixed_weights(10**6, 256)
     yield Workload("CW1", job, Target(leads=(("JAX", 1),)), in_scan=True)
     yield Workload("CW1-set-1e6", tables.replay(10**6, 256), in_scan=True)

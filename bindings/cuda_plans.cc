@@ -10,7 +10,7 @@
 #include "cuda/counts/plan.h"
 #include "cuda/distinct/plan.h"
 #include "cuda/elementwise/plan.h"
-#include "cuda/gumbel/plan.h"
+#include "cuda/ops/sample_gumbel_plan.h"
 #include "cuda/ops/sample_logits_plan.h"
 #include "cuda/platform/known_devices.h"
 #include "cuda/resample/plan.h"
@@ -133,8 +133,7 @@ std::string sample_logits(const Device& device, int64_t rows, int64_t classes, F
 
 std::string sample_gumbel(const Device& device, int64_t rows, int64_t classes, Filters filters,
                           int64_t keys, Name dtype) {
-  const SampleCall call = decoding_call(rows, classes, filters, keys, dtype);
-  return printed(plan_filter(call, device)) + printed(plan_gumbel_race(call, device), "race");
+  return printed(cuda::plan_gumbel(decoding_call(rows, classes, filters, keys, dtype), device));
 }
 
 std::string filter_logits(const Device& device, int64_t rows, int64_t classes, Filters filters,

@@ -47,4 +47,10 @@ def counts(rows: int, classes: int, trials: int) -> Job:
             Form("torch", "searchsorted and scatter_add", torch_draws, "gpu"),
         ]
     description = f"{weights}, counts of {operands.count(trials)} draws"
-    return Job(description, (weights,), tuple(forms), operands.keys(), weights.size // 50)
+    return Job(
+        description,
+        (weights,),
+        tuple(forms),
+        operands.keys(),
+        weights.size // 50 + 16 * weights.shape[0],
+    )

@@ -1,6 +1,6 @@
 // A weight table: rows of weights or logits, kept with the sums of core/sampling/masses.h.
 //
-// Users save these arrays, so their layout and values never change: see docs/guarantees.md. A
+// Users save these arrays, so their layout and values never change: see docs/tables.md. A
 // tile's record and its runs' ends depend on that tile alone, so an update redoes the tiles that it
 // touches and scans the records again, and leaves what a fresh build would.
 #pragma once

@@ -33,7 +33,6 @@ struct DrawPlan {
   TilePass summarize;
   Grid scan;
   TilePass write_ends;
-  Grid write_guide;
   Grid draw;
   uint32_t slices = 1;  // Blocks that split the lookups of the same distributions.
   SharedClassesShape shared_classes = {};
@@ -142,7 +141,7 @@ inline void plan_search(const SampleCall& call, const Device& device, DrawPlan& 
 // The tiles' ends alone serve any long row, in any workspace.
 inline DrawPlan plan_draw_from_tiles(const SampleCall& call, const Device& device) {
   DrawPlan plan{
-      {DrawRoute::kTiles, "draw.tiles", true, 0}, plan_tile_pass(call, device), {}, {}, {}, {}};
+      {DrawRoute::kTiles, "draw.tiles", true, 0}, plan_tile_pass(call, device), {}, {}, {}};
   // A block that scans needs the threads, and then makes as many lookups as it can. Others are
   // small.
   const int tiles = tiles_of(call);
@@ -157,7 +156,7 @@ inline DrawPlan plan_draw_from_tiles(const SampleCall& call, const Device& devic
 
 inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
   using namespace draw_plan;
-  DrawPlan plan{choose_route(call, device), {}, {}, {}, {}, {}};
+  DrawPlan plan{choose_route(call, device), {}, {}, {}, {}};
   const int64_t rows = call.distributions;
   switch (plan.route.route) {
     case DrawRoute::kSharedClasses:
@@ -182,7 +181,6 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
     case DrawRoute::kStoredClasses:
       plan.summarize = plan.write_ends = plan_tile_pass(call, device);
       plan.scan = plan_tile_scan(call, device);
-      plan.write_guide = plan_guide(call);
       plan.draw = item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread));
   }
   return plan;
@@ -193,7 +191,6 @@ inline void print(std::ostream& out, const DrawPlan& plan) {
   print(out, "summarize", plan.summarize.grid);
   print(out, "scan", plan.scan);
   print(out, "write_ends", plan.write_ends.grid);
-  print(out, "write_guide", plan.write_guide);
   print(out, "draw", plan.draw);
 }
 

@@ -27,10 +27,9 @@ void draw_with_replacement(const Context& context, const DrawPlan& plan, const D
       return draw_from_stored_runs(context, plan, job, scan(runs.tiles), runs);
     }
     case DrawRoute::kStoredClasses: {
-      const ClassEnds classes =
-          write_class_ends(context, plan.write_ends, call, job.cutoffs, scan(summarize()), ends);
-      const GuidedEnds guided = write_guide(context, plan.write_guide, classes,
-                                            {call.workspace, layout.guide}, layout.guide_edges);
+      const GuidedEnds guided =
+          write_class_ends(context, plan.write_ends, call, job.cutoffs, scan(summarize()), ends,
+                           {call.workspace, layout.guide}, layout.guide_edges);
       return draw_from_stored_classes(context, plan, job, guided);
     }
   }

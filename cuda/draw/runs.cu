@@ -43,8 +43,7 @@ class RunTable {
         const uint64_t word = settings_.word(lookup.word(job_));
         drawn = class_under(row, lookup.point(call, word, row.summary.total));
       }
-      store_draw<T>(call, distribution_, lookup.row, lookup.draw, drawn, row.summary,
-                            settings_);
+      store_draw<T>(call, distribution_, lookup.row, lookup.draw, drawn, row.summary, settings_);
     }
   }
 
@@ -113,10 +112,13 @@ __global__ void __launch_bounds__(kPassThreads)
 
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kPassThreads, 4)
-    search_stored_runs(const __grid_constant__ DrawJob job, const TileEnds tiles, const RunEnds runs, uint32_t slices) {
+    search_stored_runs(const __grid_constant__ DrawJob job, const TileEnds tiles,
+                       const RunEnds runs, uint32_t slices) {
   const int64_t distribution = blockIdx.x / slices;
   const RunTable<T, kLog> table(job, distribution, runs.ends.of(distribution));
-  table.draw(scanned_row<ScaleFor<T, kLog>>(tiles, distribution, tiles_of(job.call), table.settings()), slices);
+  table.draw(
+      scanned_row<ScaleFor<T, kLog>>(tiles, distribution, tiles_of(job.call), table.settings()),
+      slices);
 }
 
 }  // namespace
@@ -125,7 +127,8 @@ RunEnds write_run_ends(const Context& context, const TilePass& pass, const DrawJ
                        PerRow<TileRecord> records, PerRow<uint64_t> ends) {
   const RunEnds runs{{records}, ends};
   dispatch_weighted(job.call, [&](auto element, auto log) {
-    launch(context, summarize_runs<decltype(element), decltype(log)::value>, pass.grid, job, pass, runs);
+    launch(context, summarize_runs<decltype(element), decltype(log)::value>, pass.grid, job, pass,
+           runs);
   });
   return runs;
 }
@@ -136,9 +139,11 @@ void draw_from_shared_runs(const Context& context, const DrawPlan& plan, const D
   });
 }
 
-void draw_from_stored_runs(const Context& context, const DrawPlan& plan, const DrawJob& job, const TileEnds& tiles, const RunEnds& runs) {
+void draw_from_stored_runs(const Context& context, const DrawPlan& plan, const DrawJob& job,
+                           const TileEnds& tiles, const RunEnds& runs) {
   dispatch_weighted(job.call, [&](auto element, auto log) {
-    launch(context, search_stored_runs<decltype(element), decltype(log)::value>, plan.draw, job, tiles, runs, plan.slices);
+    launch(context, search_stored_runs<decltype(element), decltype(log)::value>, plan.draw, job,
+           tiles, runs, plan.slices);
   });
 }
 

@@ -22,10 +22,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
   const int64_t own = first + min<int>(threadIdx.x >> lane_bits, block_rows - 1);
   const float temperature = Settings(call, own).temperature;
-  const int own_class = (threadIdx.x & (lanes - 1)) * kRun;
-  const auto run = kept_run<T, kLog>(job, own, own_class);
-  if (own + shape.rows_ahead < call.distributions && own_class < call.classes)
-    prefetch_to_l2(call.weights_of<T>(own + shape.rows_ahead) + own_class);
+  const auto run = kept_run<T, kLog>(job, own, (threadIdx.x & (lanes - 1)) * kRun);
 
   const int64_t items = call.sharers * shape.row_items, step = int64_t{slices} * blockDim.x;
   const int64_t first_item = blockIdx.x % slices * blockDim.x + threadIdx.x;

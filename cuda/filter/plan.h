@@ -65,7 +65,8 @@ inline FilterPlan plan_long_rows(const FilteredRows& rows, const Device& device,
   const int tiles = tiles_of(rows);
   const bool filtered = rows.filters != 0;
   // Two small blocks save a wave, but make its slowest row take twice as long. Under top-k few are.
-  const bool paired = rows.distributions > device.multiprocessors && (rows.filters & kHasTopK);
+  const int waves = rows.filters & kHasTopK ? 1 : tuning.waves_that_hide_a_slow_row;
+  const bool paired = rows.distributions > waves * device.multiprocessors;
   const int threads = !filtered ? tuning.unfiltered_threads
                       : paired  ? kLeastFilterThreads
                                 : kMostFilterThreads;

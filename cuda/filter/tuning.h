@@ -18,8 +18,10 @@ struct FilterTuning {
   // A cluster runs within one graphics processing cluster, which has so many multiprocessors.
   int smallest_gpc;
   int largest_gpc;
+  // With more waves of rows than this, two small blocks beat one large even without top-k.
+  int waves_that_hide_a_slow_row;
 };
 
-inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 48, 128, 16, 18}}};
+inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 48, 128, 16, 18, 4}}};
 
 }  // namespace jaxfix::cuda

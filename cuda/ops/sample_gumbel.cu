@@ -1,12 +1,24 @@
-#include "cuda/filter/stages.h"
 #include "cuda/gumbel/stages.h"
+#include "cuda/ops/sample_gumbel_kernels.cuh"
+#include "cuda/ops/sample_gumbel_plan.h"
+#include "cuda/platform/workspace.cuh"
 
 namespace jaxfix::cuda {
 
 void sample_gumbel(const Context& context, const SampleCall& call) {
-  const KeptRows kept =
-      filter_rows(context, plan_filter(call, context.device), call, call.workspace);
-  race_kept_classes(context, plan_gumbel_race(call, context.device), call, kept);
+  const GumbelPlan plan = plan_gumbel(call, context.device);
+  if (plan.route.route == GumbelRoute::kStages) {
+    const KeptRows kept = filter_rows(context, plan.filter, call, call.workspace);
+    return race_kept_classes(context, plan.race, call, kept);
+  }
+  const KeptLayout layout(call.classes);
+  require_room(call.workspace, layout);
+  const TileSurvey survey =
+      survey_tiles(context, plan.filter, call, {call.workspace, layout.records});
+  dispatch_float(call.dtype, [&](auto element) {
+    launch(context, filter_and_race<decltype(element)>, plan.filter.search, plan.filter.memory,
+           survey, call);
+  });
 }
 
 }  // namespace jaxfix::cuda

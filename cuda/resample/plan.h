@@ -43,8 +43,7 @@ inline StrataPlan plan_strata(const SampleCall& call, const Device& device) {
                 self_scanned * tiles * int64_t{sizeof(TileRecord)}};
   if (call.classes <= kShortRow) return plan;
   plan.summarize = plan_tile_pass(call, device);
-  if (!self_scanned) plan.scan = started_early(plan_tile_scan(call, device), device);
-  plan.count.starts_early = device.starts_early;
+  if (!self_scanned) plan.scan = plan_tile_scan(call, device);
   return plan;
 }
 

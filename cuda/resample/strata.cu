@@ -30,10 +30,33 @@ __device__ __forceinline__ ScannedRow scan_any_row(const SampleCall& call, const
   return scan_in_block<ScaleFor<T, kLog>>(records, tiles_of(call), settings);
 }
 
+// Gives each draw from `first` to `end` the first class of a tile whose count is above it.
+__device__ __forceinline__ void write_counted(const uint32_t* counts, uint32_t first_class,
+                                              uint32_t first, uint32_t end, Indices out,
+                                              int64_t row_start) {
+  constexpr int kAtOnce = 4;
+#pragma unroll 1
+  for (uint32_t draw = first + lane_id(); draw < end; draw += kAtOnce * kWarp) {
+    uint32_t at[kAtOnce] = {};  // Padded, as every step is.
+#pragma unroll
+    for (int half = kTile / 2; half > 0; half /= 2) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (counts[at[i] + padded(half - 1)] <= draw + i * kWarp) at[i] += padded(half);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (draw + i * kWarp < end)
+        out.store(row_start + draw + i * kWarp, first_class + at[i] - at[i] / (kRun + 1));
+    }
+  }
+}
+
 // A tile's warp writes its draws up to the end of a segment. Where they go on, each further
 // segment's warp finds that tile and takes over.
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kPassThreads)
+__global__ void __launch_bounds__(kPassThreads, 4)
     count_points(const __grid_constant__ SampleCall call, const TileEnds tiles, uint32_t slices) {
   __shared__ uint32_t all_counts[kPassWarps][padded(kTile)];
   const uint32_t index = blockIdx.x / slices, sharers = call.sharers, draws = call.draws;
@@ -45,7 +68,6 @@ __global__ void __launch_bounds__(kPassThreads)
   };
   const Stream stream = call.keys.stream(row);
   const uint64_t first_word = word64(stream, Purpose::kDraw, 0);
-  await_earlier_launch();
   const ScannedRow scanned =
       scan_any_row<T, kLog>(call, tiles, distribution, Settings(call, distribution));
   const RowSummary& summary = scanned.summary;
@@ -61,13 +83,12 @@ __global__ void __launch_bounds__(kPassThreads)
 
   const Shares shares(draws, summary.total);
   const uint64_t first_uniform = multiply_high(first_word, summary.total);
-  const auto points_below = [&](uint64_t end) {
-    return shares.points_below(end, [&](uint32_t stratum) {
-      return call.method == Method::kSystematic
-                 ? first_uniform
-                 : uniform_in_stratum(stream, stratum, summary.total);
-    });
+  const auto systematic = [&](uint32_t) { return first_uniform; };
+  const auto either = [&](uint32_t stratum) {
+    return call.method == Method::kSystematic ? first_uniform
+                                              : uniform_in_stratum(stream, stratum, summary.total);
   };
+  const auto points_below = [&](uint64_t end) { return shares.points_below(end, either); };
   const auto ends_earlier = [&](uint64_t end) { return points_below(end) <= segment_start; };
   const int tile =
       segment_start == 0 ? item : find_tile(scanned.records, tiles_of(call), ends_earlier);
@@ -83,19 +104,15 @@ __global__ void __launch_bounds__(kPassThreads)
       .running_sums(record.top_rank, 1, sums);
   const double factor = RowScale<ScaleFor<T, kLog>>(summary, 1).factor(record.top_rank);
   uint32_t* counts = all_counts[warp_id()];
+  const auto count = [&](auto uniform_of) {
 #pragma unroll
-  for (int i = 0; i < kRun; ++i)
-    counts[lane_id() * (kRun + 1) + i] = points_below(start + rescale(sums[i], factor));
+    for (int i = 0; i < kRun; ++i)
+      counts[lane_id() * (kRun + 1) + i] =
+          shares.points_below(start + rescale(sums[i], factor), uniform_of);
+  };
+  call.method == Method::kSystematic ? count(systematic) : count(either);  // Spares a branch each.
   __syncwarp();
-#pragma unroll 4
-  for (uint32_t draw = first + lane_id(); draw < end; draw += kWarp) {
-    int at = 0;  // Padded, which a power of two of classes keeps exact.
-#pragma unroll
-    for (int half = kTile / 2; half > 0; half /= 2) {
-      if (counts[at + padded(half - 1)] <= draw) at += padded(half);
-    }
-    call.out.store(row * draws + draw, tile * kTile + at - at / (kRun + 1));
-  }
+  write_counted(counts, tile * kTile, first, end, call.out, row * draws);
 }
 
 }  // namespace

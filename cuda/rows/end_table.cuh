@@ -2,6 +2,7 @@
 // (the guide table of Chen and Asau, 1974).
 #pragma once
 
+#include "cuda/collectives/warp.cuh"
 #include "cuda/rows/stages.h"
 
 namespace jaxfix::cuda {
@@ -12,26 +13,30 @@ class EndTable {
       : ends_(table.ends.of(distribution)),
         guide_(table.guide.of(distribution)),
         total_(table.summaries.of(distribution)->total),
-        shift_(bit_length(total_) - 32),
+        shift_(max(bit_length(total_) - 32, 0)),
         scale_(scale_for(table.edges - 1, total_ >> shift_)) {}
 
   // Points fall into equal buckets. Edge e names the first class that reaches bucket e, so a point
   // draws a class between its bucket's two edges. The last class with any mass closes the guide.
-  struct Edges {
-    uint32_t begin;
-    uint32_t end;
-  };
-
-  __device__ __forceinline__ Edges edges_under(uint32_t index) const {
-    const uint64_t start = index > 0 ? ends_[index - 1] : 0, end = ends_[index];
+  //
+  // The whole warp calls this, with a class to a lane. It shares the work of a heavy one.
+  __device__ __forceinline__ void set_edges(uint32_t index, uint64_t start, uint64_t end) const {
+    constexpr uint32_t kFewEdges = 16;
     const auto edges_below = [&](uint64_t point) {
       return point == 0 ? 0 : bucket_of(point - 1) + 1 + (point == total_);
     };
-    return {edges_below(start), edges_below(end)};
-  }
-
-  __device__ __forceinline__ void set_edge(uint32_t edge, uint32_t index) const {
-    guide_[edge] = index;
+    const uint32_t first = edges_below(start), last = edges_below(end);
+    const bool heavy = last - first > kFewEdges;
+#pragma unroll 1
+    for (uint32_t edge = first; !heavy && edge < last; ++edge) guide_[edge] = index;
+#pragma unroll 1
+    for (uint32_t lanes = __ballot_sync(kAllLanes, heavy); lanes != 0; lanes &= lanes - 1) {
+      const auto its = [&](uint32_t own) { return __shfl_sync(kAllLanes, own, __ffs(lanes) - 1); };
+      const uint32_t its_index = its(index), its_last = its(last);
+#pragma unroll 4
+      for (uint32_t edge = its(first) + lane_id(); edge < its_last; edge += kWarp)
+        guide_[edge] = its_index;
+    }
   }
 
   // Searches for several points in step, so that their cache misses overlap. Scattered loads are
@@ -82,7 +87,7 @@ class EndTable {
 
   const uint64_t* ends_;
   uint32_t* guide_;
-  uint64_t total_;  // At least 2^41.
+  uint64_t total_;  // At least 2^41, in a row with no fault.
   int shift_;
   uint32_t scale_;
 };

@@ -17,9 +17,6 @@ static_assert(kSelfScannedTiles * kTile <= kUnshiftedClasses);
 // The records that a thread holds in a scan.
 inline constexpr int kScannedByThread = kSelfScannedTiles / kPassThreads;
 
-// The classes whose edges one block writes into a guide.
-inline constexpr int kGuideClasses = 4 * kPassThreads;
-
 // Lanes write 16 consecutive sums each; the padding keeps them on different banks.
 JAXFIX_INLINE constexpr int padded(int i) { return i + i / kRun; }
 
@@ -49,10 +46,6 @@ inline TilePass plan_tile_pass(const WeightRows& rows, const Device& device) {
 
 inline Grid plan_tile_scan(const WeightRows& rows, const Device& device) {
   return scan_grid(device, rows.distributions, ceil_div(tiles_of(rows), kScannedByThread));
-}
-
-inline Grid plan_guide(const WeightRows& rows) {
-  return {rows.distributions * ceil_div(rows.classes, kGuideClasses), kPassThreads};
 }
 
 }  // namespace jaxfix::cuda

@@ -54,7 +54,7 @@ struct ClassMasses {
   uint32_t classes;
 };
 
-// See end_table.cuh.
+// With a guide, if one was asked for: see end_table.cuh.
 struct GuidedEnds : ClassEnds {
   PerRow<uint32_t> guide;
   uint32_t edges;
@@ -67,14 +67,12 @@ TileEnds scan_tiles(const Context& context, const Grid& grid, const FilteredRows
                     const TileMasses& masses, PerRow<RowSummary> summaries);
 
 // For these two, `tiles` must have been scanned.
-ClassEnds write_class_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
-                           const Cutoffs& cutoffs, const TileEnds& tiles, PerRow<uint64_t> ends);
+GuidedEnds write_class_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
+                            const Cutoffs& cutoffs, const TileEnds& tiles, PerRow<uint64_t> ends,
+                            PerRow<uint32_t> guide = {}, uint32_t edges = 0);
 
 ClassMasses write_class_masses(const Context& context, const TilePass& pass,
                                const FilteredRows& rows, const TileEnds& tiles,
                                PerRow<uint64_t> masses);
-
-GuidedEnds write_guide(const Context& context, const Grid& grid, const ClassEnds& ends,
-                       PerRow<uint32_t> guide, uint32_t edges);
 
 }  // namespace jaxfix::cuda

@@ -108,6 +108,21 @@ def sample_logits(rows, classes, filters, keys=1, dtype="float32", logprob=True)
     return Call(function, (batch, logits, settings), check)
 
 
+def sample_gumbel(rows, classes, filters, dtype="float32"):
+    logits, settings = _requests(rows, classes, filters, dtype)
+
+    def function(logits, settings):
+        return jaxfix.sample_logits(key(), logits, **settings, method="gumbel", return_logprob=True)
+
+    def check(results):
+        for i, (row, token, logprob) in enumerate(zip(logits, *results, strict=True)):
+            own = {name: column[i] for name, column in settings.items()}
+            assert token == decoding.sample_gumbel(Stream(key(), i), row, **own), i
+            assert logprob == decoding.logprobs(row, **own)[token], i
+
+    return Call(function, (logits, settings), check)
+
+
 def decoding_step(rows, classes, filters, dtype="float32"):
     """The other ops that find a kept set, with ties ranked by index. A row drafts its argmax."""
     logits, settings = _requests(rows, classes, filters, dtype)

@@ -55,7 +55,7 @@ DRAW = _named("draw", "shared_classes shared_runs lone tiles stored_runs stored_
 FILTER = _named("filter", "cluster block")
 LOGITS = {"rows": [1, 50, 5000], "classes": SIZES, "dtype": FLOATS[::2]}
 ARITHMETIC = _named("arithmetic", "float64 float32")
-SPECIAL = _named("special", "elements packs table shared_table") + ARITHMETIC
+SPECIAL = _named("special", "elements packs table") + ARITHMETIC
 METHODS = [method for method in Method if method != Method.INDEPENDENT]
 
 # Each op's shapes, and its routes.
@@ -69,7 +69,10 @@ OPS = {
         _shapes(**LOGITS, filters=FILTERS, keys=[1, 9000]),
         DRAW + FILTER + _named("decode", "unfiltered shared_launch stages"),
     ),
-    "sample_gumbel": (_shapes(**LOGITS, filters=FILTERS[:2], keys=[1, 9000]), FILTER),
+    "sample_gumbel": (
+        _shapes(**LOGITS, filters=FILTERS[:2], keys=[1, 9000]),
+        FILTER + _named("gumbel", "shared_launch stages"),
+    ),
     "filter_logits": (_shapes(**LOGITS, filters=FILTERS), FILTER),
     "token_logprobs": (_shapes(**LOGITS, filters=FILTERS[:2], tokens=[1, 9000]), FILTER),
     "top_logprobs": (_shapes(**LOGITS), FILTER),

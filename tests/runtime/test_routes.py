@@ -33,6 +33,10 @@ def steps(classes, **more):
     return [("decoding_step", dict(rows=14, classes=classes, filters=ALL_FILTERS, **more))]
 
 
+def races(classes, **more):
+    return [("sample_gumbel", dict(rows=14, classes=classes, filters=ALL_FILTERS, **more))]
+
+
 def shuffles(rows, n, draws=None):
     return [("randperm", dict(rows=rows, n=n, draws=draws or n))]
 
@@ -170,6 +174,8 @@ CUDA = {
         *decoding(300),
         *decoding(5001, ("top_p",), keys=20, logprob=False),
     ],
+    "gumbel.shared_launch": races(4097) + races(20001, dtype="bfloat16"),
+    "gumbel.stages": races(300) + races(20001),
     "filter.block": [*decoding(300), *steps(300), *LONG_FILTERED],
     "filter.cluster": [*decoding(4097), *steps(4097), *LONG_FILTERED],
     "shuffle.block": shuffles(700, 5) + shuffles(9, 513) + shuffles(9, 4096),
@@ -181,7 +187,6 @@ CUDA = {
     "special.elements": digammas(*FLOATS),
     "special.packs": digammas("float32", "float64"),
     "special.table": digammas("float16", "bfloat16"),
-    "special.shared_table": digammas("float16", "bfloat16"),
     "polygamma.each_order": polygammas(2, *FLOATS),
     "polygamma.one_order": polygammas(2, *FLOATS[:3]) + polygammas(9, "float32"),
     "arithmetic.float64": divisions(False, ["float32"]) + digammas("float32"),
@@ -193,7 +198,7 @@ CUDA = {
     ],
 }
 TABLES = {"cpu": CPU, "gpu": CUDA}
-LEAST_COMPUTE_CAPABILITY = {"filter.cluster": 9.0, "special.shared_table": 8.0}
+LEAST_COMPUTE_CAPABILITY = {"filter.cluster": 9.0}
 # A draw's routes serve resampling only through this one.
 LEADING_TO = {route: ["resample.lookups"] for route in CUDA if route.startswith("draw.")}
 # With this, a few rows are planned as if they filled the GPU.

@@ -103,8 +103,8 @@ void check_token_logprobs(Checker& checker, Round round) {
   const auto make_call = [&](Memory& memory) {
     auto find = round.call_by_row<KeptSetCall>(memory);
     const int64_t level_bytes = find.dtype == DType::kF64 ? 8 : 4;
-    find.levels = memory.workspace(rows, KeptSetCall::kLevels * level_bytes).data;
-    find.words = memory.workspace(rows, KeptSetCall::kWords * 4).at<uint32_t>(0, 0);
+    find.levels = memory.intermediate(rows * KeptSetCall::kLevels * level_bytes);
+    find.words = static_cast<uint32_t*>(memory.intermediate(rows * KeptSetCall::kWords * 4));
     return ScoreCall{find,
                      {find.dtype,
                       rows,

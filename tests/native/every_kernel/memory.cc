@@ -77,9 +77,12 @@ void Memory::restore(const Result& result) const {
 }
 
 Workspace Memory::workspace(int64_t rows, int64_t row_bytes) {
-  if (place_ == Place::kHost) return {};
-  if (row_bytes == 0) return {};
-  return {workspaces_.emplace_back(allocate(rows * row_bytes), rows * row_bytes).first, row_bytes};
+  if (place_ == Place::kHost || row_bytes == 0) return {};
+  return {static_cast<uint8_t*>(intermediate(rows * row_bytes)), row_bytes};
+}
+
+void* Memory::intermediate(int64_t bytes) {
+  return workspaces_.emplace_back(allocate(bytes), bytes).first;
 }
 
 void Memory::fill_with_junk() {

@@ -28,6 +28,8 @@ class Memory {
   // A result that starts each run as `initial`, which must outlive this object.
   void* updated(const char* name, const Array& initial, int64_t rows);
   Workspace workspace(int64_t rows, int64_t row_bytes);
+  // What one op hands to the next. It is not compared.
+  void* intermediate(int64_t bytes);
 
   // Overwrites the results and workspaces on the GPU, with other bytes each time.
   void fill_with_junk();

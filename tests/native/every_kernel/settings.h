@@ -65,8 +65,8 @@ struct RandomSettings {
 
 inline std::vector<const char*> decoding_routes() {
   std::vector<const char*> routes = kDrawRoutes;
-  routes.insert(routes.end(), {"filter.block", "filter.cluster", "decode.unfiltered",
-                               "decode.shared_launch", "decode.stages"});
+  routes.insert(routes.end(), {"filter.block", "filter.cluster", "gumbel.stages",
+                               "decode.unfiltered", "decode.shared_launch", "decode.stages"});
   return routes;
 }
 

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "cuda/filter/plan.h"
+#include "cuda/gumbel/plan.h"
+
+namespace jaxfix::cuda {
+
+enum class GumbelRoute {
+  kSharedLaunch,  // After the survey, one kernel filters a row and races what it keeps.
+  kStages,        // A launch for each stage, for any shape.
+};
+
+struct GumbelPlan {
+  Option<GumbelRoute> route;
+  FilterPlan filter;
+  Grid race;
+};
+
+inline GumbelPlan plan_gumbel(const SampleCall& call, const Device& device) {
+  using R = GumbelRoute;
+  const bool can_share = call.filters != 0 && call.sharers == 1 && call.classes > kShortRow;
+  const auto route = choose<R>(device.overrides,
+                               {{R::kSharedLaunch, "gumbel.shared_launch", can_share, kUsualRoute},
+                                {R::kStages, "gumbel.stages", true, kUsualRoute}});
+  return {route, plan_filter(call, device),
+          route.route == R::kStages ? plan_gumbel_race(call, device) : Grid{}};
+}
+
+inline void print(std::ostream& out, const GumbelPlan& plan) {
+  print(out, plan.route);
+  print(out, plan.filter);
+  print(out, "race", plan.race);
+}
+
+}  // namespace jaxfix::cuda
