@@ -20,14 +20,19 @@ def randint(key: Array, position: Array, *, n: int, draws: int, **_: Any) -> lis
     return [_integers(streams.stream_of(key, position), n, draws)]
 
 
+def sort_count(n: int) -> int:
+    """Enough that the chance of two elements tying in all is below 2^-33."""
+    return 2 if n <= 2**16 else 3
+
+
 def _shuffled(stream: Array, n: int) -> Array:
-    """Stable sorts by random words, enough that the chance of a tie in all is below 2^-33."""
+    """Stable sorts by random words."""
 
     def sort(turn: Array, order: Array) -> Array:
         (ranks,) = streams.random_words(jax.random.fold_in(stream, turn), n, 1)
         return lax.sort_key_val(ranks, order)[1]
 
-    return lax.fori_loop(0, 2 if n <= 2**16 else 3, sort, lax.iota(np.int32, n))
+    return lax.fori_loop(0, sort_count(n), sort, lax.iota(np.int32, n))
 
 
 def _integers(stream: Array, n: int, count: int) -> Array:

@@ -1,13 +1,14 @@
 """The kernels' bound on the odds, from the integer masses that other platforms draw from."""
 
 import functools
+import math
 
 import jax
 import mpmath
 import numpy as np
 import pytest
 
-from jaxfix._plain import filters, floats, masses, race, words
+from jaxfix._plain import filters, floats, masses, race, shuffles, words
 from tests.plain.exports import borrow
 from tests.reference import sampling
 from tests.sampling import test_sampling_odds
@@ -75,6 +76,12 @@ def test_the_times_of_the_race():
     for bit, exact in enumerate([-np.log1p(-tails), -np.log(tails)]):
         times = jax.jit(race.exponential)(low, 2 * high + np.uint32(bit))
         np.testing.assert_allclose(times, exact, rtol=2.0**-20)
+
+
+def test_a_shuffle_is_uniform_but_for_a_rare_tie():
+    """Unless two elements tie in every sort, no order is likelier than another."""
+    for n in {2**bits + more for bits in range(1, 31) for more in (0, 1)} | {2**31}:
+        assert math.comb(n, 2) / 2 ** (32 * shuffles.sort_count(n)) <= 2**-33
 
 
 def test_words_carry_like_python_integers():

@@ -26,6 +26,8 @@ CALLS, BY_ROW, ROW_SAMPLERS = (
     for calls in (every.CALLS, every.BY_ROW, every.ROW_SAMPLERS)
 )
 FEW = {name: CALLS[name] for name in ("sample_logits", "multinomial distinct", "remainder")}
+# XLA's CPU compiler gathers the rows of any `lax.top_k`.
+WITHOUT_TOP_K = {name: call for name, call in BY_ROW.items() if name != "top_logprobs"}
 
 
 def types(results):
@@ -132,7 +134,7 @@ def test_many_keys_share_a_distribution(cpu):
     [
         (FEW, EXPLICIT, "tensor", {"all-to-all", "all-gather"}),
         *(
-            pytest.param(BY_ROW, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
+            pytest.param(WITHOUT_TOP_K, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
             for kind in (AUTO, EXPLICIT)
         ),
     ],

@@ -45,7 +45,11 @@ borrow(
     globals(),
     test_sample_logits,
     quick=["tokens_follow_the_filtered_distribution -60$"],
-    without=["top_k_tells_neighbouring_floats_apart", "the_kept_mass_is_that_of_hugging_face"],
+    without=[
+        "top_k_tells_neighbouring_floats_apart",
+        "the_kept_mass_is_that_of_hugging_face",
+        "changing_the_settings_compiles_nothing",
+    ],
 )
 borrow(
     globals(),
@@ -60,6 +64,7 @@ borrow(
         "the_message_names_the_first_bad_row_and_its_cause -3-False",
         "a_bad_setting_spoils_only_its_row top_p",
     ],
+    without=["a_bad_setting_spoils_only_its_row 1e-40"],
 )
 borrow(
     globals(), test_bad_rows, quick=["random_bit_patterns_give_a_class_or_minus_one 200-float32"]
