@@ -51,12 +51,7 @@ borrow(
         "changing_the_settings_compiles_nothing",
     ],
 )
-borrow(
-    globals(),
-    test_resample,
-    quick=["sorted_alive_and_unbiased -9-5-"],
-    without=["as_the_resampling_function_of_blackjax"],
-)
+borrow(globals(), test_resample, quick=["sorted_alive_and_unbiased -9-5-"])
 borrow(
     globals(),
     test_check,
