@@ -82,7 +82,7 @@ def ops(elements: int) -> Iterator[Op]:
             yield Op(f"polygamma{order}-{dtype}", function, positive)
     draw = partial(jaxfix.multinomial, replacement=True)
     long = elements // 4
-    for name, sample, classes in [
+    samplers: list[tuple[str, Callable[..., Any], int]] = [
         ("one-draw", partial(draw, num_samples=1), 16),
         ("few-draws", partial(draw, num_samples=256), long),
         ("many-draws", partial(draw, num_samples=long), long),
@@ -95,7 +95,8 @@ def ops(elements: int) -> Iterator[Op]:
         ),
         ("counts", lambda key, x: jaxfix.multinomial_counts(key, 10**6, x), 4096),
         ("table", use_a_table, long),
-    ]:
+    ]
+    for name, sample, classes in samplers:
         yield Op(f"{name}-{classes}", sample, weights(classes), classes)
 
 

@@ -14,7 +14,7 @@ from benchmarks.workload import Job, Workload
 # Mostly odd, and just past powers of two, where tiles and vector loads fit worst.
 ROWS = (1, 7, 65, 257, 2047, 8191, 1_000_003)
 # A step shows only between neighbours, so sizes where routes change have one each side.
-CLASSES = (3, 33, 1000, 4095, 4097, 16383, 16385, 50257, 65535, 65537, 1_000_003, 2**24 + 1)
+CLASSES = (3, 33, 1000, 4095, 4097, 16383, 16385, 50257, 1_000_003, 2**24 + 1)
 DRAWS = (1, 17, 255, 1000, 7001, 100_003)
 VOCABULARIES = (1000, 50257, 1_000_003)
 FILTERS = {

@@ -27,7 +27,6 @@ import jaxfix
 from benchmarks.clocks import Clock, KernelClock
 
 DRAW_ROUTES = ("tiles", "shared_runs", "stored_runs", "stored_classes")
-BLOCK_RACES = ("distinct.block", "distinct.block_in_turns")
 MOST_WEIGHTS, MOST_DRAWS = 1 << 26, 1 << 22
 # A route slower than the best by more than this is never taken, and its time would skew the fit.
 CONTENDS = 3.0
@@ -56,7 +55,7 @@ def shapes() -> list[Shape]:
         [True], [1, 16, 128, 1024], [20_000, 65_536, 262_144], [4, 48, 512, 4096, 32_768, 262_144]
     )
     without = itertools.product(
-        [False], [1, 32, 96], [8192, 16_384, 50_000], [16, 1024, 3000, 7000]
+        [False], [1, 32, 96], [8192, 12_000, 16_384], [16, 1024, 3000, 7000]
     )
     return [
         shape
@@ -76,8 +75,8 @@ def measure(
     values = np.random.default_rng(0).random(max(map(np.prod, sizes)), np.float32)
     weights = {size: jax.device_put(values[: np.prod(size)].reshape(size)) for size in sizes}
 
-    def run(shape: Shape, forced: Sequence[str] = (), forbidden: Sequence[str] = ()) -> str:
-        kernels.override_plans(list(forced), list(forbidden))
+    def run(shape: Shape, forced: Sequence[str] = ()) -> str:
+        kernels.override_plans(list(forced), [])
         programs[shape](key, weights[shape.rows, shape.classes]).block_until_ready()
         (taken,) = kernels.routes_taken()
         return taken
@@ -87,10 +86,7 @@ def measure(
         if shape.replacement:
             tries = [partial(run, shape, [f"draw.{route}"]) for route in DRAW_ROUTES]
         else:
-            tries = [
-                partial(run, shape, ["distinct.grid"]),
-                partial(run, shape, [], ["distinct.grid"]),
-            ]
+            tries = [partial(run, shape, [f"distinct.{route}"]) for route in ("block", "grid")]
         # Forcing an impossible route takes another, and is noted as that one.
         calls |= {(shape, call()): call for call in tries}
     times: dict[Shape, dict[str, float]] = {shape: {} for shape in grid}
@@ -153,19 +149,11 @@ def fit_draws(samples: Sequence[Sample]) -> dict[str, np.ndarray]:
     }
 
 
-def _block_race(sample: Sample) -> str | None:
-    return next((route for route in BLOCK_RACES if route in sample.times), None)
-
-
 def fit_race(samples: Sequence[Sample]) -> np.ndarray:
     return least_squares(
-        (
-            race_terms(sample),
-            sample.times[block] - sample.times["distinct.grid"],
-            sample.times[block],
-        )
+        (race_terms(sample), time - sample.times["distinct.grid"], time)
         for sample in samples
-        if (block := _block_race(sample))
+        if (time := sample.times.get("distinct.block"))
     )
 
 
@@ -174,8 +162,8 @@ def choice(sample: Sample, draws: dict[str, np.ndarray], race: np.ndarray) -> st
     if sample.shape.replacement:
         possible = [route for route in DRAW_ROUTES if f"draw.{route}" in sample.times]
         return "draw." + min(possible, key=lambda route: draws[route] @ draw_terms(sample, route))
-    block = _block_race(sample)
-    return block if block and race @ race_terms(sample) <= 0 else "distinct.grid"
+    in_block = "distinct.block" in sample.times and race @ race_terms(sample) <= 0
+    return "distinct.block" if in_block else "distinct.grid"
 
 
 def report(samples: Sequence[Sample]) -> str:

@@ -121,7 +121,7 @@ def _forms(static: Static, logits: Operand) -> list[Form]:
 
 
 def _ours(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
-    settings = vars(static.filters(arrays)) | dict(static.options)
+    settings: dict[str, Any] = vars(static.filters(arrays)) | dict(static.options)
     return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob)
 
 

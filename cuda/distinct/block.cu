@@ -9,7 +9,7 @@ namespace {
 template <class T>
 constexpr int kMostRaceThreads = most_block_race_threads(sizeof(T) == 8);
 
-// The steps that do not depend on where the estimates are kept. The whole block takes part.
+// The steps that use shared memory. The whole block takes part.
 template <class T, bool kLog>
 class BlockRace {
  public:
@@ -91,59 +91,12 @@ __global__ void __launch_bounds__(kMostRaceThreads<T>)
   block.finish(team, stream, top_rank);
 }
 
-// Several runs for each thread. Those with a candidate are estimated again.
-template <class T, bool kLog>
-__global__ void __launch_bounds__(kMostRaceThreads<T>)
-    race_runs_in_turns(const __grid_constant__ RaceJob job, const BlockRaceLayout layout) {
-  using Scale = ScaleFor<T, kLog>;
-  const RaceCall& call = job.call;
-  const int64_t row = blockIdx.x;
-  const RunShare<T, kLog> share(call, row, threadIdx.x, blockDim.x);
-  const Stream stream = call.keys.stream(row);
-  const BlockRace<T, kLog> block(job, layout);
-  Block team;
-  uint16_t* run_octaves = block.template at<uint16_t>(layout.run_octaves);
-  // Weights get their top below. For them this only waits until the histogram is clear.
-  uint64_t top_rank = team.maximum(kLog ? share.top_rank() : 0);
-  if (!kLog || fault_of<Scale>(top_rank) == Fault::kNone) {
-    const auto top =
-        share.count(Race<Scale>(top_rank), stream, block.forecast().octaves, run_octaves);
-    if constexpr (kLog) {
-      team.sync();
-    } else {
-      top_rank = team.maximum(top);
-    }
-  }
-  const Fault fault = fault_of<Scale>(top_rank);
-  if (fault != Fault::kNone) return close_row(call, row, fault, 0);
-
-  const int last = block.forecast().find_last_octave(team, call.draws);
-  uint16_t* picked = block.template at<uint16_t>(layout.picked);
-  const uint32_t picks = pick_runs(run_octaves, share.runs(), last, picked,
-                                   *block.template at<uint32_t>(layout.picked_count));
-#pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < picks; i += blockDim.x) {
-    const uint32_t first = picked[i] * kRun;
-    const auto run = Run<T, kLog>::consecutive(call.weights_of<T>(row), call.classes, first);
-    block.list(Estimates<T, kLog>(Race<Scale>(top_rank), stream, run, first).candidates(last),
-               first);
-  }
-  block.finish(team, stream, top_rank);
-}
-
 }  // namespace
 
 void race_in_block(const Context& context, const Grid& grid, const RaceJob& job) {
   dispatch_weighted(job.call, [&](auto element, auto log) {
     launch(context, race_held_runs<decltype(element), decltype(log)::value>, grid, job,
-           block_race_layout(job.call, DistinctRoute::kBlock));
-  });
-}
-
-void race_in_block_by_turns(const Context& context, const Grid& grid, const RaceJob& job) {
-  dispatch_weighted(job.call, [&](auto element, auto log) {
-    launch(context, race_runs_in_turns<decltype(element), decltype(log)::value>, grid, job,
-           block_race_layout(job.call, DistinctRoute::kBlockInTurns));
+           block_race_layout(job.call));
   });
 }
 

@@ -19,22 +19,17 @@ constexpr OctaveRange octave_range(bool float64, bool log) {
 
 JAXFIX_INLINE uint32_t buckets_for(uint32_t places) { return (places - 1) / kPlacesInBucket + 1; }
 
-inline constexpr int kMostBlockRaceClasses = 1 << 16;  // They are listed in 16 bits.
-
-// For a whole row. `stored_runs` is 0 if every run has a thread to hold it.
+// For a whole row, whose classes are listed in 16 bits.
 struct BlockRaceLayout : Layout {
-  int64_t listed, picked_count, octaves, counts, cleared, entries, order, run_octaves, picked;
+  int64_t listed, octaves, counts, cleared, entries, order;
 
-  BlockRaceLayout(uint32_t capacity, int octave_count, int64_t stored_runs) {
+  BlockRaceLayout(uint32_t capacity, int octave_count) {
     listed = reserve<uint32_t>(1);
-    picked_count = reserve<uint32_t>(1);
     octaves = reserve<uint32_t>(octave_count + 1);
     counts = reserve<uint32_t>(buckets_for(capacity));
     cleared = bytes;
     entries = reserve<uint64_t>(capacity);
     order = reserve<uint16_t>(capacity);
-    run_octaves = reserve<uint16_t>(stored_runs);
-    picked = reserve<uint16_t>(stored_runs);
   }
 };
 

@@ -9,10 +9,9 @@
 namespace jaxfix::cuda {
 
 enum class DistinctRoute {
-  kAllPairs,      // A thread for each class compares its score with all the others.
-  kBlock,         // A block for each row, and a thread for each run.
-  kBlockInTurns,  // A block for each row, whose threads take several runs each.
-  kGrid,          // Many blocks for each row, and a launch for each step.
+  kAllPairs,  // A thread for each class compares its score with all the others.
+  kBlock,     // A block for each row, and a thread for each run.
+  kGrid,      // Many blocks for each row, and a launch for each step.
 };
 
 struct ForecastPlan {
@@ -52,10 +51,9 @@ struct DistinctPlan {
   LeavesPlan leaves = {};
 };
 
-inline BlockRaceLayout block_race_layout(const RaceCall& call, DistinctRoute route) {
-  return {RaceLayout(call.classes, call.draws).capacity,
-          octave_range(call.dtype == DType::kF64, call.log).count,
-          route == DistinctRoute::kBlockInTurns ? ceil_div(call.classes, kRun) : 0};
+inline BlockRaceLayout block_race_layout(const RaceCall& call) {
+  return {static_cast<uint32_t>(RaceLayout(call.classes, call.draws).capacity),
+          octave_range(call.dtype == DType::kF64, call.log).count};
 }
 
 class DistinctPlanner {
@@ -76,26 +74,21 @@ class DistinctPlanner {
     if (route.route == Route::kAllPairs) {
       return {route, {ceil_div(rows_, kAllPairsThreads / call_.classes), kAllPairsThreads}};
     }
-    if (route.route != Route::kGrid) return {route, block_grid(route.route)};
+    if (route.route == Route::kBlock) return {route, block_grid()};
     return {route, {}, forecast(), listing(), levels(), leaves()};
   }
 
  private:
   Option<Route> choose_route() const {
-    const auto fits = [&](Route route) {
-      return call_.classes <= kMostBlockRaceClasses &&
-             block_race_layout(call_, route).bytes <= device_.most_shared_bytes();
-    };
+    const bool fits =
+        runs_ <= most_threads_ && block_race_layout(call_).bytes <= device_.most_shared_bytes();
     const bool has_workspace = call_.classes > kShortRow;
-    const bool block = !has_workspace || block_beats_grid(), turns = prefers_turns();
-    return choose<Route>(device_.overrides,
-                         {{Route::kAllPairs, "distinct.all_pairs",
-                           call_.classes <= kMostAllPairsClasses, cost_if(true)},
-                          {Route::kBlock, "distinct.block",
-                           runs_ <= most_threads_ && fits(Route::kBlock), cost_if(block && !turns)},
-                          {Route::kBlockInTurns, "distinct.block_in_turns",
-                           fits(Route::kBlockInTurns), cost_if(block && turns)},
-                          {Route::kGrid, "distinct.grid", has_workspace, kUsualRoute}});
+    return choose<Route>(
+        device_.overrides,
+        {{Route::kAllPairs, "distinct.all_pairs", call_.classes <= kMostAllPairsClasses,
+          cost_if(true)},
+         {Route::kBlock, "distinct.block", fits, cost_if(!has_workspace || block_beats_grid())},
+         {Route::kGrid, "distinct.grid", has_workspace, kUsualRoute}});
   }
 
   // What a block for each row leaves idle of the GPU must cost less than more launches do.
@@ -108,28 +101,11 @@ class DistinctPlanner {
            (layout_.levels > 0 ? time.grid_launches_with_partitions : time.grid_launches);
   }
 
-  // Of those that take turns, in a multiprocessor.
-  int64_t blocks_at_once() const {
-    const int64_t room =
-        device_.most_shared_bytes() / block_race_layout(call_, Route::kBlockInTurns).bytes;
-    return std::clamp<int64_t>(std::min(ceil_div(rows_, device_.multiprocessors), room), 1,
-                               tuning_.most_blocks_at_once);
-  }
-
-  bool prefers_turns() const {
-    return runs_ > most_threads_ ||
-           (runs_ > tuning_.threads_that_fill_a_multiprocessor && blocks_at_once() > 1 &&
-            runs_ > tuning_.runs_per_draw_for_turns * call_.draws);
-  }
-
-  Grid block_grid(Route route) const {
+  Grid block_grid() const {
     const int64_t helpers =
         call_.draws / (rows_ > device_.multiprocessors ? tuning_.draws_per_helper : 1);
-    const int64_t wanted = route == Route::kBlockInTurns
-                               ? tuning_.threads_at_once / blocks_at_once() / kWarp * kWarp
-                               : std::max(helpers, runs_);
-    const int threads = round_up(std::min(wanted, most_threads_), kWarp);
-    return {rows_, threads, block_race_layout(call_, route).bytes};
+    const int threads = round_up(std::min(std::max(helpers, runs_), most_threads_), kWarp);
+    return {rows_, threads, block_race_layout(call_).bytes};
   }
 
   ForecastPlan forecast() const {

@@ -88,7 +88,6 @@ struct LeafRows : CandidateRows {
 // Each of these is a whole race in one launch. It writes the draws and the faults.
 void race_all_pairs(const Context& context, const Grid& grid, const RaceCall& call);
 void race_in_block(const Context& context, const Grid& grid, const RaceJob& job);
-void race_in_block_by_turns(const Context& context, const Grid& grid, const RaceJob& job);
 
 ForecastRows forecast_places(const Context& context, const ForecastPlan& plan, const RaceJob& job);
 CandidateRows list_candidates(const Context& context, const ListingPlan& plan,

@@ -43,15 +43,6 @@ struct BlockRaceTime {
 
 struct DistinctTuning {
   BlockRaceTime block;
-  // Blocks that take turns share a multiprocessor's threads, so that one works while another waits
-  // at a barrier. More than these are each too small.
-  int most_blocks_at_once;
-  int threads_at_once;
-  // A block of more threads fills a multiprocessor, which then idles at each of its barriers. That
-  // costs more than estimating the picked runs again,
-  int threads_that_fill_a_multiprocessor;
-  // if those are few: that is, with more runs than this for each draw.
-  int runs_per_draw_for_turns;
   // Threads past a row's runs help with its candidates. Where other rows want the multiprocessor,
   // there is one for so many draws; otherwise one for each.
   int draws_per_helper;
@@ -71,10 +62,6 @@ struct DistinctTuning {
 
 inline constexpr ByDeviceClass<DistinctTuning> kDistinctTuning = {{{
     /*block=*/{0.333, 2.7, 10000, 19000},
-    /*most_blocks_at_once=*/4,
-    /*threads_at_once=*/1024,
-    /*threads_that_fill_a_multiprocessor=*/512,
-    /*runs_per_draw_for_turns=*/2,
     /*draws_per_helper=*/8,
     /*reading_blocks=*/8,
     /*listing_waves=*/2,

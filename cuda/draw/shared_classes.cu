@@ -23,20 +23,6 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const int64_t own = first + min<int>(threadIdx.x >> lane_bits, block_rows - 1);
   const float temperature = Settings(call, own).temperature;
   const auto run = kept_run<T, kLog>(job, own, (threadIdx.x & (lanes - 1)) * kRun);
-
-  const int64_t items = call.sharers * shape.row_items, step = int64_t{slices} * blockDim.x;
-  const int64_t first_item = blockIdx.x % slices * blockDim.x + threadIdx.x;
-  const auto local_row = [&](int64_t item) -> int {
-    return block_rows == 1 ? 0 : items == 1 ? item : quotient(item, items);
-  };
-  const auto lookup_of = [&](int64_t item, int local) {
-    return Lookup(call, first + local, item - local * items, shape.row_items);
-  };
-  // The first word is made while the weights are on their way.
-  uint64_t word = 0;
-  if (shape.thread_draws == 1 && first_item < block_rows * items)
-    word = lookup_of(first_item, local_row(first_item)).word(job);
-
   const auto top = group_max(run.top_rank(), width);
   if ((threadIdx.x & (width - 1)) == 0) tops[threadIdx.x >> min(lane_bits, 5)] = top;
   uint64_t own_sums[kRun];
@@ -59,10 +45,12 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     __syncthreads();
   }
 
-  for (int64_t item = first_item; item < block_rows * items; item += step) {
-    const int local = local_row(item);
+  const int64_t items = call.sharers * shape.row_items, step = int64_t{slices} * blockDim.x;
+  for (int64_t item = blockIdx.x % slices * blockDim.x + threadIdx.x; item < block_rows * items;
+       item += step) {
+    const int local = block_rows == 1 ? 0 : items == 1 ? item : quotient(item, items);
     const int64_t distribution = first + local;
-    const Lookup lookup = lookup_of(item, local);
+    const Lookup lookup(call, distribution, item - local * items, shape.row_items);
     const Settings settings(call, distribution);
     const int start = (local << lane_bits) * kRun;
     const int first_tile = start / kTile, last_tile = first_tile + lanes / kWarp - 1;
@@ -98,9 +86,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
         store_draw<T>(call, distribution, lookup.row, first_draw + i, index, row, settings);
       }
     } else {
-      if (item > first_item) word = lookup.word(job);
       const int index =
-          valid ? class_under(lookup.point(call, settings.word(word), row.total)) : -1;
+          valid ? class_under(lookup.point(call, settings.word(lookup.word(job)), row.total)) : -1;
       store_draw<T>(call, distribution, lookup.row, lookup.draw, index, row, settings);
     }
   }

@@ -41,6 +41,8 @@ __global__ void __launch_bounds__(kSpecialThreads, kOneOrderBlocks)
       min<int64_t>(ceil_div(call.count - first, kSpecialThreads), kElementsOfOneOrder);
   const T* x = call.x.as<T>() + first;
   T* out = static_cast<T*>(call.out) + first;
+  // One load at a time would leave memory idle, so the block starts to fetch all its elements.
+  prefetch(call.x.as<T>() + min(first + threadIdx.x * (kElementsOfOneOrder - 1), call.count - 1));
   const int32_t order = *call.order.as<int32_t>();
   uint32_t doubts = (1u << count) - 1;
   if (order == 2) {  // The usual one, whose powers need no loop.

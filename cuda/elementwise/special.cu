@@ -74,7 +74,7 @@ __device__ __noinline__ void finish_packs(const UnaryCall call, int64_t first,
   for (; unresolved != 0; unresolved &= unresolved - 1) {
     const int64_t start = (first + (__ffs(unresolved) - 1) * kSpecialThreads) * Pack<T>::kSize;
     const Pack<T> own = *reinterpret_cast<const Pack<T>*>(x + start);
-    const Pack<T> y = *reinterpret_cast<const Pack<T>*>(out + start);
+    Pack<T> y = *reinterpret_cast<const Pack<T>*>(out + start);
     uint32_t items = 0;
 #pragma unroll
     for (int i = 0; i < Pack<T>::kSize; ++i)
@@ -85,8 +85,11 @@ __device__ __noinline__ void finish_packs(const UnaryCall call, int64_t first,
       T item = own.item[0];
 #pragma unroll
       for (int i = 1; i < Pack<T>::kSize; ++i) item = i == at ? own.item[i] : item;
-      out[start + at] = kInPairs ? special::evaluate<Function>(item) : Function<T>::resolve(item);
+      item = kInPairs ? special::evaluate<Function>(item) : Function<T>::resolve(item);
+#pragma unroll
+      for (int i = 0; i < Pack<T>::kSize; ++i) y.item[i] = i == at ? item : y.item[i];
     }
+    store_whole_pack(out + start, 0, y);
   }
   finish_tail<T>(call, [](T item) { return special::evaluate<Function>(item); });
 }

@@ -13,8 +13,6 @@ void multinomial_distinct(const Context& context, const RaceCall& call) {
       return race_all_pairs(context, plan.race, call);
     case DistinctRoute::kBlock:
       return race_in_block(context, plan.race, job);
-    case DistinctRoute::kBlockInTurns:
-      return race_in_block_by_turns(context, plan.race, job);
     case DistinctRoute::kGrid:
       const ForecastRows forecast = forecast_places(context, plan.forecast, job);
       const CandidateRows candidates = list_candidates(context, plan.listing, forecast);

@@ -39,7 +39,7 @@ def with_derivatives(
     temperature: Any,
     tokens: Array,
     kept: KeptSet | None,
-    first_ties: bool = False,
+    filters: int = 0,
 ) -> Array:
     """`logprobs`, those of `[..., m]` tokens. With no `kept`, the rows have no filter."""
     inputs = {
@@ -49,18 +49,18 @@ def with_derivatives(
     aligned = jax.tree.map(
         lambda x: lax.expand_dims(x, range(logprobs.ndim - x.ndim)), (inputs, tokens, kept)
     )
-    return _attached(first_ties, logprobs, *aligned)
+    return _attached(filters, logprobs, *aligned)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=[0])
 def _attached(
-    first_ties: bool, logprobs: Array, inputs: dict[str, Array], tokens: Array, kept: KeptSet | None
+    filters: int, logprobs: Array, inputs: dict[str, Array], tokens: Array, kept: KeptSet | None
 ) -> Array:
     return logprobs
 
 
 @functools.partial(_attached.defjvp, symbolic_zeros=True)
-def _attached_jvp(first_ties: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _attached_jvp(filters: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     logprobs, inputs, tokens, kept = primals
     if kept is None:
         kept, _ = find_kept_set(inputs["logits"], {"temperature": inputs["temperature"][..., 0]}, 0)
@@ -68,12 +68,12 @@ def _attached_jvp(first_ties: bool, primals: Any, tangents: Any) -> tuple[Array,
 
     def formula(moved: dict[str, Array]) -> Array:
         given = inputs | moved
-        return _sharded_by_xla(functools.partial(_formula, first_ties), logprobs)(
+        return _sharded_by_xla(functools.partial(_formula, filters), logprobs)(
             logprobs, tokens, kept, given["logits"], given["temperature"]
         )
 
     _, tangent = jax.jvp(formula, [{name: inputs[name] for name in moving}], [moving])
-    return _attached(first_ties, *primals), tangent
+    return _attached(filters, *primals), tangent
 
 
 def _sharded_by_xla(function: Callable[..., Array], result: Array) -> Callable[..., Array]:
@@ -85,7 +85,7 @@ def _sharded_by_xla(function: Callable[..., Array], result: Array) -> Callable[.
 
 @functools.partial(jax.checkpoint, prevent_cse=False, static_argnums=0)
 def _formula(
-    first_ties: bool,
+    filters: int,
     logprobs: Array,
     tokens: Array,
     kept: KeptSet,
@@ -98,19 +98,23 @@ def _formula(
     live = (temperature > 0) & jnp.isfinite(kept.top)
     temperature = jnp.where(live, temperature, 1)
     top, log_total = (jnp.where(live, level, 0) for level in (kept.top, kept.log_total))
-    floor, last = kept.cutoff(least=jnp.where(live, top - _DEEPEST * temperature, jnp.inf))
     # Or XLA works these out again for every class.
-    floor, last, half_top, log_total, rate = lax.optimization_barrier(
-        (floor, last, 0.5 * top, log_total, 2 / temperature)
+    half_top, rate = lax.optimization_barrier(
+        (0.5 * jnp.where(live, top, jnp.inf), 2 / temperature)
     )
 
     def depth(logit: Array, counts: Array) -> Array:
         # A difference of halves cannot overflow.
         return jnp.where(counts, 0.5 * logit - half_top, 0) * rate
 
-    has_mass = jnp.where(index <= last, x >= floor, x > floor) if first_ties else x >= floor
-    shares = jnp.where(has_mass, jnp.exp(depth(x, has_mass) - log_total), 0)
-    total = _known_to_be_one(shares.sum(axis=-1, keepdims=True))
+    if filters:
+        has_mass = kept.keeps(
+            x, index, least=jnp.where(live, top - _DEEPEST * temperature, jnp.inf)
+        )
+    else:
+        has_mass = (0.5 * x - half_top) * jnp.maximum(rate, np.finfo(x.dtype).tiny) > -_DEEPEST
+    weights = jnp.where(has_mass, jnp.exp(depth(x, has_mass)), 0)
+    total = _known_to_be_one(weights.sum(axis=-1, keepdims=True) * jnp.exp(-log_total))
     valid = live & jnp.isfinite(logprobs)
     values = depth(_at_tokens(x, index, tokens), valid) - jnp.log(total)
     return jnp.where(valid, values, 0).astype(np.float32)

@@ -30,11 +30,12 @@ class KeptSet(NamedTuple):
     def log_total(self) -> Array:
         return self.levels[..., 2:3]
 
-    def cutoff(self, least: Array) -> tuple[Array, Array]:
-        """The floor and the last tie kept, under a further floor. A bad row's keeps nothing."""
+    def keeps(self, logits: Array, index: Array, *, least: Array) -> Array:
+        """With a further filter, which keeps the logits from `least` up. A bad row keeps none."""
         own = self.levels[..., :1]
         last = jnp.where(least > own, MAX_CLASSES, self.words[..., :1].astype(np.int32))
-        return jnp.maximum(own, least), last
+        floor = jnp.maximum(own, least)
+        return jnp.where(index <= last, logits >= floor, logits > floor)
 
 
 def find_kept_set(logits: Array, settings: Settings, filters: int) -> tuple[KeptSet, Array]:

@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxfix._backend import Filter
 from jaxfix._decoding.derivatives import with_derivatives
 from jaxfix._decoding.kept_set import find_kept_set
 from jaxfix._decoding.settings import (
@@ -87,8 +86,7 @@ def _score(logits: Array, tokens: Array, settings: Settings, filters: int) -> tu
         tokens=tokens,
     )
     temperature = settings.get("temperature", DEFAULT_TEMPERATURE)
-    first_ties = bool(filters & Filter.FIRST_TIES.value)
-    logprobs = with_derivatives(logprobs, logits, temperature, tokens, kept, first_ties)
+    logprobs = with_derivatives(logprobs, logits, temperature, tokens, kept, filters)
     return logprobs if several else lax.squeeze(logprobs, [-1]), faults
 
 

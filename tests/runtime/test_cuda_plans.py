@@ -79,7 +79,7 @@ OPS = {
     "verify_draft": (_shapes(**LOGITS, filters=FILTERS[:2], drafts=[1, 4]), FILTER),
     "multinomial_distinct": (
         _without_replacement("classes", rows=[1, 50, 5000], log=[False, True], dtype=FLOATS[1:]),
-        _named("distinct", "all_pairs block block_in_turns grid"),
+        _named("distinct", "all_pairs block grid"),
     ),
     "multinomial_counts": (_shapes(rows=[*ROWS, 264, 265, 2**20], classes=SIZES), []),
     "table_build": (_shapes(rows=ROWS, classes=SIZES), []),

@@ -156,11 +156,6 @@ CUDA = {
         *distinct(3, 16384, 1200),  # The most classes,
         *distinct(3, 8192, 1000, dtype="float64"),  # and half as many in float64.
     ],
-    "distinct.block_in_turns": [
-        *every_type(distinct, 17001, 700),
-        *distinct(40, 9001, 250),
-        *distinct(3, 65536, 200),  # The most classes.
-    ],
     "distinct.grid": [
         *every_type(distinct, 5001, 2000),
         *every_type(distinct, 17001, 9001),  # With partitions.

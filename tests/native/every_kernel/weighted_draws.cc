@@ -31,7 +31,7 @@ constexpr DrawShape kLargeWithoutReplacement[] = {
     {120, 40001, 9000}, {120, 40001, 40001}, {1, (1 << 20) + 1, (1 << 20) + 1}};
 
 const std::vector<const char*> kDistinctRoutes = {"distinct.all_pairs", "distinct.block",
-                                                  "distinct.block_in_turns", "distinct.grid"};
+                                                  "distinct.grid"};
 
 // Batches of fewer rows than there are kinds start at another kind each time.
 struct Operands {
