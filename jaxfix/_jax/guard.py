@@ -57,7 +57,8 @@ def _devices_are_in_step(ctx: mlir.LoweringRuleContext) -> bool:
     parent: Any = ir.InsertionPoint.current.block.owner.operation
     entered = set()
     while parent is not None and parent.name == "sdy.manual_computation":
-        entered |= set(sdy.ManualAxesAttr(parent.attributes["manual_axes"]))
+        axes: Any = sdy.ManualAxesAttr(parent.attributes["manual_axes"])
+        entered |= set(axes)
         parent = parent.parent
     mesh = flags.sharding.mesh
     return all(str(axis) in entered for axis in mesh.manual_axes if mesh.shape[axis] > 1)
