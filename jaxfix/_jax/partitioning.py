@@ -66,7 +66,10 @@ def copy_for_each_shard(
     ]
     avals = [
         operands.type_of(Result(operands.core(name), x.dtype)).update(
-            shape=(*map(max, x.shape, copies), *operands.core(name))
+            shape=(
+                *(copy if size == 1 else size for size, copy in zip(x.shape, copies, strict=False)),
+                *operands.core(name),
+            )
         )
         for name, x in operands.avals.items()
     ]

@@ -224,6 +224,12 @@ def test_no_rows_and_no_draws():
     compile_and_check(draw, grid(2, 2), (key(), operands(8)[0]), (P(), P(None, "tensor")))
 
 
+@pytest.mark.parametrize("spec", [P("data"), P("data", "tensor")], ids=str)
+def test_an_empty_batch_that_is_split(spec):
+    empty = [x[:0] for x in operands(8)]
+    compile_and_check(together(CLASS_READERS), grid(2, 2), (key(), *empty), (P(), spec, P("data")))
+
+
 def test_beside_an_automatic_or_a_manual_axis():
     args, specs = (keys(8), random_rows(6, (8, 256), log=True)), (P("data"), P("data", "tensor"))
     compile_and_check(decode, grid(2, 2, (AUTO, EXPLICIT)), args, specs)
