@@ -14,10 +14,10 @@
 namespace jaxfix::special {
 
 // One value of `Function` (Digamma or Trigamma) at any argument.
-template <template <class> class Function, class T>
+template <template <class> class Function, bool kAnyNegative = true, class T>
 JAXFIX_INLINE T evaluate(T x) {
   if constexpr (sizeof(T) > 2) {
-    const T value = Function<T>::template estimate<true>(double{x});
+    const T value = Function<T>::template estimate<kAnyNegative>(double{x});
     if (value == value) return value;
   }
   return Function<T>::resolve(x);

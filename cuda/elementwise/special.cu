@@ -63,6 +63,13 @@ __device__ __forceinline__ bool warp_has_negative(const Pack<T>& x) {
   return __any_sync(__activemask(), (signs & kSignBit<T>) != 0);
 }
 
+// For an item that pairs of floats left in doubt. Few lanes have one, so each picks its own side.
+template <template <class> class Function, class T>
+__device__ __forceinline__ T settle_in_float64(T x) {
+  return to_bits(x) & kSignBit<T> ? special::evaluate<Function>(x)
+                                  : special::evaluate<Function, /*kAnyNegative=*/false>(x);
+}
+
 // The rare work, kept out of the main loop so that it spills no registers there: the tail, and pack
 // `first + i * kSpecialThreads` for each set bit i of `unresolved`. Which of its items had no
 // estimate shows as a NaN in the result, as a bit for each would cost the main loop instructions.
@@ -85,7 +92,7 @@ __device__ __noinline__ void finish_packs(const UnaryCall call, int64_t first,
       T item = own.item[0];
 #pragma unroll
       for (int i = 1; i < Pack<T>::kSize; ++i) item = i == at ? own.item[i] : item;
-      item = kInPairs ? special::evaluate<Function>(item) : Function<T>::resolve(item);
+      item = kInPairs ? settle_in_float64<Function>(item) : Function<T>::resolve(item);
 #pragma unroll
       for (int i = 0; i < Pack<T>::kSize; ++i) y.item[i] = i == at ? item : y.item[i];
     }

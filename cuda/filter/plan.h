@@ -95,10 +95,9 @@ inline FilterPlan plan_filter(const FilteredRows& rows, const Device& device) {
   if (rows.classes > kShortRow) return plan_long_rows(rows, device, false);
   const int threads = tiles_of(rows) * kWarp;
   const SearchLayout memory(rows.dtype, threads, rows.classes);
-  return {{FilterRoute::kBlock, "filter.block", true, kUsualRoute},
-          {},
-          {rows.distributions, threads, memory.bytes},
-          memory};
+  const auto route = choose<FilterRoute>(
+      device.overrides, {{FilterRoute::kBlock, "filter.block", true, kUsualRoute}});
+  return {route, {}, {rows.distributions, threads, memory.bytes}, memory};
 }
 
 // top_logprobs filters by a top-k of its own.

@@ -207,6 +207,7 @@ def test_the_plain_program_is_timed_with_no_kernel():
     assert re.search(r"\| P \| .* \| [\d.]+ \| [\d.]+ \|", plain.table(runner.run))
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="benchmarks run on the default device")
 def test_a_route_is_timed_against_the_one_that_replaces_it():
     kernels = importlib.import_module(f"jaxfix._cpu_{_backend.instruction_set}")
 

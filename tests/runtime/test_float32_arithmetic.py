@@ -39,7 +39,8 @@ def test_all_inputs_on_a_gpu(gpu, function, dtype, route):
 
     @jax.jit
     def differences(a, b):
-        return jnp.sum(lax.bitcast_convert_type(a, word) != lax.bitcast_convert_type(b, word))
+        differ = lax.bitcast_convert_type(a, word) != lax.bitcast_convert_type(b, word)
+        return jnp.sum(differ & ~(jnp.isnan(a) & jnp.isnan(b)))  # A NaN's payload is not promised.
 
     # A program for each, as a CUDA graph would replay its first plan.
     programs = {name: jax.jit(lambda x: function(x)) for name in routes.ARITHMETIC}
