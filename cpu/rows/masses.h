@@ -19,17 +19,28 @@ struct WeighedRow {
 
   uint64_t start_of(int64_t tile) const { return tile > 0 ? tile_ends[tile - 1] : 0; }
 
-  // A function from one of the tile's values to its mass, on the tile's scale.
-  JAXFIX_INLINE auto masses_in(int64_t tile) const {
+  // A function from one of the tile's values to its mass before rounding, on the tile's scale.
+  JAXFIX_INLINE auto relatives_in(int64_t tile) const {
     return [scale = Scale(Scale::value(tops.ranks[tile]), temperature), floor = row.floor_in(tile)](
-               T x) { return to_mass(scale.relative(above_floor<Scale>(widen(x), floor))); };
+               T x) { return scale.relative(above_floor<Scale>(widen(x), floor)); };
+  }
+
+  JAXFIX_INLINE auto masses_in(int64_t tile) const {
+    return [relative = relatives_in(tile)](T x) { return to_mass(relative(x)); };
   }
 
   uint64_t mass_of_tile(int64_t index) const {
     const Tile<T> tile = row.tile(index);
-    const auto mass_of = masses_in(index);
+    const auto relative = relatives_in(index);
     uint64_t mass = 0;
-    for (int i = 0; i < tile.size; ++i) mass += mass_of(tile.values[i]);
+    if constexpr (kLog) {
+      // In one loop, each step's chain is too long for a core to overlap it with the next.
+      alignas(64) float relatives[kTile];
+      for (int i = 0; i < tile.size; ++i) relatives[i] = relative(tile.values[i]);
+      for (int i = 0; i < tile.size; ++i) mass += to_mass(relatives[i]);
+    } else {
+      for (int i = 0; i < tile.size; ++i) mass += to_mass(relative(tile.values[i]));
+    }
     return mass;
   }
 
