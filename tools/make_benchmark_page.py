@@ -46,7 +46,8 @@ METHOD = f"""\
 | `python -m benchmarks.op_values` | The other ops on NaN, zeros, subnormals and skewed weights |
 | `python -m benchmarks.plain` | The program for other platforms |
 
-PyTorch, CuPy and FlashInfer are timed if installed. GPU kernel times need PyTorch's profiler.
+PyTorch, CuPy and FlashInfer are timed if installed. FlashInfer was not, so the leads under top-p are
+over peers that have no kernel for it. GPU kernel times need PyTorch's profiler.
 `python -m benchmarks.merge` brings a rerun into the JSON."""  # noqa: E501
 
 
