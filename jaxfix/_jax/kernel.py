@@ -140,7 +140,7 @@ class Kernel:
             # A call that XLA partitions loses its aliases, so we leave it only what we must.
             if ctx.avals_out[0].sharding.mesh.explicit_axes:
                 # Nothing is to change, and JAX 0.11.2 crashes on `shard_map` of an empty array.
-                if any(x.size == 0 for x in ctx.avals_in):
+                if any(0 in x.shape for x in operands.avals.values()):
                     return [values[operand] for operand in self._aliases]
                 bind = functools.partial(self._bind, **params)
                 by_shard = partitioning.on_each_shard(bind, operands, ctx.avals_out)
