@@ -40,7 +40,7 @@ class ShortRows {
     for (int r = 0; r < count; ++r)
       tops_[r] = top_rank_of<Scale>(call.weights_of<T>(first + r), classes_);
     for (int r = 0; r < count; ++r) {
-      const Scale scale(Scale::value(tops_[r]), settings_of(r).temperature);
+      const TileScale<Scale> scale(tops_[r], settings_of(r).temperature);
       const T* values = call.weights_of<T>(first + r);
       uint64_t* __restrict masses = ends_ + r * stride_;
       for (int i = 0; i < classes_; ++i) masses[i] = to_mass(scale.relative(widen(values[i])));

@@ -36,9 +36,13 @@ void estimate_and_resolve(int size, const T* __restrict x, T* __restrict out) {
     store(out + i, value);
     if (JAXFIX_RARELY(any(value != value))) open[opened++] = i;
   });
+  // Zeros and NaNs come in crowds, so the last answer is kept.
+  T asked = 0, answer = Function<T>::resolve(asked);
   for (int k = 0; k < opened; ++k) {
     for (int i = open[k]; i < std::min(open[k] + kLanes, size); ++i) {
-      if (out[i] != out[i]) out[i] = Function<T>::resolve(x[i]);
+      if (out[i] == out[i]) continue;
+      if (to_bits(x[i]) != to_bits(asked)) answer = Function<T>::resolve(asked = x[i]);
+      out[i] = answer;
     }
   }
 }

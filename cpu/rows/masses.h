@@ -21,7 +21,7 @@ struct WeighedRow {
 
   // A function from one of the tile's values to its mass before rounding, on the tile's scale.
   JAXFIX_INLINE auto relatives_in(int64_t tile) const {
-    return [scale = Scale(Scale::value(tops.ranks[tile]), temperature), floor = row.floor_in(tile)](
+    return [scale = TileScale<Scale>(tops.ranks[tile], temperature), floor = row.floor_in(tile)](
                T x) { return scale.relative(above_floor<Scale>(widen(x), floor)); };
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "core/sampling/masses.h"
 #include "cpu/platform/context.h"
@@ -23,6 +24,30 @@ JAXFIX_INLINE uint32_t count_equal(const T* values, int64_t size, Wide<T> x) {
   for (int64_t i = 0; i < size; ++i) count += widen(values[i]) == x;
   return count;
 }
+
+// A Scale that first raises the least weights to a normal one that still has no mass. A softmax
+// leaves many subnormal, and Intel's cores are slow to multiply those.
+template <class Scale>
+class TileScale {
+  using Real = typename Scale::Real;
+  static constexpr int kMasslessOctaves = kMassBits + 3;
+
+ public:
+  JAXFIX_INLINE TileScale(uint64_t top_rank, float temperature)
+      : scale_(Scale::value(top_rank), temperature) {
+    const Real top = Scale::value(top_rank);
+    if (top >= std::numeric_limits<Real>::min() * power_of_two<Real>(kMasslessOctaves))
+      massless_ = top * power_of_two<Real>(-kMasslessOctaves);
+  }
+
+  JAXFIX_INLINE float relative(Real x) const {
+    return scale_.relative(Scale::kLog || x > massless_ ? x : massless_);
+  }
+
+ private:
+  Scale scale_;
+  Real massless_ = 0;
+};
 
 template <class T>
 struct Tile {

@@ -11,7 +11,7 @@ template <class Scale, class T>
 void sum_tile(Tile<T> tile, TileRecord& record, uint64_t* __restrict run_ends) {
   Bits<Wide<T>> top = 0;
   for (int i = 0; i < tile.size; ++i) top = max(top, stored_rank<Scale>(widen(tile.values[i])));
-  const Scale scale(Scale::value(top), 1);
+  const TileScale<Scale> scale(top, 1);
   const int size = has_mass<Scale>(top) ? tile.size : 0, runs = ceil_div(size, kRun);
   uint64_t masses[kTile], end = 0;
   for (int i = 0; i < size; ++i) masses[i] = to_mass(scale.relative(widen(tile.values[i])));

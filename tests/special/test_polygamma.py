@@ -105,6 +105,7 @@ def test_inputs_that_other_libraries_get_wrong(device, function, dtype, x, expec
 def test_zeros_poles_and_infinities(device, order, dtype):
     largest = float(jnp.finfo(dtype).max)
     x = [0.0, -0.0, -1.0, -2.0, -1024.0, -largest, -math.inf, math.inf, math.nan] * 3
+    x += [value for value in x for _ in range(3)]
     expected = [reference.limit(order, value) for value in x]
     results = np.asarray(jaxfix.polygamma(order, np.array(x, dtype))).astype(np.float64)
     np.testing.assert_array_equal(results, expected)
