@@ -26,6 +26,18 @@ workloads and every loss. [The JSON](measurements) has all of them, with their t
 
 ![Each peer's time as a multiple of jaxfix's](figures/speed.png)"""
 
+SLOW_VALUES = """\
+Some values take over 3x as long as random ones of the same shape:
+
+| Values | Device | Up to |
+| --- | --- | --- |
+| A kept set of many thousands: top-k 5000, or top-p 0.3 of a flat row | H200 | 6x |
+| float32 digamma of zeros alone | H100 | 4x |
+| Divisors of which 2% are infinite | Intel Xeon | 7x |
+| Subnormals alone: as weights; in float64 digamma and trigamma | Intel Xeon | 9x; 35x |
+| Subnormal float64 divisors, which NumPy takes longer over | Intel Xeon | 130x |
+| float64 digamma of negative roots alone | AMD EPYC | 150x |"""
+
 METHOD = f"""\
 ## Method
 
@@ -118,7 +130,7 @@ def page(docs: Path) -> str:
     runs = published_runs(docs)
     devices = [section for run in runs for section in device_section(run)]
     plain = other_platforms(Run.load(docs / "measurements" / "plain.json"))
-    return "\n\n".join([INTRODUCTION, *devices, *losses(runs), *plain, METHOD]) + "\n"
+    return "\n\n".join([INTRODUCTION, *devices, *losses(runs), SLOW_VALUES, *plain, METHOD]) + "\n"
 
 
 def main() -> None:
