@@ -97,7 +97,7 @@ void report_sampling(DType dtype, bool log) {
   call.weights = weights, call.keys = kKeys, call.out = indices, call.faults = &fault;
   for (int method = 0; method <= static_cast<int>(Method::kMultinomial); ++method) {
     call.method = static_cast<Method>(method);
-    multinomial({}, call);
+    (call.method == Method::kIndependent ? multinomial : resample)({}, call);
     report("multinomial", 10 * variant + method, out);
   }
   if (!log) return;
@@ -105,7 +105,7 @@ void report_sampling(DType dtype, bool log) {
   std::vector<float> logprob(1);
   call.method = Method::kIndependent, call.draws = 1, call.filters = kHasTopP;
   call.temperature.data = &temperature, call.top_p.data = &top_p, call.logprobs = logprob.data();
-  multinomial({}, call);
+  sample_logits({}, call);
   report("sample_logits", variant, logprob);
 }
 
