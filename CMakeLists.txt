@@ -48,6 +48,13 @@ if(NOT jaxlib_folder)
   message(FATAL_ERROR "Building needs the FFI headers of jaxlib: see build-system in pyproject.toml")
 endif()
 
+# pip puts jaxlib in a new folder for each build, which would defeat a compiler cache.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include/xla/ffi/api")
+file(GLOB ffi_headers RELATIVE "${jaxlib_folder}" "${jaxlib_folder}/include/xla/ffi/api/*.h")
+foreach(header IN LISTS ffi_headers)
+  file(COPY_FILE "${jaxlib_folder}/${header}" "${PROJECT_BINARY_DIR}/${header}" ONLY_IF_DIFFERENT)
+endforeach()
+
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cc)
 list(FILTER cpu_sources EXCLUDE REGEX "cpu/platform/[^/]*$")  # These serve every instruction set.
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
@@ -72,7 +79,7 @@ endfunction()
 function(add_handlers name)
   add_library(${name} OBJECT ${binding_sources} bindings/overrides.cc ${ARGN})
   target_link_libraries(${name} PRIVATE core)
-  target_include_directories(${name} SYSTEM PRIVATE "${jaxlib_folder}/include")
+  target_include_directories(${name} SYSTEM PRIVATE "${PROJECT_BINARY_DIR}/include")
   target_compile_options(${name} PRIVATE -O2)
 endfunction()
 
