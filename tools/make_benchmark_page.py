@@ -48,7 +48,8 @@ METHOD = f"""\
   {LOGIT_NOISE} standard deviation, and traced settings for each row. Rows are XLM-R's unless named.
 - **Floor** is the time to read the operands and write the results once, at the speed of a copy.
 - **Step** is the wall time of a step of `lax.scan`, which includes dispatch.
-- The CPU is a shared virtual machine, whose times move by up to 2x between runs.
+- The CPU is a shared virtual machine, whose times move by up to 2x between runs. It has AVX-512.
+  With AVX2 alone most leads are smaller, and that of `token_logprobs` over JAX is under 2x.
 
 | Command | What it times |
 | --- | --- |
