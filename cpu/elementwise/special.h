@@ -36,6 +36,7 @@ void estimate_and_resolve(int size, const T* __restrict x, T* __restrict out) {
     store(out + i, value);
     if (JAXFIX_RARELY(any(value != value))) open[opened++] = i;
   });
+  if (opened == 0) return;
   // Zeros and NaNs come in crowds, so the last answer is kept.
   T asked = 0, answer = Function<T>::resolve(asked);
   for (int k = 0; k < opened; ++k) {
