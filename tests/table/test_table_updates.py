@@ -187,6 +187,6 @@ def test_where_a_mesh_allows_a_set_in_place(kind, rows, spec, in_place):
             update = jax.jit(WeightTable.set, donate_argnums=0)
             compiled = update.lower(table, indices, 9.0).compile()
             assert_same_results(compiled(table, indices, 9.0), expected)
-        if indices.size:
-            assert ("output_to_operand_aliasing" in compiled.as_text()) == in_place
+        calls_a_kernel = indices.size > 0 or kind == AUTO
+        assert ("output_to_operand_aliasing" in compiled.as_text()) == (in_place and calls_a_kernel)
         assert not collectives(compiled)
