@@ -112,7 +112,9 @@ def _derivative(order: int, z: Array) -> Array:
         factor = (np.polynomial.Polynomial([1, 0, 1]) * factor).deriv()
     angle = _Angle.of(jnp.where(left, z, _HARMLESS))
     poles = _horner([math.pi ** (order + 1) * float(c) for c in factor.coef], angle.cot())
-    poles *= _complex(angle.sech_squared) / angle.sin_over_cosh() / angle.sin_over_cosh()
+    # XLA would turn two divisions into one by a square, whose smaller part can underflow.
+    inverse = 1 / angle.sin_over_cosh()
+    poles *= _complex(angle.sech_squared) * inverse * inverse
     return jnp.where(left, (-1) ** order * (right - poles), right)
 
 

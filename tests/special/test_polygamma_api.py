@@ -193,6 +193,11 @@ def test_complex_digamma_has_a_small_relative_error_near_its_roots(device, dtype
     assert errors.max() <= 16, z[errors.argmax()]
 
 
+def test_complex_trigamma_keeps_its_smaller_part_next_to_a_pole(device):
+    z = np.complex64(-3.4491289e-19 + 6.726392e-22j)  # The square's imaginary part is subnormal.
+    np.testing.assert_allclose(jaxfix.trigamma(z), 1 / complex(z) ** 2, rtol=16 * 2.0**-23)
+
+
 def test_complex_values_that_were_lost_or_refused(device):
     assert jaxfix.digamma(np.complex64(1.4616321 + 1e-9j)).real == np.float32(-1.2036052e-08)
     np.testing.assert_allclose(jaxfix.trigamma(1.5 + 2j), 0.207681 - 0.400895j, atol=1e-6)
