@@ -74,7 +74,8 @@ def _of_higher_order(n: Array, x: Array) -> Array:
 
     def series(start: Array, weights: Array | int, last: Array) -> Array:
         """n! times the weighted sum of (start + k)^-s, scaled so that only the result overflows."""
-        total = (jnp.exp(log_falloff(start, k)) * jnp.where(k == k[-1], last, weights)).sum()
+        terms = jnp.exp(log_falloff(start, k)) * jnp.where(k == k[-1], last, weights)
+        total = sum(terms[::-1])  # In one order, whatever the batch's shape.
         fraction, exponent = floats.split(start)
         digits, octaves = jnp.asarray(_DIGITS, x.dtype)[n], jnp.asarray(_OCTAVES, np.int32)[n]
         return floats.scaled(digits * total * fraction**-s, octaves - exponent * (n + 1))
