@@ -1,6 +1,7 @@
 // Exact remainders of floats, by fused multiply-adds.
 #pragma once
 
+#include "core/base/elementary.h"
 #include "core/remainder/division.h"
 
 namespace jaxfix {
@@ -24,25 +25,33 @@ class FloatDivisor {
     if constexpr (std::is_same_v<V, D>) {
       constexpr Real kLeast = kDouble ? 0x1p-1000 : 0x1p-126, kMost = kDouble ? 0x1p1015 : 0x1p124;
       const V limit = size_ <= kLeast || size_ >= 1 / kLeast ? V{} : size_ * kMost;
-      limit_ = size_ == V{} ? splat<V>(kInfinity<Real>) : limit;
+      limit_ = size_ == V{} || size_ == kInfinity<Real> ? splat<V>(kInfinity<Real>) : limit;
     }
   }
 
   // Whether `step` cannot reduce x, as the inverse or a quotient would leave the normal range.
-  // Where the remainder is NaN it always can, since its arithmetic gives NaN too.
+  // Where the remainder is NaN it always can, since its arithmetic gives NaN too. So it can for an
+  // infinite divisor, whose inverse makes every quotient 0.
   JAXFIX_INLINE auto is_extreme([[maybe_unused]] V x) const {
     if constexpr (std::is_same_v<V, D>) {
       return abs(x) >= limit_ && abs(x) < kInfinity<Real>;
     } else {
-      return abs(y_) == kInfinity<Real>;
+      return decltype(x < x){};
     }
   }
 
   // Takes about 50 bits off the quotient, or 22 in a float. With q a multiple of 2^s within 2^s of
   // r / y, r - q y is a multiple of 2^s ULPs of y and smaller than 2^s y, so the fma is exact.
   JAXFIX_INLINE D step(D r) const {
-    const D rounder = rounder_for(r);
-    return fma(rounder - fma(r, inverse_, rounder), size_, r);
+    const D rounder = rounder_for(r), finite_size = min(size_, splat<D>(kLargest<Element<D>>));
+    return fma(rounder - fma(r, inverse_, rounder), finite_size, r);
+  }
+
+  // `small` where x needs no step. Intel's cores are slow to multiply a subnormal double, so such
+  // lanes sit the steps out.
+  JAXFIX_INLINE D unless_small([[maybe_unused]] V x, D usual, [[maybe_unused]] D small) const {
+    if constexpr (kDouble && kLaneCount<V> > 1) return abs(x) < size_ ? small : usual;
+    return usual;
   }
 
   JAXFIX_INLINE auto is_unfinished(D r) const { return abs(r) >= size_; }

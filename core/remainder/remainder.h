@@ -30,6 +30,8 @@ JAXFIX_INLINE void divide(const V (&x)[kCount], const AnyDivisor (&y)[kCount],
       JAXFIX_UNROLL
       for (int i = 0; i < kCount; ++i) r[i] = y[i].reduce_slowly(r[i]);
     } else {
+      JAXFIX_UNROLL
+      for (int i = 0; i < kCount; ++i) r[i] = y[i].unless_small(x[i], r[i], Reduced{});
       decltype(y[0].is_unfinished(r[0])) unfinished;
       do {
         unfinished = decltype(unfinished){};
@@ -39,6 +41,7 @@ JAXFIX_INLINE void divide(const V (&x)[kCount], const AnyDivisor (&y)[kCount],
     }
     JAXFIX_UNROLL
     for (int i = 0; i < kCount; ++i) {
+      r[i] = y[i].unless_small(x[i], r[i], convert<Element<Reduced>>(x[i]));
       results[i] = y[i].template finish<kDivision>(x[i], convert<Element<V>>(r[i]));
     }
   }

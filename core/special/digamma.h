@@ -58,7 +58,11 @@ JAXFIX_INLINE Digamma64<V> digamma64(V x) {
 
 // Where `digamma64` is NaN: SciPy's special values, and the overflow of 1 / x.
 JAXFIX_INLINE double digamma_limit(double x) {
-  if (x == 0) return copysign(kInfinity<double>, -x);  // A GPU is slow to divide by zero.
+  // Dividing by zero is slow on a GPU, and by a subnormal on Intel's cores too.
+  if (x == 0) return copysign(kInfinity<double>, -x);
+  if (abs(x) < 0x1p-1022) {
+    return copysign(0x1p1000 / static_cast<int64_t>(to_bits(abs(x))) * 0x1p74, -x);
+  }
   if (abs(x) < 1) return -1 / x;
   return x > 0 ? x : kNaN<double>;
 }
@@ -86,6 +90,8 @@ struct Digamma<double> {
     return abs(psi.value) >= psi.floor ? psi.value : splat<V>(kNaN<double>);
   }
 
+  JAXFIX_INLINE static double at_zero(double x) { return copysign(kInfinity<double>, -x); }
+
   JAXFIX_COLD static double resolve(double x) {
     if (abs(x - kRootHigh) <= kRootRadius) return digamma_near_root(x);
     if (!(x < -0x1p-100) || is_pole(x)) return digamma_limit(x);
@@ -104,6 +110,8 @@ struct Digamma<float> {
     const V bound = splat<V>(kDigamma32Error<kAnyNegative>);
     return round_if_certain(value, fma(abs(value), bound, bound));
   }
+
+  JAXFIX_INLINE static float at_zero(float x) { return copysign(kInfinity<float>, -x); }
 
   JAXFIX_COLD static float resolve(float x) {
     if (!(x < kInfinity<float>) || is_pole(double{x})) return static_cast<float>(digamma_limit(x));

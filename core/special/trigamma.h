@@ -12,7 +12,7 @@ namespace jaxfix::special {
 
 // Where the formulas give NaN: poles, and both ends of the range of doubles.
 JAXFIX_INLINE double trigamma_limit(double x) {
-  if (is_pole(x)) return kInfinity<double>;
+  if (abs(x) <= 0x1p-512 || is_pole(x)) return kInfinity<double>;
   return x > 1 ? 1 / x : 1 / x / x;
 }
 
@@ -36,6 +36,8 @@ struct Trigamma<float> {
     return convert<float>(numerator * inverse(square * smooth.denominator));
   }
 
+  JAXFIX_INLINE static float at_zero(float) { return kInfinity<float>; }
+
   JAXFIX_INLINE static float resolve(float x) { return static_cast<float>(trigamma_limit(x)); }
 };
 
@@ -55,6 +57,8 @@ struct Trigamma<double> {
     // Results near the subnormals are out of the range of `inverse`.
     return x < 0x1p1000 ? rounded(pole * pole + smooth) : splat<V>(kNaN<double>);
   }
+
+  JAXFIX_INLINE static double at_zero(double) { return kInfinity<double>; }
 
   JAXFIX_INLINE static double resolve(double x) { return trigamma_limit(x); }
 };

@@ -31,7 +31,9 @@ void estimate_and_resolve(int size, const T* __restrict x, T* __restrict out) {
   int opened = 0;
   for_each_vector<SpecialLanes<T>>(size, [&](int i, auto lanes) __attribute__((always_inline)) {
     __builtin_prefetch(x + i + kBlock);
-    const auto wide = convert<double>(load<decltype(lanes)>(x + i));
+    auto wide = convert<double>(load<decltype(lanes)>(x + i));
+    // Like 0, a subnormal has no estimate, and Intel's cores would be slow to find that out.
+    if constexpr (sizeof(T) == 8) wide = abs(wide) < 0x1p-1022 ? decltype(wide){} : wide;
     const auto value = Function<T>::template estimate<kAnyNegative>(wide);
     store(out + i, value);
     if (JAXFIX_RARELY(any(value != value))) open[opened++] = i;

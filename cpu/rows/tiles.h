@@ -25,28 +25,40 @@ JAXFIX_INLINE uint32_t count_equal(const T* values, int64_t size, Wide<T> x) {
   return count;
 }
 
-// A Scale that first raises the least weights to a normal one that still has no mass. A softmax
-// leaves many subnormal, and Intel's cores are slow to multiply those.
+// A Scale that multiplies no subnormal weight. A softmax leaves many, and Intel's cores are slow at
+// those. Under a usual top they have no mass, and are raised to a normal weight that has none
+// either. Under a tiny one, the whole tile is lifted by a power of two.
 template <class Scale>
 class TileScale {
   using Real = typename Scale::Real;
-  static constexpr int kMasslessOctaves = kMassBits + 3;
+  static constexpr Real kLeastNormal = std::numeric_limits<Real>::min();
+  static constexpr int kMasslessOctaves = kMassBits + 3, kLiftOctaves = 64;
 
  public:
   JAXFIX_INLINE TileScale(uint64_t top_rank, float temperature)
-      : scale_(Scale::value(top_rank), temperature) {
-    const Real top = Scale::value(top_rank);
-    if (top >= std::numeric_limits<Real>::min() * power_of_two<Real>(kMasslessOctaves))
-      massless_ = top * power_of_two<Real>(-kMasslessOctaves);
-  }
+      : top_(Scale::value(top_rank)),
+        tiny_(!Scale::kLog && top_ < kLeastNormal * power_of_two<Real>(kMasslessOctaves)),
+        scale_(tiny_ ? lifted(top_) : top_, temperature),
+        massless_(tiny_ ? 0 : top_ * power_of_two<Real>(-kMasslessOctaves)) {}
 
   JAXFIX_INLINE float relative(Real x) const {
-    return scale_.relative(Scale::kLog || x > massless_ ? x : massless_);
+    if constexpr (Scale::kLog) return scale_.relative(x);
+    return scale_.relative(tiny_ ? lifted(x) : max(x, massless_));
   }
 
  private:
+  // |x| 2^kLiftOctaves. Adding to a subnormal's exponent gives it a leading bit, which the second
+  // form takes off again.
+  JAXFIX_INLINE static Real lifted(Real x) {
+    const Real y =
+        bit_cast<Real>(to_bits(abs(x)) + (Bits<Real>{kLiftOctaves} << kFractionBits<Real>));
+    return min(y, y + y - kLeastNormal * power_of_two<Real>(kLiftOctaves));
+  }
+
+  Real top_;
+  bool tiny_;
   Scale scale_;
-  Real massless_ = 0;
+  Real massless_;
 };
 
 template <class T>

@@ -63,6 +63,18 @@ __device__ __forceinline__ bool warp_has_negative(const Pack<T>& x) {
   return __any_sync(__activemask(), (signs & kSignBit<T>) != 0);
 }
 
+// Zeros and NaNs come in crowds, and are too cheap to come back for. Gives whether `y` is complete.
+template <template <class> class Function, class T>
+__device__ __forceinline__ bool fill_in_zeros(const Pack<T>& x, Pack<T>& y) {
+  bool complete = true;
+#pragma unroll
+  for (int i = 0; i < Pack<T>::kSize; ++i) {
+    if (x.item[i] == 0) y.item[i] = Function<T>::at_zero(x.item[i]);
+    complete &= y.item[i] == y.item[i] || x.item[i] != x.item[i];
+  }
+  return complete;
+}
+
 // For an item that pairs of floats left in doubt. Few lanes have one, so each picks its own side.
 template <template <class> class Function, class T>
 __device__ __forceinline__ T settle_in_float64(T x) {
@@ -116,12 +128,13 @@ __global__ void __launch_bounds__(kSpecialThreads, kSpecialBlocks)
     const Pack<T> x = next;
     if (offset + kSpecialThreads < span)
       next = load_whole_pack<T>(call.x, first + offset + kSpecialThreads);
-    const Pack<T> y = warp_has_negative(x) ? estimate_pack<Function, kInPairs, true>(x)
-                                           : estimate_pack<Function, kInPairs, false>(x);
+    Pack<T> y = warp_has_negative(x) ? estimate_pack<Function, kInPairs, true>(x)
+                                     : estimate_pack<Function, kInPairs, false>(x);
     bool any_nan = false;
 #pragma unroll
     for (T item : y.item) any_nan |= item != item;
-    if (any_nan) unresolved |= 1u << offset / kSpecialThreads;
+    if (JAXFIX_RARELY(any_nan) && !fill_in_zeros<Function>(x, y))
+      unresolved |= 1u << offset / kSpecialThreads;
     store_whole_pack(call.out, first + offset, y);
   }
   if (unresolved != 0 || blockIdx.x == 0)

@@ -8,7 +8,7 @@ import jaxfix
 from tests.helpers import key, keys, random_rows
 from tests.reference import sampling
 from tests.reference.streams import Stream
-from tests.sampling.rows import F32, assert_equals_reference, draw, some_rows
+from tests.sampling.rows import F32, F64, assert_equals_reference, draw, some_rows
 
 pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("device", "x64")]
 
@@ -64,3 +64,12 @@ def test_many_keys_share_a_distribution(classes, count, draws):
         for i in some_rows(count):
             expected = sampling.with_replacement(Stream(batch[i], position), ends, draws)
             assert_array_equal(drawn[position, i], expected)
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+@pytest.mark.parametrize("classes", [40, 1999])
+def test_weights_on_both_sides_of_the_least_normal_draw_as_if_scaled_up(classes, dtype):
+    tops = np.ldexp(np.finfo(dtype).smallest_normal, [[-20], [0], [2], [43], [45]])
+    tiny = (tops * np.random.default_rng(0).random((5, classes)) ** 4).astype(dtype)
+    tiny[:, 3] = -0.0
+    assert_array_equal(draw(tiny, 300, True, False), draw(np.ldexp(tiny, 100), 300, True, False))

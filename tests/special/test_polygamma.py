@@ -114,6 +114,16 @@ def test_zeros_poles_and_infinities(device, order, dtype):
 
 
 @pytest.mark.kernels
+def test_subnormal_doubles_leave_only_the_pole(device):
+    bits = np.random.default_rng(0).integers(1, 2**52, 500) >> np.arange(500) % 4
+    x = np.append(bits, [1, 2**50 - 1, 2**50, 2**50 + 1, 2**52 - 1]).view(np.float64)
+    x = np.append(x, -x)
+    with np.errstate(over="ignore"):
+        assert_same_bits(jaxfix.digamma(x), -1 / x)
+    assert_same_bits(jaxfix.trigamma(x), np.full_like(x, np.inf))
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("order", [0, 1])
 def test_every_16_bit_input_is_correctly_rounded(device, order, dtype):
@@ -213,7 +223,7 @@ def test_large_arrays_equal_small_ones(device, function, size, dtype):
     if np.dtype(dtype).itemsize == 2:
         x = every_value(dtype)
     else:
-        hard = [around_roots(dtype, 1000)[0][::50], HARDEST_FLOAT32, [0, -1, np.inf, np.nan]]
+        hard = [around_roots(dtype, 1000)[0][::50], HARDEST_FLOAT32, [0, -0.0, -1, np.inf, np.nan]]
         x = np.concatenate([reference.sample(dtype, 5000), *hard]).astype(dtype)
     assert_same_bits(function(np.resize(x, size)), np.resize(np.asarray(function(x)), size))
 
