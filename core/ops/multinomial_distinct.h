@@ -26,7 +26,7 @@ inline constexpr int kMaxRaceLevels = ceil_div(31 - kRaceLeafBits, kRaceDigitBit
 
 struct RaceLayout : Layout {
   // Candidates are those within an octave of the last draw's score, so at most twice the draws on
-  // average, and the one class in 2^23 whose score has no estimate. More is as likely as guessing
+  // average, and the one class in 2^22 whose score has no estimate. More is as likely as guessing
   // a 128-bit key. Those past the room would be left out of the race. Rigged words leave one class
   // in 8 with no estimate.
   uint32_t capacity;

@@ -16,15 +16,12 @@ struct Octaves {
 template <class T, bool kLog>
 class Estimates {
   using Scale = ScaleFor<T, kLog>;
-  static constexpr float kError = 1.0f / 32;
+  static constexpr float kError = 1.0f / 32;  // Each has this added, and so is never too early.
+  // So many of the lowest and of the highest high words say too little for that. RaceLayout has
+  // room for one class in 2^22 with no estimate.
+  static constexpr uint32_t kVagueLowest = 256, kVagueHighest = 640;
 
  public:
-  // Of no classes.
-  __device__ __forceinline__ Estimates() {
-#pragma unroll
-    for (float& octave : octave_) octave = kInfinity<float>;
-  }
-
   __device__ __forceinline__ Estimates(const Race<Scale>& race, const Stream& stream,
                                        const Run<T, kLog>& run, uint32_t first) {
 #pragma unroll
@@ -37,13 +34,27 @@ class Estimates {
     }
   }
 
+  // In four pieces, `stride` apart, so that neighbouring threads use different banks.
+  __device__ __forceinline__ void store(float4* to, uint32_t stride) const {
+#pragma unroll
+    for (int i = 0; i < kRun; i += 4)
+      to[i / 4 * stride] = {octave_[i], octave_[i + 1], octave_[i + 2], octave_[i + 3]};
+  }
+
+  __device__ __forceinline__ Estimates(const float4* stored, uint32_t stride) {
+#pragma unroll
+    for (int i = 0; i < kRun; i += 4) {
+      const float4 piece = stored[i / 4 * stride];
+      memcpy(octave_ + i, &piece, sizeof(piece));
+    }
+  }
+
   // Counts each class in an octave no earlier than its true one. Those with no estimate go to one
   // entry past the last octave, which costs less than a branch.
   __device__ __forceinline__ void add_to(uint32_t* histogram) const {
 #pragma unroll
     for (const float octave : octave_) {
-      const float rounded =
-          fminf(abs(octave), Octaves<T, kLog>::kCount) + (kError - 0.5f) + 0x1p23f;
+      const float rounded = __fadd_rd(fminf(abs(octave), Octaves<T, kLog>::kCount), 0x1p23f);
       atomicAdd(histogram + (to_bits(rounded) - to_bits(0x1p23f)), 1);
     }
   }
@@ -52,7 +63,7 @@ class Estimates {
   __device__ __forceinline__ uint32_t candidates(int last) const {
     uint32_t mask = 0;
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) mask |= uint32_t{octave_[i] < last + (1 + kError)} << i;
+    for (int i = 0; i < kRun; ++i) mask |= uint32_t{octave_[i] < last + (1 + 2 * kError)} << i;
     return mask;
   }
 
@@ -61,7 +72,7 @@ class Estimates {
     float least = 0xffff;
 #pragma unroll
     for (const float octave : octave_) least = fminf(least, octave);
-    return static_cast<uint16_t>(fmaxf(least - 2 * kError, 0));
+    return static_cast<uint16_t>(fmaxf(least - 3 * kError, 0));
   }
 
  private:
@@ -70,7 +81,7 @@ class Estimates {
     return x;
   }
 
-  // +inf for a class that does not compete, and -inf where the high word says too little.
+  // +inf or NaN for a class that does not compete, and -inf where the high word says too little.
   __device__ __forceinline__ static float estimate(const Race<Scale>& race, Wide<T> x,
                                                    uint32_t high) {
     float log2_weight;
@@ -83,11 +94,15 @@ class Estimates {
     } else {
       log2_weight = __log2f(x);
     }
-    const bool small = high < 1u << 27;
-    const float tail = (small ? high : ~high) * 0x1p-32f;
-    const float time = small ? fma(0.5f * tail, tail, tail) : fast_log2(tail) * -float{kLn2};
-    const float octave = fast_log2(time) - log2_weight + (kScoreBias - Octaves<T, kLog>::kFirst);
-    return !race.runs(x) ? kInfinity<float> : tail < 0x1p-24f ? -kInfinity<float> : octave;
+    // The time is -ln(1 - u), in units of 2^-32. Where u is so small that the logarithm's error of
+    // 2^-22 would show, it is u itself. Both are lower bounds.
+    const float u = high;
+    const float by_log = fma(fast_log2(fma(u, -0x1p-32f, 1.f)), -0x1p32f * float{kLn2}, -0x1p11f);
+    const bool vague = high + kVagueHighest < kVagueLowest + kVagueHighest;
+    const float octave = fast_log2(vague ? 0 : fmaxf(by_log, u)) - log2_weight +
+                         (kScoreBias - 32 - Octaves<T, kLog>::kFirst + kError);
+    // A weight of 0 gives +inf or NaN by itself.
+    return kLog && !race.runs(x) ? kInfinity<float> : octave;
   }
 
   float octave_[kRun];
@@ -130,11 +145,11 @@ class RunShare {
     return top;
   }
 
- private:
   __device__ __forceinline__ Run<T, kLog> load(uint32_t i) const {
     return Run<T, kLog>::consecutive(values_, classes_, i * kRun);
   }
 
+ private:
   const T* values_;
   int64_t classes_;
   uint32_t first_, step_;

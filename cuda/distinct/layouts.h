@@ -23,12 +23,13 @@ JAXFIX_INLINE uint32_t buckets_for(uint32_t places) { return (places - 1) / kPla
 struct BlockRaceLayout : Layout {
   int64_t listed, octaves, counts, cleared, entries, order;
 
-  BlockRaceLayout(uint32_t capacity, int octave_count) {
+  BlockRaceLayout(uint32_t classes, uint32_t capacity, int octave_count) {
     listed = reserve<uint32_t>(1);
     octaves = reserve<uint32_t>(octave_count + 1);
     counts = reserve<uint32_t>(buckets_for(capacity));
     cleared = bytes;
-    entries = reserve<uint64_t>(capacity);
+    // Until the candidates are listed, it holds a float for each class: its estimate.
+    entries = reserve<uint64_t>(max<int64_t>(capacity, round_up(classes, kRun) / 2));
     order = reserve<uint16_t>(capacity);
   }
 };

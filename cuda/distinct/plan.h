@@ -10,7 +10,7 @@ namespace jaxfix::cuda {
 
 enum class DistinctRoute {
   kAllPairs,  // A thread for each class compares its score with all the others.
-  kBlock,     // A block for each row, and a thread for each run.
+  kBlock,     // A block for each row, in its shared memory.
   kGrid,      // Many blocks for each row, and a launch for each step.
 };
 
@@ -52,7 +52,8 @@ struct DistinctPlan {
 };
 
 inline BlockRaceLayout block_race_layout(const RaceCall& call) {
-  return {static_cast<uint32_t>(RaceLayout(call.classes, call.draws).capacity),
+  return {static_cast<uint32_t>(call.classes),
+          static_cast<uint32_t>(RaceLayout(call.classes, call.draws).capacity),
           octave_range(call.dtype == DType::kF64, call.log).count};
 }
 
@@ -104,7 +105,9 @@ class DistinctPlanner {
   Grid block_grid() const {
     const int64_t helpers =
         call_.draws / (rows_ > device_.multiprocessors ? tuning_.draws_per_helper : 1);
-    const int threads = round_up(std::min(std::max(helpers, runs_), most_threads_), kWarp);
+    const bool crowded = rows_ * runs_ > device_.multiprocessors * most_threads_;
+    const int64_t runners = ceil_div(runs_, crowded ? tuning_.runs_per_crowded_thread : 1);
+    const int threads = round_up(std::min(std::max(helpers, runners), most_threads_), kWarp);
     return {rows_, threads, block_race_layout(call_).bytes};
   }
 

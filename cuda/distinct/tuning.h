@@ -46,6 +46,9 @@ struct DistinctTuning {
   // Threads past a row's runs help with its candidates. Where other rows want the multiprocessor,
   // there is one for so many draws; otherwise one for each.
   int draws_per_helper;
+  // Where rows fill the GPU, a thread takes so many runs, which halves the threads that repeat the
+  // block's scans. With more, shared memory leaves a multiprocessor too few warps.
+  int runs_per_crowded_thread;
 
   // The blocks for each multiprocessor that read long rows. Each adds a histogram to its row's.
   int reading_blocks;
@@ -63,6 +66,7 @@ struct DistinctTuning {
 inline constexpr ByDeviceClass<DistinctTuning> kDistinctTuning = {{{
     /*block=*/{0.333, 2.7, 10000, 19000},
     /*draws_per_helper=*/8,
+    /*runs_per_crowded_thread=*/2,
     /*reading_blocks=*/8,
     /*listing_waves=*/2,
     /*fewest_runs_in_batch=*/64,

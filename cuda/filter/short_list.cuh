@@ -7,11 +7,6 @@
 
 namespace jaxfix::cuda {
 
-template <class T>
-__device__ T* shared_at(int offset) {
-  return reinterpret_cast<T*>(dynamic_shared<uint8_t>() + offset);
-}
-
 // Keeps the classes above `floor`, and the first `ties` of those at it.
 template <class Real>
 struct Boundary {

@@ -94,4 +94,9 @@ __device__ T* dynamic_shared() {
   return reinterpret_cast<T*>(shared_words);
 }
 
+template <class T>
+__device__ T* shared_at(int offset) {
+  return reinterpret_cast<T*>(dynamic_shared<uint8_t>() + offset);
+}
+
 }  // namespace jaxfix::cuda
