@@ -51,6 +51,7 @@ struct SampleLayout : Layout {
   uint32_t guide_edges;
   int64_t tiles;
   int64_t cutoff = 0, summary = 0, records = 0, ends = 0, guide = 0;
+  int64_t lone_words = 0;  // For a GPU's one draw, which stores no summary of an unfiltered row.
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, bool filtered)
       : short_row(classes <= kShortRow && !uses_spacings(method)),
@@ -59,10 +60,11 @@ struct SampleLayout : Layout {
         guide_edges(
             2 << max(min(bit_length(classes - classes / 32) - 2, bit_length(lookups) - 1), 1)),
         tiles(ceil_div(classes, kTile)) {
-    // A long row's cutoff is followed by room that is not used, but is part of the stored size.
+    // A long row's cutoff is followed by more room than is used, which is part of the stored size.
     if (filtered) cutoff = reserve<Cutoff<double>>(short_row ? 1 : 5);
     if (short_row) return;
     summary = reserve<RowSummary>(1);
+    lone_words = filtered ? cutoff + sizeof(Cutoff<double>) : summary;
     records = reserve<TileRecord>(tiles);
     if (table == Table::kRuns) ends = reserve<uint64_t>(tiles * (kTile / kRun));
     if (table != Table::kClasses) return;

@@ -27,7 +27,7 @@ class Team {
   __device__ Team() {
     __shared__ uint64_t slots[2 * kSlots];
     slots_ = slots;
-    if (blocks() > 1) sync();  // A block's memory may be written only once it has started.
+    if (blocks() > 1) meet();  // A block's memory may be written only once it has started.
   }
 
   __device__ int blocks() const { return kMaxBlocks == 1 ? 1 : blocks_; }
@@ -54,13 +54,10 @@ class Team {
 
   // The first block goes on as the whole team, and the others end here.
   __device__ void shrink_to_first_block() {
-#if __CUDA_ARCH__ >= 900
     if (blocks() == 1) return;
-    __cluster_barrier_arrive_relaxed();
-    __cluster_barrier_wait();
+    meet();
     if (block() > 0) asm volatile("exit;");
     blocks_ = 1;
-#endif
   }
 
   // Takes one value from each warp and shows all of them, until the exchange after next. It syncs.
@@ -150,6 +147,14 @@ class Team {
 
  private:
   static constexpr int kSlots = kMaxBlocks * kWarp;
+
+  // A cluster's barrier that orders no memory, and so waits for no earlier load or store.
+  __device__ static void meet() {
+#if __CUDA_ARCH__ >= 900
+    __cluster_barrier_arrive_relaxed();
+    __cluster_barrier_wait();
+#endif
+  }
 
   template <class Visit>
   __device__ static void for_each_slot(int count, Visit visit) {

@@ -10,7 +10,7 @@ namespace jaxfix::cuda {
 enum class DrawRoute {
   kSharedClasses,  // Every class's, in a block's shared memory.
   kSharedRuns,     // Every run's, there.
-  kLone,           // Every tile's, for one draw, which a whole block makes.
+  kLone,           // Every tile's, for one unfiltered draw, which a whole block makes.
   kTiles,          // Every tile's, with a warp for each draw.
   kStoredRuns,     // Every run's, in the workspace.
   kStoredClasses,  // Every class's, there, with a guide.
@@ -48,6 +48,10 @@ inline bool can_draw_alone(const SampleCall& call) {
   return call.lookups() == 1 && !layout.short_row && layout.tiles <= kSelfScannedTiles;
 }
 
+inline LoneWords lone_words_of(const SampleCall& call) {
+  return {{call.workspace, layout_of(call).lone_words}, lone_word_count(call)};
+}
+
 namespace draw_plan {
 
 inline int shared_classes_threads(const SampleCall& call) {
@@ -81,7 +85,7 @@ inline Option<DrawRoute> choose_route(const SampleCall& call, const Device& devi
   return choose<R>(device.overrides,
                    {{R::kSharedClasses, "draw.shared_classes", classes_fit,
                      classes_suit ? 0 : kInfinity<double>},
-                    {R::kLone, "draw.lone", can_draw_alone(call), 0},
+                    {R::kLone, "draw.lone", !call.filters && can_draw_alone(call), 0},
                     {R::kTiles, "draw.tiles", long_row, time(tuning.tiles, rows)},
                     {R::kSharedRuns, "draw.shared_runs", long_row && runs_fit,
                      time(tuning.shared_runs, ceil_div(rows, device.multiprocessors))},
@@ -166,7 +170,7 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
       plan.draw = {rows, shared_runs_threads(call, device), shared_runs_bytes(call)};
       break;
     case DrawRoute::kLone:
-      plan.summarize = plan_tile_pass(call, device);
+      plan.summarize = with_lone_words(plan_tile_pass(call, device), call);
       plan.draw = {rows, std::max<int>(round_up(tiles_of(call), kWarp), kTile / 2), 0, 1,
                    device.starts_early};
       break;

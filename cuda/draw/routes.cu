@@ -18,8 +18,12 @@ void draw_with_replacement(const Context& context, const DrawPlan& plan, const D
       return draw_from_shared_classes(context, plan, job);
     case DrawRoute::kSharedRuns:
       return draw_from_shared_runs(context, plan, job);
-    case DrawRoute::kLone:
-      return draw_alone(context, plan, job, summarize());
+    case DrawRoute::kLone: {
+      const LoneWords words = lone_words_of(call);
+      const TileMasses tiles =
+          summarize_tiles(context, plan.summarize, call, records, {call.keys, words});
+      return draw_alone(context, plan, call, tiles, words);
+    }
     case DrawRoute::kTiles:
       return draw_from_tiles(context, plan, job, scan(summarize()));
     case DrawRoute::kStoredRuns: {

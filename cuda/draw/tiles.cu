@@ -49,22 +49,22 @@ __global__ void __launch_bounds__(kPassThreads)
 // A block for each row.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kSelfScannedTiles)
-    search_tiles_once(const __grid_constant__ DrawJob job, const TileMasses tiles) {
+    search_tiles_once(const TileMasses tiles, const LoneWords words,
+                      const __grid_constant__ SampleCall call) {
   using Scale = ScaleFor<T, kLog>;
-  const SampleCall& call = job.call;
   const int64_t row = blockIdx.x;
-  const Settings settings(call, row);
-  const T* values = call.weights_of<T>(row);
   await_earlier_launch();
   Block block;
+  // Every load starts before the first is needed.
   HeldRecords<Scale, 1> held(block, tiles.records.of(row), tiles_of(call));
-  // The key is read while the records are on their way.
-  const uint64_t word = settings.word(word64(call.keys.stream(row), Purpose::kDraw, 0));
+  const uint64_t word = *words.of(row);
+  const Settings settings(call, row);
+  const T* values = call.weights_of<T>(row);
   held.scan(block, settings, false);
   int64_t drawn = -1;
   if (held.row.fault == Fault::kNone) {
-    drawn = draw_by_block<kTile / 2>(block, values, call.classes, settings.temperature,
-                                     job.cutoffs.of<Scale>(row), held, {word})[0]
+    drawn = draw_by_block<kTile / 2>(block, values, call.classes, settings.temperature, {}, held,
+                                     {settings.word(word)})[0]
                 .index;
   }
   if (threadIdx.x == 0) store_draw<T>(call, row, row, 0, drawn, held.row, settings);
@@ -72,11 +72,11 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
 
 }  // namespace
 
-void draw_alone(const Context& context, const DrawPlan& plan, const DrawJob& job,
-                const TileMasses& tiles) {
-  dispatch_weighted(job.call, [&](auto element, auto log) {
-    launch(context, search_tiles_once<decltype(element), decltype(log)::value>, plan.draw, job,
-           tiles);
+void draw_alone(const Context& context, const DrawPlan& plan, const SampleCall& call,
+                const TileMasses& tiles, const LoneWords& words) {
+  dispatch_weighted(call, [&](auto element, auto log) {
+    launch(context, search_tiles_once<decltype(element), decltype(log)::value>, plan.draw, tiles,
+           words, call);
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "cuda/filter/narrow.cuh"
 #include "cuda/filter/top_k_bound.cuh"
+#include "cuda/filter/top_k_guess.cuh"
 #include "cuda/filter/top_p_estimate.cuh"
 
 namespace jaxfix::cuda {
@@ -36,6 +37,7 @@ __device__ __forceinline__ Candidates<Real> list_candidates(Block& block, LongRo
   using Scale = LogitScale<Real>;
   Candidates<Real> found;
   const bool has_top_k = settings.has_top_k(row.classes);
+  Real low;  // Of the list.
   if (has_top_k) {
     found.low = found.floor = top_k_bound(block, row, top, settings.top_k);
     if (found.floor == top) return found;
@@ -43,13 +45,17 @@ __device__ __forceinline__ Candidates<Real> list_candidates(Block& block, LongRo
     const bool masked = found.floor < settings.deepest_with_mass(top);
     if (masked) found.low = Scale::value(Scale::rank(found.floor) + 1);
     if (!(masked && settings.first_ties)) shrink_for_few_tiles(block, row, found.low);
+    const bool guesses = should_guess_top_k(settings.top_k, row.memory.capacity);
+    low = guesses ? guess_top_k(row, found.low, top, settings.top_k) : found.low;
   } else if (settings.has_top_p() && can_estimate_top_p(settings, row.classes)) {
     found.surveyed = surveyed_total(block, row, top, settings.temperature);
-    found.low = likely_top_p_bound(settings, top, found.surveyed);
+    low = found.low = likely_top_p_bound(settings, top, found.surveyed);
   } else {
     return found;
   }
-  found.listed = row.list(found.low);
+  // A list from a guess serves only if it has k.
+  found.listed = row.list(low) && (low == found.low || row.listed >= settings.top_k);
+  if (found.listed) found.low = low;
   if (has_top_k) return found;
   if (found.listed) found.budget = estimate_budget(block, row, settings, top, found.surveyed);
   if (!found.listed || found.budget.listed_mass < found.budget.most)

@@ -111,7 +111,7 @@ class LongRow {
     start_list();
     list_from_leaders(low);
     for_each_tile(hides(low), [&](int tile, const Run<T, true>& run) {
-      return __all_sync(kAllLanes, append(tile, run.value, reaching(run.value, low)));
+      return __all_sync(kAllLanes, append(tile, run, [&](Real x) { return x >= low; }));
     });
     return finish_list();
   }
@@ -122,20 +122,15 @@ class LongRow {
     __syncthreads();
   }
 
-  // Adds values[i] for each bit i of `members`, unless there is no room.
-  template <int kCount>
-  __device__ __forceinline__ bool append(int tile, const Real (&values)[kCount],
-                                         uint32_t members) const {
-    if (members == 0) return true;
-    uint32_t at = atomicAdd(&own_count(), __popc(members));
-    if (at + __popc(members) > memory.capacity) return false;
+  // Adds a run's members, unless there is no room. They are few, so reading each again takes less
+  // than stepping through all the registers.
+  template <class IsMember>
+  __device__ __forceinline__ bool append(int tile, const Run<T, true>& run,
+                                         IsMember is_member) const {
+    uint32_t members = 0;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if (!(members >> i & 1)) continue;
-      shared_at<Real>(memory.values)[at] = values[i];
-      shared_at<uint32_t>(memory.tiles)[at++] = tile;
-    }
-    return true;
+    for (int i = 0; i < kRun; ++i) members |= is_member(run.value[i]) ? 1u << i : 0;
+    return append_each(tile, members, [&](int i) { return widen(logits[class_at(tile, i)]); });
   }
 
   __device__ __forceinline__ bool finish_list() {
@@ -161,21 +156,28 @@ class LongRow {
     return count;
   }
 
-  template <int kCount>
-  __device__ __forceinline__ static uint32_t reaching(const Real (&values)[kCount], Real low) {
-    uint32_t members = 0;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) members |= values[i] >= low ? 1u << i : 0;
-    return members;
+  // Adds logit_at(i) for each bit i of `members`.
+  template <class LogitAt>
+  __device__ __forceinline__ bool append_each(int tile, uint32_t members, LogitAt logit_at) const {
+    if (members == 0) return true;
+    uint32_t at = atomicAdd(&own_count(), __popc(members));
+    if (at + __popc(members) > memory.capacity) return false;
+#pragma unroll 1
+    for (; members != 0; members &= members - 1, ++at) {
+      shared_at<Real>(memory.values)[at] = logit_at(__ffs(members) - 1);
+      shared_at<uint32_t>(memory.tiles)[at] = tile;
+    }
+    return true;
   }
 
   __device__ __forceinline__ void list_from_leaders(Real low) const {
     if (survey != Survey::kLeaders) return;
 #pragma unroll 1
     for (int tile = team_.warp() * kWarp + lane_id(); tile < tiles; tile += team_.warps() * kWarp) {
-      const Real leaders[] = {Scale::value(records[tile].top_rank),
-                              Scale::value(bit_cast<TileLeaders>(records[tile].mass).second)};
-      if (!hides(low)(tile)) append(tile, leaders, reaching(leaders, low));
+      const Real top = Scale::value(records[tile].top_rank);
+      const Real second = Scale::value(bit_cast<TileLeaders>(records[tile].mass).second);
+      const uint32_t members = hides(low)(tile) ? 0 : (top >= low) | (second >= low) << 1;
+      append_each(tile, members, [&](int i) { return i == 0 ? top : second; });
     }
   }
 

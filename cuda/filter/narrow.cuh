@@ -6,7 +6,7 @@
 // only another round.
 #pragma once
 
-#include "cuda/filter/long_row.cuh"
+#include "cuda/filter/split.cuh"
 
 namespace jaxfix::cuda {
 
@@ -27,10 +27,11 @@ struct BinCounts {
     *own = {};
     __syncthreads();
     row.for_each(selection.low, [&](Real x) {
-      if (selection.holds(x)) atomicAdd(shared_at<uint32_t>(row.memory.bins) + bins(x), 1);
+      const int bin = bins(x);  // A branch around the others would cost more than counting them.
+      atomicAdd(shared_at<uint32_t>(row.memory.bins) + (selection.holds(x) ? bin : size()), 1);
     });
     row.team().sync();
-#pragma unroll 1
+#pragma unroll 4
     for (int other = 0; other < row.team().blocks(); ++other) {
       const uint4 more = *row.team().in_block(own, other);
       counts[0] += more.x, counts[1] += more.y, counts[2] += more.z, counts[3] += more.w;
@@ -71,63 +72,38 @@ __device__ __forceinline__ Ranks likely_ranks(Block& block, const BinCounts<Real
   return found;
 }
 
-struct BinRange {
-  int first, end;
-};
-
-// The bins that lie wholly within some ranks.
+// The least logit from `low` up whose bin is before `bin`, or the one after `high`. A warp splits
+// the search 32 ways.
 template <class Real>
-__device__ __forceinline__ BinRange bins_within(Block& block, const BinCounts<Real>& bins,
-                                                Ranks ranks) {
-  uint32_t rank = bins.ranks.before, first = 0, end = 0;
+__device__ __forceinline__ Real start_of_bins(const Bins<Real>& bins, int bin, Real low,
+                                              Real high) {
+  using Scale = LogitScale<Real>;
+  const Bits<Real> least = Scale::rank(low), span = Scale::rank(high) - least;
+  Bits<Real> skipped = 0;
+#pragma unroll 1
+  for (int shift = max(bit_length(span) - 1, 0) / 5 * 5; shift >= 0; shift -= 5) {
+    const Bits<Real> steps = lane_id() + 1, last = skipped + (steps << shift) - 1;
+    const bool before =
+        steps <= (span + 1 - skipped) >> shift && bins(Scale::value(least + last)) >= bin;
+    skipped += Bits<Real>(__popc(__ballot_sync(kAllLanes, before))) << shift;
+  }
+  return Scale::value(least + skipped);
+}
+
+// The range of the bins that lie wholly within some ranks.
+template <class Real>
+__device__ __forceinline__ Range<Real> range_within(Block& block, const BinCounts<Real>& counts,
+                                                    const Selection<Real>& selection,
+                                                    const Bins<Real>& bins, Ranks ranks) {
+  uint32_t rank = counts.ranks.before, first = 0, end = 0;
 #pragma unroll
-  for (const uint32_t count : bins.counts) {
+  for (const uint32_t count : counts.counts) {
     first += rank < ranks.begin;
     end += (rank += count) <= ranks.end;
   }
   const uint64_t both = block.sum(join_words(first, end));
-  return {static_cast<int>(both), static_cast<int>(both >> 32)};
-}
-
-// What a range of bins splits the window into.
-template <class Real>
-struct Split {
-  uint64_t above = 0, through = 0, all = 0;  // Amounts.
-  Real least = kLargest<Real>, most = -kLargest<Real>;
-};
-
-// With `lists`, the row's list becomes the classes in the range.
-template <class T, class Real = Wide<T>>
-__device__ __forceinline__ Split<Real> split_window(LongRow<T>& row,
-                                                    const Selection<Real>& selection,
-                                                    const Bins<Real>& bins, BinRange range,
-                                                    bool lists) {
-  using Scale = LogitScale<Real>;
-  Split<Real> own;
-  row.start_list();
-  row.for_each_tile(row.reaches(selection.low), [&](int tile, const Run<T, true>& run) {
-    uint32_t members = 0;
-    const auto add = [&](auto amount_of) {
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        const Real x = run.value[i];
-        const uint64_t amount = selection.holds(x) ? amount_of(x) : 0;
-        const int bin = bins(x);
-        own.all += amount;
-        if (bin < range.first) own.above += amount;
-        if (bin < range.end) own.through += amount;
-        if (selection.holds(x) & (bin >= range.first) & (bin < range.end))
-          members |= 1u << i, own.least = min(own.least, x), own.most = max(own.most, x);
-      }
-    };
-    selection.by_mass ? add(selection.mass) : add([](Real) { return uint64_t{1}; });
-    if (lists) row.append(tile, run.value, members);
-  });
-  row.finish_list();
-  Cluster& team = row.team();
-  return {team.sum(own.above), team.sum(own.through), team.sum(own.all),
-          Scale::value(team.minimum(Scale::rank(own.least))),
-          Scale::value(team.maximum(Scale::rank(own.most)))};
+  return {start_of_bins(bins, both >> 32, selection.low, selection.high),
+          start_of_bins(bins, static_cast<uint32_t>(both), selection.low, selection.high)};
 }
 
 enum class Narrowed { kListed, kOneValue, kBudgetUnspent };
@@ -138,6 +114,7 @@ __device__ __forceinline__ Narrowed narrow_window(Block& block, LongRow<T>& row,
                                                   Selection<Real>& selection, Real bins_low,
                                                   uint64_t likely_budget) {
   const uint32_t capacity = row.memory.capacity;
+  uint64_t spent = 0;      // By the logits above the window, which starts at the top.
   uint64_t in_window = 0;  // Known from the second round.
 #pragma unroll 1
   for (;; bins_low = selection.low) {
@@ -161,20 +138,23 @@ __device__ __forceinline__ Narrowed narrow_window(Block& block, LongRow<T>& row,
     // A list from the top serves the later steps too.
     ranks.begin = ranks.end <= capacity ? 0 : ranks.begin - margin;
     const bool fits = size <= capacity;
-    const Split<Real> split =
-        split_window(row, selection, bins, bins_within(block, counts, ranks), fits);
+    Range<Real> range = range_within(block, counts, selection, bins, ranks);
+    const Split<uint64_t> split = split_window(row, selection, range, fits);
     if (selection.left == 0) selection.left = selection.settings.top_p_budget(split.all);
-    if (selection.left <= split.above) {
-      selection.low = nextafter(split.most, kInfinity<Real>), in_window = split.above;
-    } else if (selection.left > split.through) {
-      selection.high = nextafter(split.least, -kInfinity<Real>), selection.left -= split.through;
-      in_window = split.all - split.through;
-    } else {
-      selection.low = split.least, selection.high = split.most, selection.left -= split.above;
-      in_window = split.through - split.above;
-      if (fits) return Narrowed::kListed;
-      if (split.least == split.most) return Narrowed::kOneValue;
+    const uint64_t budget = spent + selection.left;
+    if (budget <= split.above) {
+      selection.low = range.over, in_window = split.above - spent;
+      continue;
     }
+    const bool found = budget <= split.through;
+    spent = found ? split.above : split.through;
+    in_window = (found ? split.through : split.all) - spent;
+    selection.left = budget - spent;
+    selection.high = nextafter(found ? range.over : range.low, -kInfinity<Real>);
+    if (!found) continue;
+    selection.low = range.low;
+    if (fits) return Narrowed::kListed;
+    if (selection.low == selection.high) return Narrowed::kOneValue;
   }
 }
 

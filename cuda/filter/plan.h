@@ -25,7 +25,7 @@ struct SearchLayout : Layout {
   // For a short row, whose list is in order.
   SearchLayout(DType dtype, int threads, int capacity) : capacity(capacity) {
     const int value_bytes = dtype == DType::kF64 ? sizeof(double) : sizeof(float);
-    bins = reserve<uint64_t>(kBinsPerThread * threads);
+    bins = reserve<uint64_t>(kBinsPerThread * threads + 1);  // The last takes what no bin does.
     short_values = reserve<uint8_t>(std::min(threads, kShortListCapacity) * value_bytes);
     short_amounts = reserve<uint64_t>(std::min(threads, kShortListCapacity));
     values = reserve<uint8_t>(capacity * value_bytes);

@@ -28,7 +28,7 @@ struct Selection {
 
   __device__ __forceinline__ uint64_t amount(Real x) const { return by_mass ? mass(x) : 1; }
 
-  __device__ __forceinline__ bool holds(Real x) const { return x >= low && x <= high; }
+  __device__ __forceinline__ bool holds(Real x) const { return (x >= low) & (x <= high); }
 
   // Where the first histogram ends. Anything lower joins its last bin.
   __device__ Real likely_low(uint32_t classes) const {

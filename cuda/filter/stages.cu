@@ -11,8 +11,10 @@ namespace {
 template <class T>
 __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
     write_survey(const TilePass pass, PerRow<TileRecord> out,
-                 const __grid_constant__ FilteredRows rows) {
+                 const __grid_constant__ FilteredRows rows,
+                 const __grid_constant__ WordsToMake words) {
   release_next_launch();
+  if (made_words(pass, words, rows.distributions)) return;
   const int64_t distribution = row_of_block(pass);
   const Settings settings(rows, distribution);
   const Survey survey = survey_for<Wide<T>>(settings, rows.classes);
@@ -59,9 +61,10 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
 }  // namespace
 
 TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
-                        PerRow<TileRecord> records) {
+                        PerRow<TileRecord> records, const WordsToMake& words) {
   dispatch_float(rows.dtype, [&](auto element) {
-    launch(context, write_survey<decltype(element)>, plan.survey.grid, plan.survey, records, rows);
+    launch(context, write_survey<decltype(element)>, plan.survey.grid, plan.survey, records, rows,
+           words);
   });
   return {records};
 }

@@ -14,7 +14,7 @@ struct TileSurvey {
 
 // The one pass over all the logits. It does nothing for short rows.
 TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
-                        PerRow<TileRecord> records);
+                        PerRow<TileRecord> records, const WordsToMake& words = {});
 
 // The masses replace the survey. Short rows may go without `summaries`, and then get only cutoffs.
 KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const FilteredRows& rows,

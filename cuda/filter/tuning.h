@@ -5,7 +5,7 @@
 namespace jaxfix::cuda {
 
 struct FilterTuning {
-  // Room for the candidates of a top-k of a thousand or so, while two blocks still share a
+  // Room for the candidates of a top-k of several thousand, while two blocks still share a
   // multiprocessor and leave it some cache. A larger kept set takes three more passes over its
   // tiles.
   int list_capacity;
@@ -22,6 +22,6 @@ struct FilterTuning {
   int waves_that_hide_a_slow_row;
 };
 
-inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{6144, 1, 48, 128, 16, 18, 4}}};
+inline constexpr ByDeviceClass<FilterTuning> kFilterTuning = {{{8192, 1, 48, 128, 16, 18, 4}}};
 
 }  // namespace jaxfix::cuda

@@ -17,13 +17,15 @@ void sample_logits(const Context& context, const SampleCall& call) {
   const auto summaries =
       layout.short_row ? PerRow<RowSummary>() : PerRow<RowSummary>(call.workspace, layout.summary);
 
-  TileSurvey survey = survey_tiles(context, plan.filter, call, records);
   if (plan.route.route == DecodingRoute::kSharedLaunch) {
+    const LoneWords words = lone_words_of(call);
+    const TileSurvey survey = survey_tiles(context, plan.filter, call, records, {call.keys, words});
     return dispatch_float(call.dtype, [&](auto element) {
       launch(context, filter_and_draw<decltype(element)>, plan.filter.search, plan.filter.memory,
-             survey, call);
+             survey, words, call);
     });
   }
+  TileSurvey survey = survey_tiles(context, plan.filter, call, records);
   if (plan.trials.draw) {  // A row with trials has no top-k, so its survey has its masses.
     const TileEnds tiles = scan_tiles(context, plan.trials.scan, call, {survey.records}, summaries);
     draw_from_tiles(context, plan.trials, {{}, Purpose::kTrial, trials_of(call)}, tiles);

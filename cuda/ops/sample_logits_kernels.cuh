@@ -42,24 +42,19 @@ __device__ __forceinline__ const Drawn<Wide<T>>* plainly_kept(Block& block, Long
 template <class T>
 __global__ void __launch_bounds__(kMostFilterThreads, 1)
     filter_and_draw(const __grid_constant__ SearchLayout memory, const TileSurvey survey,
-                    const __grid_constant__ SampleCall call) {
+                    const LoneWords lone_words, const __grid_constant__ SampleCall call) {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
   using Held = HeldRecords<Scale, kSelfScannedTiles / kLeastFilterThreads>;
   // The survey read the last rows last, so those are still in the cache.
   const int64_t distribution = call.distributions - 1 - cluster_id();
-  const Settings settings(call, distribution);
-  const Stream stream = call.keys.stream(distribution);
   Block block;
   await_earlier_launch();
+  // Every load starts before the first is needed.
   Held held(block, survey.records.of(distribution), tiles_of(call));
-  // Computed while the records are on their way.
-  __shared__ uint64_t words[kTrials + 1];
-  if (threadIdx.x <= kTrials) {
-    const bool trial = threadIdx.x < kTrials;
-    words[threadIdx.x] =
-        word64(stream, trial ? Purpose::kTrial : Purpose::kDraw, threadIdx.x % kTrials);
-  }
+  const bool has_word = threadIdx.x < lone_words.count;
+  const uint64_t word = has_word ? lone_words.of(distribution)[threadIdx.x] : 0;
+  const Settings settings(call, distribution);
   TileRecord* records = shared_at<TileRecord>(memory.records);
   LongRow<T> row(call.weights_of<T>(distribution), call.classes,
                  survey_for<Real>(settings, call.classes), records, memory);
@@ -67,6 +62,8 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
     if (row.team().block() == 0 && threadIdx.x == 0)
       store_draw<T>(call, distribution, distribution, 0, index, summary, settings);
   };
+  __shared__ uint64_t words[1 + kTrials];
+  if (has_word) words[threadIdx.x] = word;
   held.write(records);
   const RowSummary summary = held.summarize(block, settings, false);
   if (summary.fault != Fault::kNone) return store(-1, summary);
@@ -77,7 +74,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
     held.scan(block, summary, settings.temperature);
     trials = draw_by_block<kLeastFilterThreads / kTrials>(
         block, row.logits, row.classes, settings.temperature, Cutoff<Real>{}, held,
-        {words[0], words[1], words[2], words[3]});
+        {words[1], words[2], words[3], words[4]});
     if (!call.logprobs && can_estimate_top_p(settings, call.classes)) {
       if (const auto* trial = plainly_kept(block, row, settings, held, trials))
         return store(trial->index, held.row);
@@ -99,7 +96,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   }
   const Drawn<Real>* drawn =
       draw_by_block<kTile / 2>(block, row.logits, row.classes, settings.temperature, cutoff, kept,
-                               {settings.word(words[kTrials])});
+                               {settings.word(words[0])});
   store(drawn->index, kept.row);
 }
 

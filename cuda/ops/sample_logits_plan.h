@@ -36,7 +36,10 @@ inline DecodingPlan plan_decoding(const SampleCall& call, const Device& device) 
       {{R::kUnfiltered, "decode.unfiltered", !filtered, kUsualRoute},
        {R::kSharedLaunch, "decode.shared_launch", filtered && can_draw_alone(call), kUsualRoute},
        {R::kStages, "decode.stages", filtered, kUsualRoute}})};
-  if (plan.route.route == R::kSharedLaunch) plan.filter = plan_long_rows(call, device, true);
+  if (plan.route.route == R::kSharedLaunch) {
+    plan.filter = plan_long_rows(call, device, true);
+    plan.filter.survey = with_lone_words(plan.filter.survey, call);
+  }
   if (plan.route.route == R::kStages) plan.filter = plan_filter(call, device);
   if (plan.route.route != R::kSharedLaunch) plan.draw = plan_draw(call, device);
   if (plan.route.route != R::kStages) return plan;

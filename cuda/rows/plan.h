@@ -3,6 +3,7 @@
 
 #include "core/sampling/draws.h"
 #include "cuda/platform/grid.h"
+#include "cuda/rows/lone_words.h"
 #include "cuda/rows/tuning.h"
 
 namespace jaxfix::cuda {
@@ -42,6 +43,12 @@ inline TilePass plan_tile_pass(const WeightRows& rows, const Device& device) {
   return {{rows.distributions * row_blocks, kPassThreads},
           static_cast<uint32_t>(row_blocks),
           static_cast<int>(ceil_div(tiles, row_blocks * kPassWarps))};
+}
+
+// With spare blocks after its own, which have a thread for each of the rows' LoneWords.
+inline TilePass with_lone_words(TilePass pass, const FilteredRows& rows) {
+  pass.grid.blocks += ceil_div(rows.distributions * lone_word_count(rows), kPassThreads);
+  return pass;
 }
 
 inline Grid plan_tile_scan(const WeightRows& rows, const Device& device) {

@@ -8,8 +8,10 @@ namespace {
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
     write_records(const TilePass pass, PerRow<TileRecord> out,
-                  const __grid_constant__ FilteredRows rows) {
+                  const __grid_constant__ FilteredRows rows,
+                  const __grid_constant__ WordsToMake words) {
   release_next_launch();
+  if (made_words(pass, words, rows.distributions)) return;
   const int64_t distribution = row_of_block(pass);
   const Slope<Wide<T>> slope(kLog ? Settings(rows, distribution).temperature : 1);
   TileRecord* records = out.of(distribution);
@@ -43,10 +45,10 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 }  // namespace
 
 TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
-                           PerRow<TileRecord> records) {
+                           PerRow<TileRecord> records, const WordsToMake& words) {
   dispatch_weighted(rows, [&](auto element, auto log) {
     launch(context, write_records<decltype(element), decltype(log)::value>, pass.grid, pass,
-           records, rows);
+           records, rows, words);
   });
   return {records};
 }

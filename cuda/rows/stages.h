@@ -60,8 +60,9 @@ struct GuidedEnds : ClassEnds {
   uint32_t edges;
 };
 
+// A pass `with_lone_words` also makes `words`.
 TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
-                           PerRow<TileRecord> records);
+                           PerRow<TileRecord> records, const WordsToMake& words = {});
 
 TileEnds scan_tiles(const Context& context, const Grid& grid, const FilteredRows& rows,
                     const TileMasses& masses, PerRow<RowSummary> summaries);

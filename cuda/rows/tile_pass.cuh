@@ -10,6 +10,14 @@ __device__ inline int64_t row_of_block(const TilePass& pass) {
   return blockIdx.x / pass.row_blocks;
 }
 
+// Whether this is one of the pass's spare blocks, which has then made its share of the words.
+__device__ __forceinline__ bool made_words(const TilePass& pass, const WordsToMake& words,
+                                           int64_t rows) {
+  const int64_t spare = blockIdx.x - rows * pass.row_blocks;
+  if (JAXFIX_RARELY(spare >= 0)) words.make(spare * kPassThreads + threadIdx.x, rows);
+  return spare >= 0;
+}
+
 // Calls body(tile, whether more follow) for this warp's tiles of a row.
 template <class Body>
 __device__ __forceinline__ void for_each_tile(const TilePass& pass, int tiles, Body body) {

@@ -55,6 +55,16 @@ def test_one_kept_set_in_every_function(classes, dtype, ties):
     assert_equals_reference(rows(classes, dtype), SETTINGS, ties)
 
 
+@TIES
+def test_a_top_k_of_thousands(ties):
+    """A GPU guesses its floor from the first 16 of every 128 floats, so stripes mislead it."""
+    normal = np.random.default_rng(0).standard_normal(24000)
+    stripes = np.arange(len(normal)) % 128 < 16
+    logits = np.float32([*rows(len(normal), F32), normal + 2 * stripes, normal - 2 * stripes])
+    settings = [(1.0, 2500, 0.9, 0.0), (1.0, 5000, 1.0, 0.0), (2.0, 12000, 0.8, 0.0)]
+    assert_equals_reference(logits, settings, ties)
+
+
 def test_a_row_so_long_that_its_masses_are_shifted():
     row = np.float32(np.arange(2**22 + 2**20) % 7 == 0) / 64
     options = {"top_p": 0.999, "ties": "first"}

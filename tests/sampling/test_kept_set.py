@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("device")]
 F16, BF16, F32, F64 = FLOATS
 REAL = np.load(DATA / "gpt2_logits.npy")
 # About so many classes are kept. A GPU lists the first two kinds, and has no room for the last.
-FEW, SOME, MOST = (1, 40), (100, 3000), (7000, 20000)
+FEW, SOME, MOST = (1, 40), (100, 3000), (9000, 20000)
 SHAPES = pytest.mark.parametrize(
     ("classes", "dtype", "sizes"),
     [
