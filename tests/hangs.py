@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import signal
 import sys
 import threading
@@ -21,6 +22,9 @@ ONE_EMPTY_ROW = np.where(np.arange(8)[:, None] == 5, 0, WEIGHTS)
 
 def out_of_memory():
     """Each call reads from a device: fault codes, a size or a flag."""
+    if jax.default_backend() == "cpu":
+        # A system that overcommits would grant the memory, and then kill the process.
+        resource.setrlimit(resource.RLIMIT_AS, (2**40, 2**40))
     many, row = 2**44, jnp.ones(4)
     failed = jax.jit(lambda: jaxfix.multinomial(key(), row, many, True)[0])
     for call in [

@@ -170,5 +170,8 @@ def test_fuse_is_static():
 def test_a_symbolic_size_beside_narrow_operands(x64):
     """With jax_enable_x64 the size is an int64, whatever the operands are."""
     x, divide = np.arange(-4, 5, dtype=np.int32), jax.jit(lambda x: family(x, 3))
-    exported = jax.export.export(divide)(*jax.export.symbolic_args_specs((x,), "a"))
+    export = jax.export.export(
+        divide, platforms=["cpu", "cuda"], disabled_checks=jaxfix.EXPORT_CHECKS
+    )
+    exported = export(*jax.export.symbolic_args_specs((x,), "a"))
     assert_exact(exported.call(x), x, 3)
