@@ -70,7 +70,7 @@ class FloatDivisor {
     Divided<V> result{zero, rounds_down(kDivision) ? with_sign_of(y_, r) : truncated};
     if constexpr (wants_quotient(kDivision)) {
       const V sign = bit_cast<V>(to_bits(x) ^ to_bits(y_));
-      V quotient = (y_ == zero ? x : x - truncated) / y_;
+      V quotient = over_divisor(y_ == zero ? x : x - truncated);
       if constexpr (rounds_down(kDivision)) {
         quotient = flipped_by(y_, truncated) < zero ? quotient - 1 : quotient;
       }
@@ -94,6 +94,16 @@ class FloatDivisor {
       for (x = ::ldexp(x, next); scaled.is_unfinished(x);) x = scaled.step(x);
       if ((done += next) == shift) return ::ldexp(x, -shift);
     }
+  }
+
+  // Intel's cores are slow to divide by a subnormal float. Rounded to a float, the quotient of two
+  // as doubles is the same (Figueroa, 1995).
+  JAXFIX_INLINE V over_divisor(V x) const {
+    if constexpr (!kDouble && kLaneCount<V> > 1) {
+      if (JAXFIX_RARELY(any(size_ < 0x1p-126)))
+        return convert<float>(convert<double>(x) / convert<double>(y_));
+    }
+    return x / y_;
   }
 
   JAXFIX_INLINE static V flipped_by(V sign, V x) {

@@ -1,8 +1,11 @@
 """Every route of every plan is forced at small sizes, and must equal the reference."""
 
+import math
+import re
+
 import jax
 import pytest
-from jaxfix._host import Filter, Method, plans
+from jaxfix._host import Filter, Method, cuda_architectures, plans
 
 from tests import routes
 from tests.runtime import route_cases
@@ -202,6 +205,12 @@ UNPLANNED = ("log", "logprob", "order")
 PLAN_NAMES = {"decoding_step": "sample_logits", "polygamma_of_order": "polygamma"}
 
 
+def usable_capability(gpu):
+    """A build for older GPUs runs on a newer one without its features."""
+    built = [int(number) / 10 for number in re.findall(r"\d+", cuda_architectures)]
+    return min(float(gpu.compute_capability), max(built, default=math.inf))
+
+
 @pytest.mark.kernels
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
@@ -215,7 +224,7 @@ PLAN_NAMES = {"decoding_step": "sample_logits", "polygamma_of_order": "polygamma
 )
 def test_a_forced_route_equals_the_reference(device, route):
     on_gpu = device.platform == "gpu"
-    if on_gpu and float(device.compute_capability) < LEAST_COMPUTE_CAPABILITY.get(route, 0):
+    if on_gpu and usable_capability(device) < LEAST_COMPUTE_CAPABILITY.get(route, 0):
         pytest.skip("this GPU cannot take the route")
     forced = [route, *LEADING_TO.get(route, ())]
     for op, shape in TABLES[device.platform][route]:
