@@ -31,11 +31,9 @@ Some values take over 3x as long as random ones of the same shape:
 
 | Values | Device | Up to |
 | --- | --- | --- |
-| A kept set of many thousands: top-k 5000, or top-p 0.3 of a flat row | H200 | 6x |
-| float32 digamma of zeros alone | H100 | 4x |
-| Divisors of which 2% are infinite | Intel Xeon | 7x |
-| Subnormals alone: as weights; in float64 digamma and trigamma | Intel Xeon | 9x; 35x |
-| Subnormal float64 divisors, which NumPy takes longer over | Intel Xeon | 130x |
+| Top-p 0.3 of one hot row, where a key's four trial draws are all cut | H100 | 5.2x |
+| Top-p 0.3 of 256 flat or tied rows, with log-probabilities | H100 | 3.2x |
+| float64 divisors below 2^-1000, which NumPy takes longer over | Intel Xeon | 150x |
 | float64 digamma of negative roots alone | AMD EPYC | 150x |"""
 
 METHOD = f"""\
