@@ -145,7 +145,7 @@ class Bins {
     per_unit_ = span > 0 ? (count - 1) / fma(low, -prescale_, high_) : 1;
   }
 
-  // For x <= high.
+  // Any x above `high` gives a meaningless bin.
   JAXFIX_INLINE int operator()(Real x) const {
     const Real rounded = min(fma(fma(x, -prescale_, high_), per_unit_, kRounder), last_);
     return static_cast<int>(to_bits(rounded) & 0xffff);

@@ -95,7 +95,8 @@ class Estimates {
       log2_weight = __log2f(x);
     }
     // The time is -ln(1 - u), in units of 2^-32. Where u is so small that the logarithm's error of
-    // 2^-22 would show, it is u itself. Both are lower bounds.
+    // 2^-22 would show, it is u itself. Rounding u costs up to 0.017 octaves, beside the vague
+    // words.
     const float u = high;
     const float by_log = fma(fast_log2(fma(u, -0x1p-32f, 1.f)), -0x1p32f * float{kLn2}, -0x1p11f);
     const bool vague = high + kVagueHighest < kVagueLowest + kVagueHighest;

@@ -10,7 +10,7 @@ namespace jaxfix::cuda {
 inline constexpr int kMostAllPairsClasses = 64;
 inline constexpr int kAllPairsThreads = 256;
 
-// A thread keeps a run's values and estimates in registers, of which float64 takes twice as many.
+// A thread estimates a whole run in registers, of which float64 takes twice as many.
 constexpr int most_block_race_threads(bool float64) { return float64 ? 512 : 1024; }
 
 // Of the kernels that read a long row.
