@@ -1,136 +1,194 @@
 """The derivatives of log-probabilities, to any order, with the kept set held fixed.
 
-The kernels give the values, and `_formula` in plain JAX gives the derivatives. Its sum over the row
-is known, and it is computed again when it is transposed. So a gradient saves a few numbers a row,
-and is one elementwise pass that XLA fuses with the conversions from and to the logits' dtype.
+The kernels give the values, and `tangents` in plain JAX gives the derivatives. It is computed again
+when it is transposed. So a gradient saves a few numbers a row, and is one elementwise pass that XLA
+fuses with the conversions from and to the logits' dtype.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 
 from jaxfix._decoding.kept_set import KeptSet, find_kept_set
+from jaxfix._decoding.near_certainty import LONE, precise_log_total
+from jaxfix._decoding.settings import Settings
+from jaxfix._jax import linear, with_tangents
 from jaxfix._sampling.weights import readable
 
-# Up to so many tokens a row are found by comparing indices, which keeps the pass elementwise. More
-# are gathered, and then the gradient is summed in a float32 array.
+# The gradient finds up to so many tokens a row by comparing indices, which keeps it elementwise.
+# More are scattered, and then it is summed in a float32 array.
 _MOST_COMPARED_TOKENS = 32
 
-# exp gives 0 this far down, in any dtype.
-_DEEPEST = 1000.0
 
+class Scores(NamedTuple):
+    """`[..., m]` for the tokens, and `[..., 1]` for each distribution."""
 
-def differentiable_logits(logits: Array) -> Array:
-    """As `readable`, but with their gradient."""
-    logits = jnp.asarray(logits)
-    fixed = readable(logits, log=True)
-    return logits.astype(fixed.dtype) if jnp.issubdtype(logits.dtype, jnp.floating) else fixed
+    logprobs: Array
+    log_total: Array
 
 
 def with_derivatives(
     logprobs: Array,
     logits: Array,
-    temperature: Any,
+    settings: Settings,
     tokens: Array,
     kept: KeptSet | None,
     filters: int = 0,
 ) -> Array:
     """`logprobs`, those of `[..., m]` tokens. With no `kept`, the rows have no filter."""
-    inputs = {
-        "logits": differentiable_logits(logits),
-        "temperature": jnp.asarray(temperature, np.float32)[..., None],
+    inputs = moving_inputs(logits, settings) | {"tokens": tokens, "kept": kept}
+    return _attached(logprobs, inputs, filters=filters)
+
+
+def moving_inputs(logits: Array, settings: Settings) -> dict[str, Any]:
+    """The logits as `readable` gives them and the temperature, but with their gradients."""
+    logits = jnp.asarray(logits)
+    fixed = readable(logits, log=True)
+    is_float = jnp.issubdtype(logits.dtype, jnp.floating)
+    return {
+        "logits": logits.astype(fixed.dtype) if is_float else fixed,
+        "temperature": jnp.asarray(settings.get("temperature", 1), np.float32)[..., None],
     }
-    aligned = jax.tree.map(
-        lambda x: lax.expand_dims(x, range(logprobs.ndim - x.ndim)), (inputs, tokens, kept)
-    )
-    return _attached(filters, logprobs, *aligned)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=[0])
-def _attached(
-    filters: int, logprobs: Array, inputs: dict[str, Array], tokens: Array, kept: KeptSet | None
-) -> Array:
-    return logprobs
-
-
-@functools.partial(_attached.defjvp, symbolic_zeros=True)
-def _attached_jvp(filters: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    logprobs, inputs, tokens, kept = primals
+def _first_rule(logprobs: Array, inputs: Any, moving: Any, *, filters: int) -> Array:
+    """Finds what only derivatives need. Theirs then start from it."""
+    logits, temperature, kept = inputs["logits"], inputs["temperature"], inputs["kept"]
     if kept is None:
-        kept, _ = find_kept_set(inputs["logits"], {"temperature": inputs["temperature"][..., 0]}, 0)
-    moving = {name: t for name, t in tangents[1].items() if not isinstance(t, SymbolicZero)}
-
-    def formula(moved: dict[str, Array]) -> Array:
-        given = inputs | moved
-        return _sharded_by_xla(functools.partial(_formula, filters), logprobs)(
-            logprobs, tokens, kept, given["logits"], given["temperature"]
-        )
-
-    _, tangent = jax.jvp(formula, [{name: inputs[name] for name in moving}], [moving])
-    return _attached(filters, *primals), tangent
+        kept, _ = find_kept_set(logits, {"temperature": temperature[..., 0]}, 0)
+    log_total = precise_log_total(logits, temperature, kept, filters)
+    values = lax.stop_gradient(logprobs)
+    values = sharded_by_xla(with_precise_top, values)(values, log_total)
+    inputs = inputs | {"kept": kept}
+    scores = _scores_attached(Scores(values, log_total), inputs, filters=filters)
+    return _rule(scores, inputs, moving, filters=filters).logprobs
 
 
-def _sharded_by_xla(function: Callable[..., Array], result: Array) -> Callable[..., Array]:
-    """An explicit mesh refuses to gather along a split axis, or to select between unlike splits."""
-    sharding = jax.typeof(result).sharding
-    axes = sharding.mesh.explicit_axes
-    return jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding) if axes else function
+def with_precise_top(logprobs: Array, log_total: Array) -> Array:
+    return jnp.where(logprobs > -LONE, -log_total.astype(logprobs.dtype), logprobs)
 
 
-@functools.partial(jax.checkpoint, prevent_cse=False, static_argnums=0)
-def _formula(
-    filters: int,
-    logprobs: Array,
-    tokens: Array,
-    kept: KeptSet,
-    logits: Array,
-    temperature: Array,
-) -> Array:
-    """The log-probabilities but for a constant. What passes no gradient is masked at both ends."""
-    x, temperature = (array.astype(kept.levels.dtype) for array in (logits, temperature))
-    index = lax.broadcasted_iota(np.int32, (1,) * (x.ndim - 1) + x.shape[-1:], x.ndim - 1)
-    live = (temperature > 0) & jnp.isfinite(kept.top)
-    temperature = jnp.where(live, temperature, 1)
-    top, log_total = (jnp.where(live, level, 0) for level in (kept.top, kept.log_total))
-    # Or XLA works these out again for every class.
-    half_top, rate = lax.optimization_barrier(
-        (0.5 * jnp.where(live, top, jnp.inf), 2 / temperature)
+def _rule(scores: Scores, inputs: Any, moving: Any, *, filters: int) -> Scores:
+    function = functools.partial(tangents, filters=filters)
+    return sharded_by_xla(jax.checkpoint(function, prevent_cse=False), scores)(
+        scores, inputs, moving
     )
 
-    def depth(logit: Array, counts: Array) -> Array:
-        # A difference of halves cannot overflow.
-        return jnp.where(counts, 0.5 * logit - half_top, 0) * rate
 
-    if filters:
-        has_mass = kept.keeps(
-            x, index, least=jnp.where(live, top - _DEEPEST * temperature, jnp.inf)
-        )
-    else:
-        has_mass = (0.5 * x - half_top) * jnp.maximum(rate, np.finfo(x.dtype).tiny) > -_DEEPEST
-    weights = jnp.where(has_mass, jnp.exp(depth(x, has_mass)), 0)
-    total = _known_to_be_one(weights.sum(axis=-1, keepdims=True) * jnp.exp(-log_total))
-    valid = live & jnp.isfinite(logprobs)
-    values = depth(_at_tokens(x, index, tokens), valid) - jnp.log(total)
-    return jnp.where(valid, values, 0).astype(np.float32)
+_attached = with_tangents("logprobs", _first_rule)
+_scores_attached = with_tangents("scores", _rule)
 
 
-@jax.custom_jvp
-def _known_to_be_one(total: Array) -> Array:
-    return jnp.ones_like(total)
+def sharded_by_xla(function: Callable[..., Any], results: Any) -> Callable[..., Any]:
+    """An explicit mesh refuses to gather along a split axis, or to select between unlike splits."""
+    shardings = jax.tree.map(lambda x: jax.typeof(x).sharding, results)
+    axes = jax.tree.leaves(shardings)[0].mesh.explicit_axes
+    return jax.sharding.auto_axes(function, axes=axes, out_sharding=shardings) if axes else function
 
 
-_known_to_be_one.defjvp(lambda totals, tangents: (_known_to_be_one(*totals), tangents[0]))
+def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int) -> Scores:
+    """Linear in `moving`. What passes no gradient is masked at both ends, so even a NaN stops."""
+    kept, tokens = inputs["kept"], inputs["tokens"]
+    x = inputs["logits"].astype(kept.levels.dtype)
+    scale = kept.scale(inputs["temperature"])
+    has_mass = scale.has_mass(x, filters)
+    valid = scale.live & jnp.isfinite(scores.logprobs)
+    depths = scale.depths(x, has_mass)
+
+    # How far each class's depth moves, times the temperature.
+    moves, token_moves, causes = [], [], []
+    faulty = jnp.isnan(scores.logprobs) & (tokens >= 0)
+    if "logits" in moving:
+        dx = moving["logits"].astype(x.dtype)
+        moves.append(dx)
+        token_moves.append(_at_tokens(dx, tokens))
+        in_faulty_row = _summed_to((*x.shape[:-1], 1), faulty) > 0
+        causes.append(nan_unless_zero(dx, in_faulty_row).sum(axis=-1, keepdims=True))
+    if "temperature" in moving:
+        dt = moving["temperature"].astype(x.dtype)
+        moves.append(-depths * jnp.where(scale.live, dt, 0))
+        token_moves.append(-scale.depths(_gathered(x, tokens), valid) * jnp.where(valid, dt, 0))
+        causes.append(dt)
+    move, token_move, cause = (functools.reduce(jnp.add, t) for t in (moves, token_moves, causes))
+
+    # A class with most of the mass is kept apart, so that its 1 - p is no subtraction.
+    logprobs = depths - jnp.where(scale.live, scores.log_total, 0)
+    weighted = jnp.where(has_mass, jnp.exp(logprobs), 0) * jnp.where(has_mass, move, 0)
+    is_lone = logprobs > -1.2 * LONE
+    lone = jnp.where(is_lone, weighted, 0).sum(axis=-1, keepdims=True)
+    others = jnp.where(is_lone, 0, weighted).sum(axis=-1, keepdims=True)
+    own = jnp.where(valid, scores.logprobs, -1).astype(x.dtype)
+    token_move = jnp.where(own > -LONE, -jnp.expm1(own) * token_move, token_move - lone) - others
+    rate = 0.5 * scale.rate
+    return Scores(
+        (jnp.where(valid, token_move * rate, 0) + nan_unless_zero(cause, faulty)).astype(
+            np.float32
+        ),
+        jnp.where(scale.live, (lone + others) * rate, 0),
+    )
 
 
-def _at_tokens(x: Array, index: Array, tokens: Array) -> Array:
+def _summed_to(shape: tuple[int, ...], x: Array) -> Array:
+    return x.sum(axis=[axis for axis, size in enumerate(shape) if size == 1], keepdims=True)
+
+
+def _nan_unless_zero(x: Array, where: Array) -> Array:
+    return jnp.where(where & (x != 0), np.nan, jnp.zeros_like(x))
+
+
+# x times NaN where a flag is set, and times 0 elsewhere, by the rule that 0 times anything is 0.
+nan_unless_zero: Callable[[Array, Array], Array] = linear(
+    "nan_unless_zero",
+    _nan_unless_zero,
+    lambda cotangent, where, x: jnp.broadcast_to(
+        _summed_to(x.shape, nan_unless_zero(cotangent, where)), x.shape
+    ),
+)
+
+
+def _gathered(x: Array, tokens: Array) -> Array:
+    """0 for a token outside the row."""
+    inside = (tokens >= 0) & (tokens < x.shape[-1])
+    return jnp.where(inside, jnp.take_along_axis(x, tokens, axis=-1, mode="clip"), 0)
+
+
+def _scattered(values: Array, tokens: Array, x: Any) -> Array:
     count = tokens.shape[-1]
-    if jax.export.is_symbolic_dim(count) or not 0 < count <= _MOST_COMPARED_TOKENS:
-        return jnp.take_along_axis(x, tokens, axis=-1, mode="clip")
-    picked = (jnp.where(index == tokens[..., i : i + 1], x, 0) for i in range(count))
-    return jnp.concatenate([row.sum(axis=-1, keepdims=True) for row in picked], axis=-1)
+    few = not jax.export.is_symbolic_dim(count) and 0 < count <= _MOST_COMPARED_TOKENS
+    if not few or values.shape[:-1] != x.shape[:-1]:
+        return jax.linear_transpose(lambda x: _gathered(x, tokens), x)(values)[0]
+    index = lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
+    placed = (
+        jnp.where(index == tokens[..., i, None], values[..., i, None], 0) for i in range(count)
+    )
+    return functools.reduce(jnp.add, placed)
+
+
+_at_tokens = linear("at_tokens", _gathered, _scattered)
+
+
+def _refuse(*_: Any) -> Array:
+    raise TypeError(
+        "sample_logits has no gradient of its return_logprob. To train on the drawn tokens, score "
+        "them with jaxfix.token_logprobs. To use the value as a constant, as in an importance "
+        "ratio, wrap it in jax.lax.stop_gradient."
+    )
+
+
+def _refused_tangent(logprobs: Array, moving: Any) -> Array:
+    """Only a transpose knows that a tangent is used, so a forward derivative is NaN instead."""
+    causes = (nan_unless_zero(t, jnp.array(True)).astype(np.float32) for t in moving.values())
+    cause = functools.reduce(jnp.add, (t.sum(axis=-1, keepdims=True) for t in causes))
+    return _untransposable(cause, jnp.ones_like(logprobs, bool))
+
+
+_untransposable = linear("no_gradient", _nan_unless_zero, _refuse)
+refusing_gradients = with_tangents(
+    "drawn_logprobs",
+    lambda logprobs, _, moving: sharded_by_xla(_refused_tangent, logprobs)(logprobs, moving),
+)

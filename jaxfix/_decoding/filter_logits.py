@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxfix._decoding.derivatives import nan_unless_zero, sharded_by_xla
 from jaxfix._decoding.kept_set import kept_workspaces
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
@@ -20,7 +21,7 @@ from jaxfix._decoding.settings import (
     rows_with,
     setting_operands,
 )
-from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._jax import Kernel, Operands, Result, with_tangents
 from jaxfix._plain import decoding
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.faults import checked
@@ -51,7 +52,8 @@ def filter_logits(
 
     Returns:
       An array of the logits' shape, broadcast with the settings. It has their dtype, or float32 if
-      that is not a float of 16 to 64 bits. A bad row is NaN under `jit`.
+      that is not a float of 16 to 64 bits. Under `jit` a bad row is NaN, and so is its gradient
+      unless the incoming one is 0.
 
     Drawing from the result at the same temperature has the same odds as drawing with the filters,
     but need not give the same token.
@@ -65,7 +67,7 @@ def filter_logits(
         _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
     filtered, faults = _filter(logits, settings, filter_bits(_OP, settings, ties, classes, logits))
-    return checked(_OP, filtered, faults, check, log=True)
+    return checked(_OP, filtered, faults, check, log=True, in_band=True)
 
 
 @functools.partial(jax.jit, static_argnames="filters", inline=True)
@@ -74,25 +76,25 @@ def _filter(logits: Array, settings: Settings, filters: int) -> tuple[Array, Arr
     filtered, faults = _FILTER_LOGITS(
         logits=readable(logits, log=True), **setting_operands(settings), filters=filters
     )
+    given = jax.lax.expand_dims(logits, range(filtered.ndim - logits.ndim)).astype(filtered.dtype)
+    if jnp.issubdtype(logits.dtype, jnp.floating):
+        return _attached(filtered, {"logits": given}), faults
     # The kernel may have read integers less their row's largest.
-    restore = _copied_from if logits.dtype == filtered.dtype else _where_kept
-    given = jax.lax.expand_dims(logits, range(filtered.ndim - logits.ndim))
-    return restore(filtered, given.astype(filtered.dtype)), faults
+    return sharded_by_xla(_where_kept, filtered)(filtered, given), faults
 
 
 def _where_kept(filtered: Array, logits: Array) -> Array:
     return jnp.where(jnp.isfinite(filtered), logits, filtered)
 
 
-@jax.custom_jvp
-def _copied_from(filtered: Array, logits: Array) -> Array:
-    """`_where_kept`, without its pass over the rows."""
-    return filtered
+def _tangent(filtered: Array, moving: dict[str, Array]) -> Array:
+    kept = jnp.where(jnp.isfinite(filtered), moving["logits"], 0)
+    return kept + nan_unless_zero(moving["logits"], jnp.isnan(filtered))
 
 
-@_copied_from.defjvp
-def _copied_from_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return _copied_from(*primals), jnp.where(jnp.isfinite(primals[0]), tangents[1], 0)
+_attached = with_tangents(
+    "filtered", lambda filtered, _, moving: sharded_by_xla(_tangent, filtered)(filtered, moving)
+)
 
 
 def _results(operands: Operands, **_: Any) -> list[Result]:

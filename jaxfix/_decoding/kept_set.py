@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_CLASSES
@@ -14,6 +14,9 @@ from jaxfix._jax import Kernel, Operands, Result, Workspace
 from jaxfix._plain import scores
 from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.weights import readable
+
+# exp gives 0 this far down, in any dtype.
+_DEEPEST = 1000.0
 
 
 class KeptSet(NamedTuple):
@@ -30,12 +33,40 @@ class KeptSet(NamedTuple):
     def log_total(self) -> Array:
         return self.levels[..., 2:3]
 
-    def keeps(self, logits: Array, index: Array, *, least: Array) -> Array:
-        """With a further filter, which keeps the logits from `least` up. A bad row keeps none."""
-        own = self.levels[..., :1]
+    def scale(self, temperature: Array) -> "Scale":
+        temperature = temperature.astype(self.levels.dtype)
+        live = (temperature > 0) & jnp.isfinite(self.top)
+        temperature = jnp.where(live, temperature, 1)
+        top = jnp.where(live, self.top, jnp.inf)
+        own, least = self.levels[..., :1], jnp.where(live, self.top - _DEEPEST * temperature, top)
         last = jnp.where(least > own, MAX_CLASSES, self.words[..., :1].astype(np.int32))
-        floor = jnp.maximum(own, least)
-        return jnp.where(index <= last, logits >= floor, logits > floor)
+        # Or XLA works these out again for every class.
+        numbers = lax.optimization_barrier(
+            (0.5 * top, 2 / temperature, jnp.maximum(own, least), last)
+        )
+        return Scale(live, *numbers)
+
+
+class Scale(NamedTuple):
+    """Turns logits into depths, (x - top) / temperature. A bad or greedy row is not `live`."""
+
+    live: Array
+    half_top: Array
+    rate: Array
+    floor: Array
+    last: Array
+
+    def has_mass(self, x: Array, filters: int) -> Array:
+        """Whether a class is kept, and not so deep that its weight is 0 in any dtype."""
+        if not filters:
+            rate = jnp.maximum(self.rate, np.finfo(x.dtype).tiny)
+            return (0.5 * x - self.half_top) * rate > -_DEEPEST
+        index = lax.broadcasted_iota(np.int32, (1,) * (x.ndim - 1) + x.shape[-1:], x.ndim - 1)
+        return jnp.where(index <= self.last, x >= self.floor, x > self.floor) & self.live
+
+    def depths(self, x: Array, where: Array) -> Array:
+        """0 elsewhere. A difference of halves cannot overflow."""
+        return jnp.where(where, 0.5 * x - self.half_top, 0) * self.rate
 
 
 def find_kept_set(logits: Array, settings: Settings, filters: int) -> tuple[KeptSet, Array]:

@@ -12,6 +12,7 @@ from jaxfix._backend import Filter, host
 from jaxfix._common.arguments import one_of, static_flag
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import SEED, Key, as_key, seed_operands
+from jaxfix._decoding.derivatives import moving_inputs, refusing_gradients
 from jaxfix._decoding.kept_set import kept_workspace
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
@@ -113,8 +114,9 @@ def sample_logits(
       min_p: Keeps a class whose probability is at least this times the largest. 0 turns it off.
       ties: `"keep"` keeps or cuts equal logits together. `"first"` ranks them by index for top-k
         and top-p, so top-k keeps exactly k, or all that are above -inf.
-      return_logprob: Also return the float32 log-probability of the token, after filtering. It
-        carries no gradient: `token_logprobs` gives the same bits with one.
+      return_logprob: Also return the float32 log-probability of the token, after filtering. A
+        gradient that reaches it raises, and a forward derivative is NaN. `token_logprobs` gives the
+        same bits with a gradient, and `jax.lax.stop_gradient` makes it a constant.
       method: `"gumbel"` has the odds of `"cdf"`, but gives each class noise of its own. It is
         slower, and a seeded token then seldom changes when the logits change by rounding.
       check: As in `multinomial`. A setting out of range makes its row bad.
@@ -146,7 +148,7 @@ def _sample(
     key: Array, logits: Array, settings: Settings, filters: int, logprob: bool, gumbel: bool
 ) -> list[Array]:
     by_cdf = _SAMPLE_FIRST_TIES if filters & Filter.FIRST_TIES.value else _SAMPLE_LOGITS
-    return (_SAMPLE_GUMBEL if gumbel else by_cdf)(
+    tokens, faults, *logprobs = (_SAMPLE_GUMBEL if gumbel else by_cdf)(
         **seed_operands(_OP, key, rows_with(_OP, settings, logits.shape[:-1])),
         logits=readable(logits, log=True),
         **setting_operands(settings),
@@ -154,6 +156,11 @@ def _sample(
         filters=filters,
         logprob=logprob,
     )
+    if logprob:
+        logprobs = [
+            refusing_gradients(logprobs[0][..., None], moving_inputs(logits, settings))[..., 0]
+        ]
+    return [tokens, faults, *logprobs]
 
 
 def _results(operands: Operands, *, dtype: np.dtype, logprob: bool, **_: Any) -> list[Result]:

@@ -19,7 +19,7 @@ from jaxfix._decoding.settings import (
     rows_with,
     setting_operands,
 )
-from jaxfix._decoding.tokens import as_tokens, token_operand
+from jaxfix._decoding.tokens import CAUSES, as_tokens, faults_of_scored_rows, token_operand
 from jaxfix._jax import Kernel, Operands, Result
 from jaxfix._plain import scores
 from jaxfix._sampling.faults import checked
@@ -54,15 +54,16 @@ def token_logprobs(
       top_k, top_p, min_p, ties, check: As in `sample_logits`.
 
     Returns:
-      float32 of the tokens' shape, broadcast with the rows. A cut token gives -inf. One outside the
-      row, such as -1 or -100, gives NaN, and is no fault for `check`. A bad row is NaN under `jit`.
+      float32 of the tokens' shape, broadcast with the rows. A cut token gives -inf.
 
-    A result of -inf or NaN, or at temperature 0, passes zero gradient. Mask padding with
-    `jnp.where`, as multiplying by 0 keeps the NaN.
+    A negative token, such as -1 or -100, is padding. It scores NaN, so mask it with `jnp.where`. A
+    row with only padding may hold anything. Padding, a cut token and a temperature of 0 pass zero
+    gradient. A bad row, or a token at or past the class count, raises in an eager call. Under `jit`
+    it gives NaN, and a NaN gradient unless the incoming one is 0.
 
     >>> logits = jnp.log(jnp.array([1.0, 6.0, 2.0]))
-    >>> print(jnp.exp(jaxfix.token_logprobs(logits, jnp.arange(4), top_k=2)).round(2))
-    [0.   0.75 0.25  nan]
+    >>> print(jnp.exp(jaxfix.token_logprobs(logits, jnp.arange(-1, 3), top_k=2)).round(2))
+    [ nan 0.   0.75 0.25]
     """
     logits = as_weights(_OP, "logits", logits, 1, log=True)
     *rows, classes = np.shape(logits)
@@ -70,8 +71,9 @@ def token_logprobs(
         _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
     filters = filter_bits(_OP, settings, ties, classes, logits)
-    logprobs, faults = _score(logits, as_tokens(_OP, "tokens", tokens), settings, filters)
-    return checked(_OP, logprobs, faults, check, log=True)
+    with jax.debug_nans(False):  # Padding scores NaN, and is no error.
+        logprobs, faults = _score(logits, as_tokens(_OP, "tokens", tokens), settings, filters)
+    return checked(_OP, logprobs, faults, check, log=True, in_band=True, causes=CAUSES)
 
 
 @functools.partial(jax.jit, static_argnames="filters", inline=True)
@@ -85,8 +87,8 @@ def _score(logits: Array, tokens: Array, settings: Settings, filters: int) -> tu
         **kept._asdict(),
         tokens=tokens,
     )
-    temperature = settings.get("temperature", DEFAULT_TEMPERATURE)
-    logprobs = with_derivatives(logprobs, logits, temperature, tokens, kept, filters)
+    logprobs = with_derivatives(logprobs, logits, settings, tokens, kept, filters)
+    faults = faults_of_scored_rows(faults, tokens, logits.shape[-1])
     return logprobs if several else lax.squeeze(logprobs, [-1]), faults
 
 

@@ -12,6 +12,14 @@ from jaxfix._common.narrowing import would_wrap
 # Like MAX_CLASSES, it is in no row. Unlike -1, it does not end a draft.
 _LOWEST = -2
 
+_PAST_THE_ROW = 13
+CAUSES = {
+    _PAST_THE_ROW: (
+        "has a token at or past the class count. Check the vocabulary's size, and pad with a "
+        "negative token"
+    )
+}
+
 
 def as_tokens(op: str, name: str, tokens: Any) -> Any:
     tokens = as_operand(op, name, tokens)
@@ -31,3 +39,18 @@ def token_operand(tokens: Array) -> Array:
 
 def _clipped(tokens: Any) -> Any:
     return tokens.clip(0 if tokens.dtype.kind == "u" else _LOWEST, MAX_CLASSES).astype(np.int32)
+
+
+def faults_of_scored_rows(faults: Array, tokens: Array, classes: int) -> Array:
+    """For each row of `[..., m]` tokens. A row with only padding has none."""
+    past, is_good, is_scored = (
+        flags.astype(np.uint8)
+        for flags in ((tokens >= classes).any(axis=-1), faults == 0, ~is_padding(tokens))
+    )
+    # A select would refuse operands that an explicit mesh splits differently.
+    return (faults + is_good * past * _PAST_THE_ROW) * is_scored
+
+
+def is_padding(tokens: Array) -> Array:
+    """Whether a row has tokens, all negative."""
+    return (tokens < 0).all(axis=-1) & (tokens.shape[-1] != 0)

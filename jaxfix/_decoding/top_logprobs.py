@@ -3,6 +3,7 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -45,8 +46,8 @@ def top_logprobs(
       temperature, check: As in `sample_logits`.
 
     Returns:
-      `(logprobs, tokens)`, each `[..., n]`: float32, and JAX's default integer type. A bad row
-      gives NaN and -1 under `jit`.
+      `(logprobs, tokens)`, each `[..., n]`: float32, and JAX's default integer type. With
+      `check=False`, a bad row gives NaN and -1.
 
     >>> logprobs, tokens = jaxfix.top_logprobs(jnp.log(jnp.array([1.0, 2.0, 1.0])), 2)
     >>> print(tokens, jnp.exp(logprobs).round(2))
@@ -69,9 +70,9 @@ def _rank(logits: Array, settings: Settings, count: int) -> tuple[Array, Array, 
         count=count,
         dtype=default_int(),
     )
-    temperature = settings.get("temperature", DEFAULT_TEMPERATURE)
-    logprobs = with_derivatives(logprobs, logits, temperature, tokens.astype(np.int32), None)
-    return logprobs, tokens, faults
+    # The -1 of a bad row is no padding.
+    scored = jnp.maximum(tokens, 0).astype(np.int32)
+    return with_derivatives(logprobs, logits, settings, scored, None), tokens, faults
 
 
 def _results(operands: Operands, *, count: int, dtype: np.dtype) -> list[Result]:

@@ -33,9 +33,19 @@ _CAUSES = {
 }
 
 
-def checked(op: str, draws: Any, faults: Array, check: bool | None, *, log: bool) -> Any:
+def checked(
+    op: str,
+    draws: Any,
+    faults: Array,
+    check: bool | None,
+    *,
+    log: bool,
+    in_band: bool = False,
+    causes: Any = None,
+) -> Any:
     """Returns `draws`, one array or several, having raised for a bad row where `check` says to."""
     _require_check_mode(op, check)
+    _CAUSES.update(causes or {})
     if not is_traced(faults):
         if check is None or check:
             _raise_now(faults, op, log)
@@ -150,7 +160,11 @@ def _fail_in_shard(op: str, log: bool, rows: int, shard: Any, found: Any) -> Non
 
 def _fail(op: str, log: bool, code: Any, row: list[Any], place: str = "") -> None:
     words = {"value": "logit", "absent": "-inf"} if log else {"value": "weight", "absent": "0"}
-    raise ValueError(f"{op}: {_row_name(row)} {_CAUSES[Fault(int(code))].format(**words)}.{place}")
+    raise ValueError(f"{op}: {_row_name(row)} {_cause(int(code)).format(**words)}.{place}")
+
+
+def _cause(code: int) -> str:
+    return next(text for fault, text in _CAUSES.items() if getattr(fault, "value", fault) == code)
 
 
 def _row_name(row: list[Any]) -> str:

@@ -13,7 +13,7 @@ from jaxfix._common.arguments import as_operand, require_broadcastable, static_s
 from jaxfix._common.dtypes import FLOATS, default_int
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import would_wrap
-from jaxfix._jax import Elementwise
+from jaxfix._jax import Elementwise, with_tangents
 from jaxfix._plain import special
 from jaxfix._special import complex_polygamma
 from jaxfix._special.constants import MAX_ORDER
@@ -148,16 +148,17 @@ def _as_float(op: str, x: Array, *integers: Array | np.dtype | int) -> Array:
     return x * 1.0 if weak else x.astype(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _complex(order: int, z: Array) -> Array:
     with jax.numpy_dtype_promotion("standard"):
-        return complex_polygamma.polygamma(order, z, functools.partial(_real, order))
+        on_real_axis = functools.partial(_real, order)
+        value = complex_polygamma.polygamma(order, lax.stop_gradient(z), on_real_axis)
+    return _with_next_order(value, {"z": z}, order=order)
 
 
-@_complex.defjvp
-def _complex_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    return _complex(order, *primals), tangents[0] * _complex(order + 1, *primals)
-
+_with_next_order = with_tangents(
+    "complex_polygamma",
+    lambda _, inputs, moving, order: moving["z"] * _complex(order + 1, inputs["z"]),
+)
 
 _DIGAMMA = Elementwise("digamma", "x", plain=special.digamma)
 _TRIGAMMA = Elementwise("trigamma", "x", plain=special.trigamma)

@@ -91,7 +91,24 @@ def test_a_token_outside_the_row_never_wraps(wide):
             np.uint32([2**31]),
             np.int8(-3),
         ):
-            assert np.isnan(jaxfix.token_logprobs(zeros(3), tokens)).all()
+            assert np.isnan(jaxfix.token_logprobs(zeros(3), tokens, check=False)).all()
+
+
+@pytest.mark.parametrize("token", [3, 2**32])
+def test_a_token_past_the_row_is_a_fault(token):
+    tokens = np.int64([[0, -1], [1, token]])
+    with pytest.raises(ValueError, match="row 1 has a token at or past the class count"):
+        jaxfix.token_logprobs(zeros(2, 3), tokens)
+    compiled = jax.jit(lambda x: jaxfix.token_logprobs(x, tokens, check=True))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="row 1 has a token at or past"):
+        jax.block_until_ready(compiled(zeros(2, 3)))
+
+
+def test_a_row_of_padding_alone_may_hold_anything():
+    x = np.full((2, 3), np.nan, np.float32)
+    assert np.isnan(jaxfix.token_logprobs(x, np.int32([[-1, -100], [-1, -1]]))).all()
+    with pytest.raises(ValueError, match="row 1 has a NaN"):
+        jaxfix.token_logprobs(x, np.int32([[-1, -100], [-1, 0]]))
 
 
 @pytest.mark.parametrize("classes", [3, 5000])

@@ -49,10 +49,15 @@ borrow(
     test_gradients,
     quick=[
         "token_logprobs -3-",
-        "what_is_not_finite_passes_zero_even_of_nan",
+        "padding_a_cut_token_and_a_greedy_row_pass_zero_even_of_nan",
         "filter_logits_is_the_identity_on_kept_classes",
     ],
-    without=["the_gradient_saves_the_logits_and_a_few_numbers_a_row"],
+    without=[
+        "the_gradient_saves_the_logits_and_a_few_numbers_a_row",
+        "the_gradient_of_shared_logits_takes_no_copy_for_each_token",
+        "derivatives_take_no_copy_for_each_token_of_a_row",
+        "a_nearly_certain_token_keeps_its_own_gradient",  # It needs a whole program's export.
+    ],
 )
 borrow(
     globals(),

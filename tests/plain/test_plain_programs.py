@@ -101,6 +101,14 @@ def test_a_symbolic_number_of_draws(cpu):
     assert_distributed(exported.call(like), [1, 0, 3])
 
 
+def test_a_nearly_certain_token_keeps_its_own_gradient(cpu):
+    gaps = np.float32([7, 10, 17, 40])
+    gradient = jax.grad(lambda x: jaxfix.token_logprobs(x, np.zeros(4, np.int32)).sum())
+    x = np.stack([gaps, 0 * gaps], axis=1)
+    own = export(gradient, "tpu", x).call(x)[:, 0]
+    np.testing.assert_allclose(own, 1 / (1 + np.exp(np.float64(gaps))), rtol=2**-16)
+
+
 def test_a_gradient(cpu):
     gradient = jax.grad(lambda x, y: jaxfix.digamma(jaxfix.remainder(x, y) - 10).sum(), (0, 1))
     x, y = operands(5)

@@ -233,3 +233,12 @@ def test_complex_derivatives(device, x64):
         function = differentiate(function, holomorphic=True)
         expected = [complex(reference.exact(order, value)[0]) for value in z.tolist()]
         np.testing.assert_allclose(jax.jit(jax.vmap(function))(z), expected, rtol=1e-13)
+
+
+def test_a_complex_second_derivative_through_scan(device):
+    def slope(z):
+        return jax.grad(lambda z: jax.lax.map(jaxfix.digamma, z[None])[0] ** 2, holomorphic=True)(z)
+
+    psi = [complex(reference.exact(order, -2.5 + 0j)[0]) for order in range(3)]
+    off_the_axis = jax.jit(lambda z: jax.jvp(slope, (z,), (1j,))[1])(-2.5 + 0j)
+    np.testing.assert_allclose(off_the_axis, 2j * (psi[1] ** 2 + psi[0] * psi[2]), rtol=1e-5)

@@ -123,6 +123,12 @@ def test_filtered_logits_stay_split_as_they_came():
     assert compiled.output_shardings.spec == specs[0]
 
 
+def test_integer_logits_are_filtered():
+    args = np.random.default_rng(8).integers(99, size=(8, 12), dtype=np.int32), np.arange(8)
+    for specs in (P("data", "tensor"), P()), (P(), P("data")):
+        compile_and_check(lambda x, k: jaxfix.filter_logits(x, top_k=k), grid(2, 2), args, specs)
+
+
 def test_filtered_logits_whose_settings_take_the_axis_of_the_classes():
     args = random_rows(8, (256,), log=True), np.arange(8, dtype=np.int32)
     specs = P("tensor"), P("tensor")

@@ -327,7 +327,10 @@ def test_gradients_of_scores_under_strict_flags():
 
 def test_samplers_pass_no_gradient_to_weights_or_settings():
     def total(x, y):
-        results = together(ROW_SAMPLERS)(key(), x, y), jaxfix.categorical(key(), x, check=True)
+        drawn = together(ROW_SAMPLERS)(key(), x, y)
+        for name in ("sample_logits", "sample_logits gumbel"):  # Their log-probabilities refuse.
+            drawn[name] = drawn[name][0]
+        results = drawn, jaxfix.categorical(key(), x, check=True)
         return sum(leaf.astype(np.float32).sum() for leaf in jax.tree.leaves(results))
 
     for gradient in jax.jit(jax.grad(total, (0, 1)))(*operands(3)):

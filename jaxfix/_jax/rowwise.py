@@ -1,0 +1,166 @@
+"""Primitives made of JAX functions, where a derivative or a lowering must be chosen by hand.
+
+Their operands have one rank, and leading axes that broadcast. `vmap` adds such an axis, so a rule
+sees which operands the rows share. Unlike a `custom_jvp`, which `scan` drops before JAX 0.12, a
+primitive keeps its rule under every transformation.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir, lower_with_sharding_in_types
+from jax.interpreters import ad, batching, mlir, xla
+from jax.sharding import AbstractMesh
+
+from jaxfix._jax.kernel import _vary_alike as vary_alike
+from jaxfix._jax.partitioning import is_partitioned
+from jaxfix._jax.types import Aval
+
+
+def with_tangents(name: str, rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `f(values, inputs, **params)`, which returns the pytree `values` with derivatives.
+
+    `rule(values, inputs, moving, **params)` gives their tangents. `moving` has those of the arrays
+    in the dictionary `inputs` that have any. Higher orders come from differentiating the rule.
+    """
+
+    def values_of(*leaves: Any, tree: Any, **_: Any) -> Sequence[Any]:
+        return list(leaves[: tree.children()[0].num_leaves])
+
+    def jvp(primals: Any, tangents: Any, *, tree: Any, **params: Any) -> Any:
+        results = primitive.bind(*primals, tree=tree, **params)
+        _, inputs = tree.unflatten(primals)
+        moving = {
+            name: tangent
+            for name, tangent in tree.unflatten([_or_none(t) for t in tangents])[1].items()
+            if jax.tree.leaves(tangent)
+        }
+        if not moving:
+            return results, [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
+        values = tree.children()[0].unflatten(results)
+        return results, jax.tree.leaves(rule(values, inputs, moving, **params))
+
+    primitive = _rowwise(name, values_of)
+    primitive.def_impl(values_of)
+    ad.primitive_jvps[primitive] = jvp
+    mlir.register_lowering(primitive, lambda ctx, *values, **params: values_of(*values, **params))
+
+    def call(values: Any, inputs: dict[str, Any], **params: Any) -> Any:
+        leaves, tree = jax.tree.flatten((values, inputs))
+        return tree.children()[0].unflatten(primitive.bind(*alike(leaves), tree=tree, **params))
+
+    return call
+
+
+def linear(
+    name: str, forward: Callable[[Array, Array], Array], backward: Callable[..., Array]
+) -> Callable[[Array, Array], Array]:
+    """Makes `forward(x, fixed)`, whose transpose in x is `backward(cotangent, fixed, type of x)`.
+
+    `fixed` holds integers or bools. The mesh must have no explicit axes.
+    """
+
+    def types(x: Aval, fixed: Aval) -> list[Aval]:
+        return [x.update(shape=jax.eval_shape(forward, *bare([x, fixed])).shape)]
+
+    def jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return [call(*primals)], [call(ad.instantiate_zeros(tangents[0]), primals[1])]
+
+    def transpose(cotangents: Sequence[Any], x: Any, fixed: Array) -> list[Array | None]:
+        if isinstance(cotangents[0], ad.Zero):
+            return [None, None]
+        return [backward(cotangents[0], fixed, x.aval), None]
+
+    primitive = _rowwise(name, types)
+    ad.primitive_jvps[primitive] = jvp
+    ad.primitive_transposes[primitive] = transpose
+    mlir.register_lowering(primitive, functools.partial(lower_bare, lambda *xs: [forward(*xs)]))
+
+    def call(x: Array, fixed: Array) -> Array:
+        return primitive.bind(*alike([x, fixed]))[0]
+
+    return call
+
+
+class Target(NamedTuple):
+    """What a program is lowered for. `platform` is "cpu", "cuda", or None for any other."""
+
+    platform: str | None
+    is_partitioned: bool
+
+
+def by_target(name: str, function: Callable[..., Array]) -> Callable[..., Array]:
+    """Makes `f(x, *pytrees)`: `function(target, x, *pytrees)`, of x's type and with no gradient."""
+
+    def lower(platform: str | None, ctx: Any, *values: ir.Value, tree: Any) -> Any:
+        target = Target(platform, is_partitioned(ctx))
+        return lower_bare(lambda *xs: [function(target, *tree.unflatten(xs))], ctx, *values)
+
+    primitive = _rowwise(name, lambda x, *_, tree: [x])
+    lower_by_platform(primitive, lower)
+
+    def call(*operands: Any) -> Array:
+        leaves, tree = jax.tree.flatten(lax.stop_gradient(operands))
+        return primitive.bind(*alike(leaves), tree=tree)[0]
+
+    return call
+
+
+def lower_by_platform(primitive: Primitive, lower: Callable[..., Any]) -> None:
+    for platform in (None, "cpu", "cuda"):
+        rule = functools.partial(lower, platform)
+        mlir.register_lowering(primitive, rule, platform)
+
+
+def lower_bare(function: Callable[..., Sequence[Array]], ctx: Any, *values: ir.Value) -> Any:
+    """Traces `function` with no mesh in its types. XLA propagates the results' shardings."""
+    meshless = ctx.replace(avals_in=bare(ctx.avals_in), avals_out=bare(ctx.avals_out))
+    with (
+        jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        lowered = mlir.lower_fun(function)(meshless, *values)
+    return [
+        lower_with_sharding_in_types(ctx, value, aval)
+        for value, aval in zip(lowered, ctx.avals_out, strict=True)
+    ]
+
+
+def bare(avals: Sequence[Aval]) -> list[Aval]:
+    return [jax.core.ShapedArray(x.shape, x.dtype) for x in avals]
+
+
+def alike(arrays: Sequence[Array]) -> list[Array]:
+    """Of one rank, and varying over the same axes of `shard_map`."""
+    rank = max(map(jnp.ndim, arrays))
+    return vary_alike([lax.expand_dims(x, range(rank - jnp.ndim(x))) for x in arrays])
+
+
+def with_leading_axis(x: Array, axis: int | None) -> Array:
+    return lax.expand_dims(x, [0]) if axis is None else jnp.moveaxis(x, axis, 0)
+
+
+def _or_none(tangent: Any) -> Array | None:
+    is_zero = isinstance(tangent, ad.Zero) or jax.typeof(tangent).dtype == jax.dtypes.float0
+    return None if is_zero else tangent
+
+
+def _rowwise(name: str, types: Callable[..., Sequence[Aval]]) -> Primitive:
+    def batch(arrays: Sequence[Array], axes: Sequence[int | None], **params: Any) -> Any:
+        size = next(x.shape[axis] for x, axis in zip(arrays, axes, strict=True) if axis is not None)
+        results = primitive.bind(*vary_alike(list(map(with_leading_axis, arrays, axes))), **params)
+        axes = [0 if x.shape[0] == size else None for x in results]
+        return [x if axis == 0 else x[0] for x, axis in zip(results, axes, strict=True)], axes
+
+    primitive = Primitive(f"jaxfix_{name}")
+    primitive.multiple_results = True
+    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+    primitive.def_abstract_eval(types)
+    batching.primitive_batchers[primitive] = batch
+    return primitive
