@@ -1,14 +1,13 @@
 #pragma once
 
-#include <map>
-#include <string>
+#include "core/base/signature.h"
 
 namespace jaxfix {
 
-// The XLA_FFI_Handler of every target, by name. The files of bindings/ops/ fill it on loading.
-inline std::map<std::string, void*>& handlers() {
-  static std::map<std::string, void*> registered;
-  return registered;
-}
+// The XLA_FFI_Handler of every target, by name.
+std::map<std::string, void*> handlers();
+
+// Those of the ops that core/ops/ declares.
+std::vector<const Signature*> signatures();
 
 }  // namespace jaxfix

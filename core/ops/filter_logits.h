@@ -24,10 +24,24 @@ JAXFIX_INLINE T filler(Fault fault) {
 }
 
 template <class T>
-JAXFIX_INLINE T filtered_logit(T x, uint32_t index, const Cutoff<Wide<T>>& cutoff, Fault fault) {
-  return (fault == Fault::kNone) & cutoff.keeps(widen(x), index) ? x : filler<T>(fault);
+JAXFIX_INLINE T filtered_logit(T x, bool allowed, uint32_t index, const Cutoff<Wide<T>>& cutoff, Fault fault) {
+  return (fault == Fault::kNone) & allowed & cutoff.keeps(widen(x), index) ? x : filler<T>(fault);
+}
+
+inline Signature filter_logits_signature() {
+  return {"filter_logits",
+          with_settings({weights_port("logits")}),
+          {like("logits", "filtered", {"classes"}), faults_port()},
+          {{"filters"}},
+          {kept_scratch()}};
+}
+
+inline FilterLogitsCall read_filter_logits(const Arguments& arguments) {
+  return {read_filtered_rows(arguments), arguments.result("filtered"),
+          arguments.result<Fault>("faults"), arguments.scratch("kept")};
 }
 
 JAXFIX_DECLARE_OP(filter_logits, FilterLogitsCall);
+JAXFIX_TARGET(filter_logits_signature(), read_filter_logits, filter_logits);
 
 }  // namespace jaxfix

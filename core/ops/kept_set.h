@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/op.h"
+#include "core/sampling/entropy.h"
 #include "core/sampling/filters.h"
 
 namespace jaxfix {
@@ -10,7 +11,8 @@ struct KeptSetCall : FilteredRows {
   void* levels;     // kLevels of the logits' wide type for each row. NaN in a row with a fault.
   uint32_t* words;  // kWords for each row.
   Fault* faults;
-  Workspace workspace;  // A KeptLayout.
+  Workspace workspace;  // A KeptSetLayout.
+  float* entropies = nullptr;
 
   enum Level { kFloor, kTop, kRoundedLogTotal, kLevels };
   enum Word { kLast, kLogTotalLow, kLogTotalHigh, kWords };
@@ -35,6 +37,40 @@ JAXFIX_INLINE void store_kept_set(const KeptSetCall& call, int64_t row, const Cu
   call.faults[row] = summary.fault;
 }
 
+struct KeptSetLayout : KeptLayout {
+  int64_t depth_sums;
+
+  KeptSetLayout(int64_t classes, bool entropy)
+      : KeptLayout(classes), depth_sums(reserve<uint64_t>(entropy ? ceil_div(classes, kTile) : 0)) {}
+};
+
+inline Port levels_port() { return {"levels", {DType::kF32, DType::kF64}, {"3"}}; }
+inline Port words_port() { return {"words", {DType::kU32}, {"3"}}; }
+
+inline void require_wide_levels(const Arguments& arguments) {
+  require((arguments.dtype("levels") == DType::kF64) == (arguments.dtype("logits") == DType::kF64),
+          "levels of the logits' wide type");
+}
+
+inline Signature kept_set_signature() {
+  const auto kept = [](const Sizes& sizes) {
+    return KeptSetLayout(sizes.at("classes"), sizes.at("entropy")).bytes;
+  };
+  return {"kept_set",
+          with_settings({weights_port("logits")}),
+          {levels_port(), words_port(), faults_port(), Port{"entropy", {DType::kF32}}.optional()},
+          {{"filters"}},
+          {{"kept", kept}}};
+}
+
+inline KeptSetCall read_kept_set(const Arguments& arguments) {
+  require_wide_levels(arguments);
+  return {read_filtered_rows(arguments),       arguments.result("levels"),
+          arguments.result<uint32_t>("words"), arguments.result<Fault>("faults"),
+          arguments.scratch("kept"),           arguments.result<float>("entropy")};
+}
+
 JAXFIX_DECLARE_OP(kept_set, KeptSetCall);
+JAXFIX_TARGET(kept_set_signature(), read_kept_set, kept_set);
 
 }  // namespace jaxfix

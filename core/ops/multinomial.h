@@ -5,7 +5,19 @@
 
 namespace jaxfix {
 
-// Independent draws with replacement. The workspace is a SampleLayout.
+inline Signature multinomial_signature() {
+  const auto sums = [](const Sizes& sizes) {
+    return sample_scratch_bytes(sizes, sizes.at("draws"), Method::kIndependent, 0);
+  };
+  return {"multinomial",
+          {key_port(), position_port(), weights_port("weights")},
+          {draws_port(), faults_port()},
+          {{"log", true}},
+          {{"sums", sums, {"weights"}}}};
+}
+
+// Independent draws with replacement.
 JAXFIX_DECLARE_OP(multinomial, SampleCall);
+JAXFIX_TARGET(multinomial_signature(), read_weighted_sample, multinomial);
 
 }  // namespace jaxfix

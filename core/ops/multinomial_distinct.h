@@ -66,6 +66,24 @@ struct RaceLayout : Layout {
   JAXFIX_INLINE uint32_t leaves() const { return levels > 0 ? cells(levels - 1) : 1; }
 };
 
+inline Signature multinomial_distinct_signature() {
+  const auto candidates = [](const Sizes& sizes) {
+    return RaceLayout(sizes.at("classes"), sizes.at("draws")).bytes;
+  };
+  return {"multinomial_distinct",
+          {key_port(), position_port(), weights_port("weights")},
+          {draws_port(), faults_port()},
+          {{"log", true}},
+          {{"candidates", candidates}}};
+}
+
+inline RaceCall read_multinomial_distinct(const Arguments& arguments) {
+  require(arguments["draws"] <= arguments["classes"], "no more draws than classes");
+  return {read_weights(arguments, "weights", arguments.rows(), arguments["log"]),
+          read_draws(arguments), arguments.scratch("candidates")};
+}
+
 JAXFIX_DECLARE_OP(multinomial_distinct, RaceCall);
+JAXFIX_TARGET(multinomial_distinct_signature(), read_multinomial_distinct, multinomial_distinct);
 
 }  // namespace jaxfix

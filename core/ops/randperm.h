@@ -74,7 +74,55 @@ inline int64_t randperm_workspace_bytes(int64_t n, int64_t draws) {
   return draws <= kShortPartialShuffle ? 0 : PartialShuffleLayout(draws).bytes;
 }
 
+inline Signature randint_signature() {
+  return {"randint", {key_port(), position_port()}, {{"drawn", indices(), {"draws"}}}, {{"n"}}};
+}
+
+inline UniformCall read_randint(const Arguments& arguments) {
+  const UniformCall call{arguments.rows().count(), arguments["n"], arguments["draws"],
+                         read_keys(arguments), arguments.indices("drawn"), {}};
+  require(call.n > 0 && (call.out.wide || call.n - 1 <= UINT32_MAX),
+          "a positive n that the result holds");
+  return call;
+}
+
+inline Signature randperm_signature() {
+  Signature signature = randint_signature();
+  signature.name = "randperm";
+  signature.scratch = {{"own", [](const Sizes& sizes) {
+                          return randperm_workspace_bytes(sizes.at("n"), sizes.at("draws"));
+                        }}};
+  return signature;
+}
+
+inline UniformCall read_randperm(const Arguments& arguments) {
+  UniformCall call = read_randint(arguments);
+  require(call.draws <= call.n && call.draws - 1 <= INT32_MAX, "at most n and at most 2^31 draws");
+  call.workspace = arguments.scratch("own");
+  return call;
+}
+
+// Each row of the values, in the order that randperm gives.
+inline Signature permute_signature() {
+  return {"permute",
+          {key_port(), position_port(), {"values", {DType::kF32, DType::kS32, DType::kU32}, {"n"}}},
+          {like("values", "permuted", {"n"})},
+          {},
+          {{"own", [](const Sizes& sizes) { return ShuffleLayout(sizes.at("n")).bytes; }}}};
+}
+
+inline UniformCall read_permute(const Arguments& arguments) {
+  const int64_t rows = arguments.rows().count(), n = arguments["n"];
+  require(n > kLeaf && n - 1 <= INT32_MAX, "4097 to 2^31 values");
+  require(arguments.rows_of("values").count() == rows, "values for each row");
+  return {rows, n, n, read_keys(arguments), {arguments.result("permuted"), false},
+          arguments.scratch("own"), static_cast<const uint32_t*>(arguments.array("values").data)};
+}
+
 JAXFIX_DECLARE_OP(randperm, UniformCall);
 JAXFIX_DECLARE_OP(randint, UniformCall);
+JAXFIX_TARGET(randperm_signature(), read_randperm, randperm);
+JAXFIX_TARGET(permute_signature(), read_permute, randperm);
+JAXFIX_TARGET(randint_signature(), read_randint, randint);
 
 }  // namespace jaxfix

@@ -28,6 +28,33 @@ struct SpacingLayout : Layout {
   }
 };
 
+inline Signature resample_signature() {
+  const auto sums = [](const Sizes& sizes) {
+    const Method method = static_cast<Method>(sizes.at("method"));
+    return method == Method::kResidual ? ResidualLayout(sizes.at("classes")).bytes
+                                       : sample_scratch_bytes(sizes, sizes.at("draws"), method, 0);
+  };
+  const auto spacings = [](const Sizes& sizes) {
+    return SpacingLayout(sizes.at("draws"), static_cast<Method>(sizes.at("method"))).bytes;
+  };
+  return {"resample",
+          {key_port(), position_port(), weights_port("weights")},
+          {draws_port(), faults_port()},
+          {{"log", true}, {"method"}},
+          {{"sums", sums, {"weights"}}, {"spacings", spacings}}};
+}
+
+inline SampleCall read_resample(const Arguments& arguments) {
+  SampleCall call = read_weighted_sample(arguments);
+  call.method = static_cast<Method>(arguments["method"]);
+  call.row_workspace = arguments.scratch("spacings");
+  require(call.method >= Method::kSystematic && call.method <= Method::kMultinomial,
+          "a resampling method");
+  require(call.draws <= INT32_MAX, "at most 2^31 - 1 draws");
+  return call;
+}
+
 JAXFIX_DECLARE_OP(resample, SampleCall);
+JAXFIX_TARGET(resample_signature(), read_resample, resample);
 
 }  // namespace jaxfix

@@ -1,19 +1,20 @@
 #pragma once
 
-#include "core/base/op.h"
-#include "core/sampling/draws.h"
+#include "core/ops/sample_logits.h"
 #include "core/sampling/gumbel.h"
 
 namespace jaxfix {
 
-// For one result row: room for blocks to agree on a Finish.
-struct FinishLayout : Layout {
-  explicit FinishLayout(int64_t classes) {
-    if (classes > kShortRow) reserve<Finish>(2);
-  }
-};
+inline Signature sample_gumbel_signature() {
+  Signature signature = sample_logits_signature();
+  signature.name = "sample_gumbel";
+  signature.scratch[0].row_bytes = kept_scratch().row_bytes;
+  signature.scratch[1].row_bytes = [](const Sizes&) { return int64_t{0}; };
+  return signature;
+}
 
-// One draw for each result row. The workspaces are a KeptLayout and a FinishLayout.
+// One draw for each result row.
 JAXFIX_DECLARE_OP(sample_gumbel, SampleCall);
+JAXFIX_TARGET(sample_gumbel_signature(), read_sample_logits, sample_gumbel);
 
 }  // namespace jaxfix

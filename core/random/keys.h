@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base/row_map.h"
+#include "core/base/arguments.h"
 #include "core/random/philox.h"
 
 namespace jaxfix {
@@ -27,5 +27,16 @@ struct Keys {
                           static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32));
   }
 };
+
+inline Port key_port() { return {"key", {DType::kU32}, {"key_words"}}; }
+inline Port position_port() { return {"position", {DType::kU32}, {"position_words"}}; }
+
+inline Keys read_keys(const Arguments& arguments) {
+  const int64_t words = arguments["key_words"], position_words = arguments["position_words"];
+  require(words > 0 && words < 256, "keys of 1 to 255 words");
+  require(position_words <= 2, "positions of at most 2 words");
+  return {arguments.operand("key"), arguments.operand("position"), static_cast<int>(words),
+          static_cast<int>(position_words)};
+}
 
 }  // namespace jaxfix

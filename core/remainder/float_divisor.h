@@ -62,8 +62,8 @@ class FloatDivisor {
     return x;
   }
 
-  // r is congruent to x and smaller than y, with either sign. The quotient follows NumPy's
-  // npy_divmod step by step, as that rounds more than once.
+  // r is congruent to x and smaller than y, with either sign. A quotient that the type cannot
+  // hold is NumPy's, so this follows npy_divmod step by step, as that rounds more than once.
   template <Division kDivision>
   JAXFIX_INLINE Divided<V> finish(V x, V r) const {
     const V zero{}, truncated = with_sign_of(x, r);
@@ -76,11 +76,33 @@ class FloatDivisor {
       }
       const V whole = floor_of(quotient);
       result.quotient = copysign(quotient - whole > Real(0.5) ? whole + 1 : whole, sign);
+      if constexpr (rounds_down(kDivision)) {
+        const auto may_be_off = abs(whole) >= Real(kDouble ? 0x1p50 : 0x1p21);
+        if (JAXFIX_RARELY(any(may_be_off)))
+          result.quotient = may_be_off ? true_floor_or(result.quotient, x) : result.quotient;
+      }
     }
     return result;
   }
 
  private:
+  // Of a large x / y, if the type holds it. It is then the floor of the rounded quotient, or one
+  // less, and what that floor leaves of x is exact.
+  JAXFIX_INLINE V true_floor_or(V otherwise, V x) const {
+    const V whole = floor_of(over_divisor(x)), lower = whole - 1;
+    const V left = flipped_by(y_, less_multiple(x, whole));
+    const V from_above = whole - lower == Real{1} ? lower : otherwise;
+    return left < V{} ? from_above : left < abs(y_) ? whole : otherwise;
+  }
+
+  JAXFIX_INLINE V less_multiple(V x, V times) const {
+    if constexpr (kLaneCount<V> == 1) {
+      return fma(-times, y_, x);
+    } else {
+      return convert<Real>(fma(-convert<double>(times), convert<double>(y_), convert<double>(x)));
+    }
+  }
+
   // Any x and any size of divisor. Both are scaled by powers of two, which is exact, until the
   // divisor is one that every finite double can be reduced by.
   JAXFIX_COLD static double reduce_extreme(double x, double size) {

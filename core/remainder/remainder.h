@@ -1,4 +1,4 @@
-// The remainder family, equal to NumPy's bit for bit.
+// The remainder family, equal to NumPy's bit for bit but where its quotient misses the true floor.
 #pragma once
 
 #include "core/remainder/float_divisor.h"

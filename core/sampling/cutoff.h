@@ -58,7 +58,6 @@ JAXFIX_COLD float log_probability(Real logit, RowSummary row, float temperature)
 struct KeptLayout : Layout {
   int64_t cutoff = reserve<Cutoff<double>>(1);
   int64_t summary = reserve<RowSummary>(1);
-  int64_t spare = reserve<uint64_t>(6);  // So that a later plan has some room.
   int64_t records;
 
   explicit KeptLayout(int64_t classes) : records(reserve<TileRecord>(ceil_div(classes, kTile))) {}

@@ -32,6 +32,47 @@ struct FilteredRows : WeightRows {
   int filters = 0;
 };
 
+// `before`, then the settings and the mask. Those from the `first_optional` setting may be left out.
+inline std::vector<Port> with_settings(std::vector<Port> before, size_t first_optional = 4,
+                                       Port mask = mask_port()) {
+  const Port settings[] = {{"temperature", {DType::kF32}},
+                           {"top_k", {DType::kS32}},
+                           {"top_p", {DType::kF32}},
+                           {"min_p", {DType::kF32}}};
+  for (size_t i = 0; i < std::size(settings); ++i)
+    before.push_back(i < first_optional ? settings[i] : settings[i].optional());
+  before.push_back(mask);
+  return before;
+}
+
+// The operands in which two distributions may differ.
+inline std::vector<Name> distribution_operands(Name logits) {
+  return {logits, "temperature", "top_k", "top_p", "min_p", "mask"};
+}
+
+inline ScratchPort kept_scratch() {
+  return {"kept", [](const Sizes& sizes) { return KeptLayout(sizes.at("classes")).bytes; },
+          distribution_operands("logits")};
+}
+
+inline FilteredRows read_settings(const Arguments& arguments, const WeightRows& rows,
+                                  Shape distributions) {
+  require(arguments["filters"] == 0 || arguments.has("min_p"), "the filters' settings");
+  return {rows,
+          arguments.operand("temperature", distributions),
+          arguments.operand("top_k", distributions),
+          arguments.operand("top_p", distributions),
+          arguments.operand("min_p", distributions),
+          static_cast<int>(arguments["filters"])};
+}
+
+// For an op with a result row for each distribution.
+inline FilteredRows read_filtered_rows(const Arguments& arguments) {
+  const Shape rows = arguments.rows();
+  require(arguments.rows_of("kept").count() == rows.count(), "scratch for each row");
+  return read_settings(arguments, read_logits(arguments, rows), rows);
+}
+
 struct Settings {
   float temperature = 1;
   int32_t top_k = 0;
@@ -100,10 +141,10 @@ struct Settings {
 
 // The first trial that is kept, or else `direct`.
 template <class T>
-JAXFIX_INLINE int64_t first_kept(const T* logits, const int32_t* trials,
+JAXFIX_INLINE int64_t first_kept(RowView<T> logits, const int32_t* trials,
                                  const Cutoff<Wide<T>>& cutoff, int64_t direct) {
   for (int i = kTrials - 1; i >= 0; --i)
-    direct = cutoff.keeps(widen(logits[trials[i]]), trials[i]) ? trials[i] : direct;
+    direct = cutoff.keeps(logits[trials[i]], trials[i]) ? trials[i] : direct;
   return direct;
 }
 

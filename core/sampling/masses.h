@@ -106,9 +106,12 @@ class LogitScale {
   JAXFIX_INLINE LogitScale(Real top, const Slope<Real>& slope)
       : slope_(slope.under(top)), offset_(max(top, -kLargest<Real>) * slope_.prescale) {}
 
+  JAXFIX_INLINE float depth(Real x) const {
+    return at_most_one(static_cast<float>(fma(x, -slope_.prescale, offset_) * slope_.value));
+  }
+
   JAXFIX_INLINE float relative(Real x) const {
-    const float depth = static_cast<float>(fma(x, -slope_.prescale, offset_) * slope_.value);
-    return exp2_below<kMassBits, kDeepestOctave>(at_most_one(depth));
+    return exp2_below<kMassBits, kDeepestOctave>(depth(x));
   }
 
   JAXFIX_INLINE double factor(Real tile_top) const { return relative(tile_top) * 0x1p-41; }

@@ -61,7 +61,7 @@ struct Share {
   uint32_t copies;
   uint64_t rest;
 
-  // The rests add up to open_draws * total, which this brings below 2^63.
+  // The rests add up to less than (open_draws + 1) * total, which this brings below 2^63.
   JAXFIX_INLINE uint64_t residual_mass(int64_t open_draws, uint64_t total) const {
     return rest >> max(bit_length(open_draws) + bit_length(total) - 63, 0);
   }
@@ -77,6 +77,16 @@ class Shares {
     const auto copies = static_cast<uint32_t>(static_cast<double>(mass) * low_ratio_);
     const uint64_t rest = mass * draws_ - total_ * copies;
     return rest < total_ ? Share{copies, rest} : Share{copies + 1, rest - total_};
+  }
+
+  // For residual resampling. A share that falls short of a whole number by no more than masses may
+  // err is that number. With over 2^16 draws the allowance shrinks, so that all that it adds is less
+  // than one draw, and the copies never exceed the draws.
+  JAXFIX_INLINE Share allotted(uint64_t mass) const {
+    const Share share = of(mass);
+    const uint64_t allowance = total_ >> max(bit_length(draws_ - 1) + 1, 17);
+    const bool is_whole = total_ - share.rest <= allowance * (share.copies + 1);
+    return is_whole ? Share{share.copies + 1, 0} : share;
   }
 
   // How many systematic or stratified Points lie below `end`. Point j does if j * total +

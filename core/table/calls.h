@@ -1,11 +1,22 @@
 // What is asked of a table.
 #pragma once
 
+#include "core/sampling/resample.h"
 #include "core/table/format.h"
 
 namespace jaxfix {
 
-struct TableSampleCall : TableRows, Draws {};
+// The draws of multinomial with replacement, or of resample.
+struct TableSampleCall : TableRows, Draws {
+  Method method = Method::kIndependent;
+  // Faults for each row: one, or one for each draw. Only its own draw can find a run to be stale.
+  int64_t reports = 1;
+
+  JAXFIX_INLINE void store(int64_t row, int64_t draw, uint32_t index, Fault fault) const {
+    out.store(row * draws + draw, fault == Fault::kNone ? int64_t{index} : -1);
+    if (draw < reports) faults[row * reports + draw] = fault;
+  }
+};
 
 struct TableProbabilityCall : TableRows {
   ClassList list;
@@ -18,13 +29,6 @@ struct TableSetCall : TableResult {
   ClassList list;
   Operand values;  // In the weights' dtype, one for each index.
   Workspace workspace;
-};
-
-// One of a table's arrays, to be brought to where it will be updated.
-struct TableCopyCall {
-  const void* from;
-  void* to;
-  size_t bytes;
 };
 
 // A GPU compares up to so many of a row's indices with each other. More go through a hash table.

@@ -1,8 +1,8 @@
-// Reads one row of a table. Searches are bounded by the row's size alone, so wrong sums can give a
-// wrong class, but never one outside the row.
+// Reads one row of a table. Searches are bounded by the row's size alone, so wrong sums never lead
+// outside the row, and a draw checks the run that it lands in.
 #pragma once
 
-#include "core/table/format.h"
+#include "core/table/calls.h"
 
 namespace jaxfix {
 
@@ -35,8 +35,8 @@ class TableRow {
 
   // In a row with no fault, a draw takes a point, and then the first tile, the first of its runs
   // and the first of their classes that does not end by it. Each back end has its way to search.
-  JAXFIX_INLINE uint64_t point_of(uint64_t word) const {
-    return multiply_high(word, summary_.total);
+  JAXFIX_INLINE Points points(const TableSampleCall& call) const {
+    return {call.method, static_cast<uint64_t>(call.draws), summary_.total};
   }
 
   JAXFIX_INLINE bool tile_ends_by(uint32_t tile, uint64_t point) const {
@@ -50,14 +50,13 @@ class TableRow {
             point - (tile > 0 ? sums_.tile_ends[tile - 1] : 0)};
   }
 
-  JAXFIX_INLINE uint32_t within_row(uint32_t index) const { return min(index, classes_ - 1); }
-
   JAXFIX_INLINE uint32_t first_class(const TileUnderPoint& tile, uint32_t run) const {
-    return within_row(tile.first_class + run * kRun) / kRun * kRun;
+    return min(tile.first_class + run * kRun, classes_ - 1) / kRun * kRun;
   }
 
   // The tile's running sums over the run from class `first`. Past the row's end, values are absent.
-  JAXFIX_INLINE void sum_run(const TileUnderPoint& tile, uint32_t first, const Real (&values)[kRun],
+  // Gives a fault unless they end as stored and hold the point, whose class then has mass.
+  JAXFIX_INLINE Fault sum_run(const TileUnderPoint& tile, uint32_t first, const Real (&values)[kRun],
                              uint64_t (&ends)[kRun]) const {
     const Scale scale(Scale::value(tile.top_rank), 1);
     const uint32_t run = first / kRun % kTileRuns;
@@ -66,14 +65,19 @@ class TableRow {
 #pragma GCC unroll 4  // If wholly unrolled first, it is not vectorised.
 #endif
     for (int i = 0; i < kRun; ++i) ends[i] = to_mass(scale.relative(values[i]));
+    Bits<Real> top = 0;
+    for (int i = 0; i < kRun; ++i) top = max(top, Scale::rank(values[i]));
+    const bool starts_by_point = tile.passes(sum);
     for (int i = 0; i < kRun; ++i) ends[i] = sum += ends[i];
+    const bool agrees = top <= tile.top_rank && sum == tile.run_ends[run];
+    return agrees && starts_by_point && !tile.passes(sum) ? Fault::kNone : Fault::kStaleSums;
   }
 
   // The masses' total is precise enough for this, but a small value's own mass is not.
   template <class T>
-  JAXFIX_INLINE float probability(const T* values, int32_t index) const {
+  JAXFIX_INLINE float probability(RowView<T> values, int32_t index) const {
     if (index < 0 || fault() != Fault::kNone) return kNaN<float>;
-    const double value = widen(values[index]) + 0;
+    const double value = values[index] + 0;
     const double top = Scale::value(summary_.top_rank);
     const double total =
         to_double(summary_.total) * power_of_two<double>(summary_.shift - kMassBits);

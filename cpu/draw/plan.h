@@ -28,7 +28,7 @@ inline DrawPlan plan_draw(const Context& context, const SampleCall& call) {
   using R = DrawRoute;
   const int64_t classes = call.classes, lookups = call.lookups();
   const auto route = choose<R>(
-      context.overrides, {{R::kShortRows, "cpu.draw.short_rows", classes <= kTile && !call.filters,
+      context.overrides, {{R::kShortRows, "cpu.draw.short_rows", classes <= kTile && !call.filters && !call.mask.data,
                            cost_if(lookups <= most_short_row_lookups(classes))},
                           {R::kTiles, "cpu.draw.tiles", true,
                            cost_if(lookups <= 1 + classes / kTabledClassesPerLookup)},

@@ -38,10 +38,10 @@ class ShortRows {
         classes_(call.classes),
         stride_(stride_of(classes_)) {
     for (int r = 0; r < count; ++r)
-      tops_[r] = top_rank_of<Scale>(call.weights_of<T>(first + r), classes_);
+      tops_[r] = top_rank_of<Scale>(row_of<T>(call, first + r).values, classes_);
     for (int r = 0; r < count; ++r) {
       const TileScale<Scale> scale(tops_[r], settings_of(r).temperature);
-      const T* values = call.weights_of<T>(first + r);
+      const T* values = row_of<T>(call, first + r).values;
       uint64_t* __restrict masses = ends_ + r * stride_;
       for (int i = 0; i < classes_; ++i) masses[i] = to_mass(scale.relative(widen(values[i])));
     }

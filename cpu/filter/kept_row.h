@@ -11,7 +11,7 @@ namespace jaxfix::cpu {
 template <class T>
 struct KeptScratch {
   Scratch<uint64_t> all_tiles, kept_tiles;
-  Scratch<T> split_tile;
+  Scratch<T> masked, split_tile;
   FilterScratch<Wide<T>> filter;
 };
 
@@ -72,7 +72,7 @@ void for_each_distribution(const Context& context, const FilteredRows& call, int
     parallel_rows(context, plan, [&](const Context& inner, int64_t begin, int64_t end) {
       KeptScratch<T> scratch;
       for (int64_t i = begin; i < end; ++i)
-        body(inner, i, row_of<T>(call, i), Settings(call, i), scratch);
+        body(inner, i, row_of(inner, call, i, scratch.masked), Settings(call, i), scratch);
     });
   });
 }

@@ -14,7 +14,7 @@ class ModelRow {
  public:
   virtual ~ModelRow() = default;
 
-  // Finds the row's fault, and nothing more: most rows are past a request's first rejection.
+  // Finds the row's fault, and nothing more.
   virtual Fault select(const Context& context, int64_t distribution) = 0;
 
   // For a selected row with no fault, before any of what follows.
@@ -39,7 +39,7 @@ class ModelRowOf final : public ModelRow {
     if (distribution != distribution_) {
       distribution_ = distribution;
       probabilities_.reset();
-      row_ = row_of<T>(model_, distribution);
+      row_ = row_of(context, model_, distribution, masked_);
       tops_ = find_tops<Scale>(context, row_, ranks_);
     }
     return Settings(model_, distribution).fault<Scale>(tops_.top_rank);
@@ -60,13 +60,16 @@ class ModelRowOf final : public ModelRow {
 
   void write_probabilities(int64_t first, int size, float* __restrict out) const override {
     const Probabilities<Real> probability = *probabilities_;
-    const T* values = row_.values + first;
-    for (int i = 0; i < size; ++i) out[i] = probability(widen(values[i]), uint32_t(first) + i);
+    const int own = std::clamp<int64_t>(row_.classes - first, 0, size);
+    const T* values = row_.values + min(first, row_.classes);
+    for (int i = 0; i < own; ++i) out[i] = probability(widen(values[i]), uint32_t(first) + i);
+    std::fill(out + own, out + size, 0.0f);  // The other model has more classes.
   }
 
  private:
   const FilteredRows& model_;
   std::shared_ptr<KeptScratch<T>> scratch_;
+  Scratch<T> masked_;
   Scratch<uint64_t> ranks_;
   int64_t distribution_ = -1;
   Row<T> row_ = {};

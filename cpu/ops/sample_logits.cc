@@ -12,7 +12,7 @@ void decode(const Context& context, const DrawPlan& plan, const SampleCall& call
             int64_t distribution, KeptScratch<T>& scratch, TableScratch& table) {
   using Scale = LogitScale<Wide<T>>;
   const Settings settings(call, distribution);
-  const Row<T> row = row_of<T>(call, distribution);
+  const Row<T> row = row_of(context, call, distribution, scratch.masked);
 
   // Trials are drawn from all the classes, and weighing those finds the tops too.
   std::optional<WeighedRow<T, true>> all;
@@ -37,7 +37,7 @@ void decode(const Context& context, const DrawPlan& plan, const SampleCall& call
 
 void sample_logits(const Context& context, const SampleCall& call) {
   const DrawPlan plan = plan_draw(context, call);
-  if (!call.filters) return draw_with_replacement(context, plan, call);
+  if (!call.filters && !call.mask.data) return draw_with_replacement(context, plan, call);
   dispatch_float(call.dtype, [&](auto element) {
     parallel_rows(context, plan.threads, [&](const Context& inner, int64_t begin, int64_t end) {
       KeptScratch<decltype(element)> scratch;

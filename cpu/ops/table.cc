@@ -15,11 +15,8 @@ void table_build(const Context& context, const TableResult& call) {
   });
 }
 
-void table_copy(const Context&, const TableCopyCall& call) {
-  memcpy(call.to, call.from, call.bytes);
-}
-
 void table_set(const Context& context, const TableSetCall& call) {
+  if (call.list.count == 0) return;
   const int64_t updates = call.list.count, tiles = ceil_div(call.classes, kTile);
   const ThreadPlan plan =
       plan_threads(context, call.distributions, updates + min(updates, tiles) * kTile + tiles);

@@ -9,7 +9,7 @@ namespace {
 template <class T>
 void rank(const Context& context, const TopLogprobsCall& call, int64_t distribution, Row<T> row,
           const Settings& settings, KeptScratch<T>& scratch) {
-  const auto weighed = weigh_row<true>(context, row, settings, scratch.all_tiles);
+  const auto weighed = filter_and_weigh(context, row, settings, scratch);
   const Fault fault = call.faults[distribution] = weighed.summary.fault;
   if (call.count == 0) return;
   const auto ranked = fault == Fault::kNone
@@ -17,7 +17,7 @@ void rank(const Context& context, const TopLogprobsCall& call, int64_t distribut
                           : std::vector<RankedClass<Wide<T>>>(call.count);
   for (int64_t place = 0; place < call.count; ++place) {
     store_ranked(call, distribution, place, ranked[place].index, ranked[place].logit,
-                 weighed.summary, settings.temperature);
+                 weighed.summary, settings.temperature, weighed.row.cutoff);
   }
 }
 

@@ -66,11 +66,11 @@ Allotment allot_whole_copies(ClassEnds row, int64_t draws, Scratch<uint32_t>& sc
   int64_t open_draws = draws;
   for (int64_t i = classes - 1; i >= 0; --i) {
     if (i > 0) ends[i] -= ends[i - 1];
-    open_draws -= copies[i] = shares.of(ends[i]).copies;
+    open_draws -= copies[i] = shares.allotted(ends[i]).copies;
   }
   uint64_t sum = 0;
   for (int64_t i = 0; i < classes; ++i) {
-    ends[i] = sum += shares.of(ends[i]).residual_mass(open_draws, total);
+    ends[i] = sum += shares.allotted(ends[i]).residual_mass(open_draws, total);
   }
   return {copies, open_draws, row};
 }

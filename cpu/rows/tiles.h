@@ -90,9 +90,10 @@ struct Row {
   }
 };
 
+// For rows that have no mask.
 template <class T>
 Row<T> row_of(const WeightRows& rows, int64_t distribution) {
-  return {rows.weights_of<T>(distribution), rows.classes};
+  return {rows.view<T, false>(distribution).stored, rows.classes};
 }
 
 template <class Body>
@@ -100,6 +101,31 @@ void for_each_tile(const Context& context, int64_t classes, Body&& body) {
   parallel_for(context, ceil_div(classes, kTile), kGrain / kTile, [&](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) body(tile);
   });
+}
+
+// A masked row is written out once, so that its several passes stay plain loops.
+template <class T>
+Row<T> row_of(const Context& context, const WeightRows& rows, int64_t distribution,
+              Scratch<T>& scratch) {
+  const RowView<T> view = rows.view<T>(distribution);
+  if (!view.mask) return {view.stored, rows.classes};
+  using Word = std::conditional_t<sizeof(T) == 2, uint16_t, Bits<Wide<T>>>;
+  const Word absent = bit_cast<Word>(narrow<T>(-kInfinity<Wide<T>>));
+  T* masked = scratch.reserve(rows.classes);
+  for_each_tile(context, rows.classes, [&](int64_t tile) {
+    const int64_t end = min(rows.classes, (tile + 1) * kTile);
+    for (int64_t first = tile * kTile; first < end; first += kMaskWordBits) {
+      const uint32_t bits = view.mask[first / kMaskWordBits];
+      const auto copy = [&](int count) {
+        Word words[kMaskWordBits];
+        memcpy(words, view.stored + first, count * sizeof(T));
+        for (int i = 0; i < count; ++i) words[i] = bits >> i & 1 ? words[i] : absent;
+        memcpy(masked + first, words, count * sizeof(T));
+      };
+      end - first >= kMaskWordBits ? copy(kMaskWordBits) : copy(end - first);
+    }
+  });
+  return {masked, rows.classes};
 }
 
 // The rank of the largest value in each tile, and in the row. The row's tells its fault.

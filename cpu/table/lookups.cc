@@ -1,5 +1,6 @@
 #include "core/table/row.h"
 #include "cpu/platform/random.h"
+#include "cpu/rows/tiles.h"
 #include "cpu/table/stages.h"
 
 namespace jaxfix::cpu {
@@ -38,15 +39,19 @@ template <class T, class Scale>
 void draw_from_row(const TableSampleCall& call, const TableRow<Scale> table, int64_t row,
                    int64_t first, int64_t last) {
   constexpr int kBatch = 64;
-  const T* values = call.weights_of<T>(row);
-  WordReader words(call.keys.stream(row), Purpose::kDraw, first);
+  const T* values = row_of<T>(call, row).values;
+  const Points place = table.points(call);
+  WordReader words(call.keys.stream(row), Purpose::kDraw, word_index(call.method, first));
+  const bool has_one_word = call.method == Method::kSystematic;
+  const uint64_t one_word = has_one_word ? words.next() : 0;
   for (; first < last; first += kBatch) {
     const int size = min<int64_t>(kBatch, last - first);
     uint64_t points[kBatch], ends[kBatch][kRun];
     uint32_t found[kBatch], firsts[kBatch];
     TileUnderPoint tiles[kBatch];
     Wide<T> runs[kBatch][kRun];
-    for (int i = 0; i < size; ++i) points[i] = table.point_of(words.next());
+    Fault faults[kBatch];
+    for (int i = 0; i < size; ++i) points[i] = place(first + i, has_one_word ? one_word : words.next());
     search_together(size, table.tiles(), found,
                     [&](int i, uint32_t tile) { return table.tile_ends_by(tile, points[i]); });
     for (int i = 0; i < size; ++i) {
@@ -59,12 +64,10 @@ void draw_from_row(const TableSampleCall& call, const TableRow<Scale> table, int
       firsts[i] = table.first_class(tiles[i], found[i]);
       load_run<Scale>(values + firsts[i], call.classes - firsts[i], runs[i]);
     }
-    for (int i = 0; i < size; ++i) table.sum_run(tiles[i], firsts[i], runs[i], ends[i]);
+    for (int i = 0; i < size; ++i) faults[i] = table.sum_run(tiles[i], firsts[i], runs[i], ends[i]);
     search_together(size, kRun, found,
                     [&](int i, uint32_t j) { return tiles[i].passes(ends[i][j]); });
-    for (int i = 0; i < size; ++i) {
-      call.out.store(row * call.draws + first + i, table.within_row(firsts[i] + found[i]));
-    }
+    for (int i = 0; i < size; ++i) call.store(row, first + i, firsts[i] + found[i], faults[i]);
   }
 }
 
@@ -75,9 +78,8 @@ void draw_from_table(const TableSampleCall& call, int64_t begin, int64_t end) {
     using T = decltype(element);
     for_each_row(call.draws, begin, end, [&](int64_t row, int64_t first, int64_t last) {
       const TableRow<ScaleFor<T, decltype(log)::value>> table(call, row);
-      if (first == 0) call.faults[row] = table.fault();
       if (table.fault() == Fault::kNone) return draw_from_row<T>(call, table, row, first, last);
-      for (int64_t i = first; i < last; ++i) call.out.store(row * call.draws + i, -1);
+      for (int64_t i = first; i < last; ++i) call.store(row, i, 0, table.fault());
     });
   });
 }
@@ -87,7 +89,7 @@ void write_probabilities(const TableProbabilityCall& call, int64_t begin, int64_
     using T = decltype(element);
     for_each_row(call.list.count, begin, end, [&](int64_t row, int64_t first, int64_t last) {
       const TableRow<ScaleFor<T, decltype(log)::value>> table(call, row);
-      const T* values = call.weights_of<T>(row);
+      const RowView<T> values = call.view<T, false>(row);
       const int64_t start = call.list.start_of(row);
       for (int64_t i = first; i < last; ++i) {
         call.out[row * call.list.count + i] =

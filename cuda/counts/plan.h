@@ -29,7 +29,7 @@ struct CountsPlan {
 };
 
 inline ForestPass plan_forest_pass(const Tier& tier, int64_t rows, const Device& device) {
-  const CountsTuning& tuning = device.tuning(kCountsTuning);
+  const CountsTuning& tuning = kCountsTuning;
   const int64_t trees = rows * tier.trees, few = tuning.few_blocks * device.multiprocessors;
   const int most_trees = std::clamp(tuning.block_leaves >> tier.height, 1, kMostForestTrees);
   const int block_trees = std::clamp<int64_t>(ceil_div(trees, few), 1, most_trees);

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kAllPairsThreads)
   Four<uint32_t>* highs = all_highs + local * fours;
   const int64_t row = int64_t{blockIdx.x} * held + local;
   const bool active = local < held && row < call.distributions;
-  const Wide<T> x = active ? widen(call.weights_of<T>(row)[index]) : 0;
+  const Wide<T> x = active ? call.view<T, false>(row)[index] : 0;
   if (active) {
     ranks[index / 4].word[index % 4] = Scale::rank(x);
     for (int i = classes % 4; index == 0 && i % 4 != 0; ++i) {
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kAllPairsThreads)
     const Race<Scale> race(top_rank);
     if (fault == Fault::kNone && race.trails(x)) high = kTrailing + index;
     if (fault == Fault::kNone && race.runs(x)) {
-      const uint64_t score = score_of(race, call.keys.stream(row), call.weights_of<T>(row), index);
+      const uint64_t score = score_of(race, call.keys.stream(row), call.view<T, false>(row), index);
       high = score >> 32;
       lows[threadIdx.x] = static_cast<uint32_t>(score);
     }

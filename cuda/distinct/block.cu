@@ -25,10 +25,10 @@ __global__ void __launch_bounds__(kMostRaceThreads<T>)
   using Scale = ScaleFor<T, kLog>;
   const RaceCall& call = job.call;
   const int64_t row = blockIdx.x;
-  const T* values = call.weights_of<T>(row);
+  const RowView<T> values = call.view<T, false>(row);
   const RunShare<T, kLog> share(call, row, threadIdx.x, blockDim.x);
   const uint32_t runs = share.runs();
-  for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) prefetch(values + i * kRun);
+  for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) prefetch(values.stored + i * kRun);
   const Stream stream = call.keys.stream(row);
   for (int i = threadIdx.x; i < layout.cleared / 16; i += blockDim.x) shared_at<uint4>(0)[i] = {};
   Block team;

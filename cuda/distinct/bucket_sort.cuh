@@ -54,7 +54,7 @@ struct BucketSort {
   __device__ __noinline__ static uint64_t exact_score(const RaceCall& call, int64_t row,
                                                       uint64_t top_rank, uint32_t index) {
     return score_of(Race<ScaleFor<T, kLog>>(top_rank), call.keys.stream(row),
-                    call.weights_of<T>(row), index);
+                    call.view<T, false>(row), index);
   }
 
   __device__ Finisher finisher(uint64_t entry) const {

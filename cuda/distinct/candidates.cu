@@ -11,7 +11,7 @@ template <class T>
 __device__ __noinline__ void count_trailing(const CandidateRows& job, int64_t row,
                                             uint32_t first_run, uint32_t runs) {
   const Race<ScaleFor<T, true>> race(job.header(row).top_rank);
-  const T* logits = job.call.weights_of<T>(row);
+  const RowView<T> logits = job.call.view<T, false>(row);
   uint32_t* counts = job.trailing(row);
   for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) {
     const uint32_t first = (first_run + i) * kRun;
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kRaceThreads, kListingBlocks)
 
   const Race<Scale> race(top_rank);
   const Stream stream = call.keys.stream(row);
-  const T* values = call.weights_of<T>(row);
+  const RowView<T> values = call.view<T, false>(row);
   const bool everyone = !forecast.has_any_after(last);
   const auto candidates_in = [&](uint32_t first) {
     const auto run = Run<T, kLog>::consecutive(values, call.classes, first);

@@ -117,7 +117,7 @@ class RunShare {
 
  public:
   __device__ RunShare(const RaceCall& call, int64_t row, uint32_t first, uint32_t step)
-      : values_(call.weights_of<T>(row)), classes_(call.classes), first_(first), step_(step) {}
+      : values_(call.view<T, false>(row)), classes_(call.classes), first_(first), step_(step) {}
 
   // In the whole row.
   __device__ uint32_t runs() const { return ceil_div(classes_, kRun); }
@@ -151,7 +151,7 @@ class RunShare {
   }
 
  private:
-  const T* values_;
+  RowView<T> values_;
   int64_t classes_;
   uint32_t first_, step_;
 };

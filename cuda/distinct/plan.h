@@ -64,7 +64,7 @@ class DistinctPlanner {
   DistinctPlanner(const RaceCall& call, const Device& device)
       : call_(call),
         device_(device),
-        tuning_(device.tuning(kDistinctTuning)),
+        tuning_(kDistinctTuning),
         layout_(call.classes, call.draws),
         rows_(call.distributions),
         runs_(ceil_div(call.classes, kRun)),

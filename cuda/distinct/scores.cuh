@@ -8,9 +8,9 @@ namespace jaxfix::cuda {
 
 template <class Scale, class T>
 __device__ __forceinline__ uint64_t score_of(const Race<Scale>& race, const Stream& stream,
-                                             const T* values, uint32_t index) {
+                                             RowView<T> values, uint32_t index) {
   return race.score(race_word(stream, Purpose::kRaceLow, index),
-                    race_word(stream, Purpose::kRaceHigh, index), widen(values[index]));
+                    race_word(stream, Purpose::kRaceHigh, index), values[index]);
 }
 
 inline constexpr int kQuad = 4;
@@ -18,11 +18,11 @@ inline constexpr int kQuad = 4;
 // Of the classes from `first`, a multiple of kQuad, that have a bit in `mask`.
 template <class Scale, class T>
 __device__ __forceinline__ void score_quad(const Race<Scale>& race, const Stream& stream,
-                                           const T* values, uint32_t first, uint32_t mask,
+                                           RowView<T> values, uint32_t first, uint32_t mask,
                                            uint64_t (&scores)[kQuad]) {
   Wide<T> x[kQuad];
 #pragma unroll
-  for (int i = 0; i < kQuad; ++i) x[i] = mask >> i & 1 ? widen(values[first + i]) : race.top();
+  for (int i = 0; i < kQuad; ++i) x[i] = mask >> i & 1 ? values[first + i] : race.top();
   const Words<uint32_t> lows = stream.block(Purpose::kRaceLow, first / kQuad, 0);
   const Words<uint32_t> highs = stream.block(Purpose::kRaceHigh, first / kQuad, 0);
 #pragma unroll

@@ -41,37 +41,29 @@ struct BlockRaceTime {
   }
 };
 
+// Measured on an H100. Every GPU takes these values.
 struct DistinctTuning {
-  BlockRaceTime block;
+  BlockRaceTime block = {0.333, 2.7, 10000, 19000};
   // Threads past a row's runs help with its candidates. Where other rows want the multiprocessor,
   // there is one for so many draws; otherwise one for each.
-  int draws_per_helper;
+  int draws_per_helper = 8;
   // Where rows fill the GPU, a thread takes so many runs, which halves the threads that repeat the
   // block's scans. With more, shared memory leaves a multiprocessor too few warps.
-  int runs_per_crowded_thread;
+  int runs_per_crowded_thread = 2;
 
   // The blocks for each multiprocessor that read long rows. Each adds a histogram to its row's.
-  int reading_blocks;
+  int reading_blocks = 8;
   // Blocks that list candidates come in so many waves, which evens out their work,
-  int listing_waves;
+  int listing_waves = 2;
   // but take at least so many runs, to repay their set-up.
-  int fewest_runs_in_batch;
+  int fewest_runs_in_batch = 64;
   // A thread of the scan over cells keeps so many in registers.
-  int cells_per_thread;
+  int cells_per_thread = 4;
   // The forecast is linear within an octave, so a leaf can get several times its share. Shared
   // memory has room for so many shares, and a fuller leaf is ordered in the workspace.
-  int shares_in_leaf;
+  int shares_in_leaf = 2;
 };
 
-inline constexpr ByDeviceClass<DistinctTuning> kDistinctTuning = {{{
-    /*block=*/{0.333, 2.7, 10000, 19000},
-    /*draws_per_helper=*/8,
-    /*runs_per_crowded_thread=*/2,
-    /*reading_blocks=*/8,
-    /*listing_waves=*/2,
-    /*fewest_runs_in_batch=*/64,
-    /*cells_per_thread=*/4,
-    /*shares_in_leaf=*/2,
-}}};
+inline constexpr DistinctTuning kDistinctTuning;
 
 }  // namespace jaxfix::cuda

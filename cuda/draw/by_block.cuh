@@ -16,7 +16,7 @@ struct Drawn {
 // needs kDrawThreads threads for each draw, and syncs. The results are in shared memory.
 template <int kDrawThreads, class T, class Scale, int kHeld, int kDraws>
 __device__ __forceinline__ const Drawn<Wide<T>>* draw_by_block(
-    Block& block, const T* values, uint32_t classes, float temperature,
+    Block& block, RowView<T> values, uint32_t classes, float temperature,
     const Cutoff<Wide<T>>& cutoff, const HeldRecords<Scale, kHeld>& held,
     const uint64_t (&words)[kDraws]) {
   struct PointInTile {
@@ -51,7 +51,7 @@ __device__ __forceinline__ const Drawn<Wide<T>>* draw_by_block(
   Wide<T> x[kOwn];
   uint64_t masses[kOwn], own = 0;
 #pragma unroll
-  for (int i = 0; i < kOwn; ++i) x[i] = first + i < end ? widen(values[first + i]) : Scale::kAbsent;
+  for (int i = 0; i < kOwn; ++i) x[i] = first + i < end ? values[first + i] : Scale::kAbsent;
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {
     own += masses[i] = to_mass(scale.relative(Scale::kLog ? cutoff.apply(x[i], first + i) : x[i]));

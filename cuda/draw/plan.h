@@ -40,16 +40,16 @@ struct DrawPlan {
 
 inline SampleLayout layout_of(const SampleCall& call) {
   // A shard has at most the lookups that the workspace was sized for, and so needs no more room.
-  return {call.classes, call.lookups(), call.method, call.filters != 0};
+  return {call.classes, call.lookups(), call.method, call.filters, call.workspace.row_bytes};
 }
 
 inline bool can_draw_alone(const SampleCall& call) {
   const SampleLayout layout = layout_of(call);
-  return call.lookups() == 1 && !layout.short_row && layout.tiles <= kSelfScannedTiles;
+  return call.lookups() == 1 && layout.lone_words > 0 && layout.tiles <= kSelfScannedTiles;
 }
 
 inline LoneWords lone_words_of(const SampleCall& call) {
-  return {{call.workspace, layout_of(call).lone_words}, lone_word_count(call)};
+  return {{call.workspace, layout_of(call).lone_words}, uint32_t(lone_word_count(call.filters))};
 }
 
 namespace draw_plan {
@@ -68,7 +68,7 @@ inline int64_t shared_runs_bytes(const SampleCall& call) {
 
 inline Option<DrawRoute> choose_route(const SampleCall& call, const Device& device) {
   using R = DrawRoute;
-  const DrawTuning& tuning = device.tuning(kDrawTuning);
+  const DrawTuning& tuning = kDrawTuning;
   const SampleLayout layout = layout_of(call);
   const int64_t rows = call.distributions, classes = call.classes, lookups = call.lookups();
   const bool long_row = !layout.short_row;
@@ -98,7 +98,7 @@ inline Option<DrawRoute> choose_route(const SampleCall& call, const Device& devi
 // The blocks that may split each of `groups` groups of distributions.
 inline int64_t most_slices(const Device& device, int threads, int64_t groups) {
   const int64_t all =
-      device.tuning(kDrawTuning).most_threads_per_multiprocessor * device.multiprocessors;
+      kDrawTuning.most_threads_per_multiprocessor * device.multiprocessors;
   return ceil_div(all / threads, groups);
 }
 
@@ -111,7 +111,7 @@ inline void plan_shared_classes(const SampleCall& call, const Device& device, Dr
   const bool plenty =
       call.draws > 1 && lookups >= 2 * threads &&
       groups * lookups >=
-          device.tuning(kDrawTuning).lookups_that_fill_a_multiprocessor * device.multiprocessors;
+          kDrawTuning.lookups_that_fill_a_multiprocessor * device.multiprocessors;
   const int thread_draws = plenty && call.method == Method::kIndependent ? kDrawsPerThread : 1;
   plan.shared_classes = {lane_bits, block_rows, std::min(1 << bit_length(call.classes - 1), kTile),
                          thread_draws, ceil_div(call.draws, thread_draws)};
@@ -121,7 +121,7 @@ inline void plan_shared_classes(const SampleCall& call, const Device& device, Dr
 }
 
 inline int shared_runs_threads(const SampleCall& call, const Device& device) {
-  const DrawTuning& tuning = device.tuning(kDrawTuning);
+  const DrawTuning& tuning = kDrawTuning;
   const int64_t at_once = std::min(device.most_shared_bytes() / shared_runs_bytes(call),
                                    ceil_div(call.distributions, device.multiprocessors));
   if (at_once >= tuning.small_blocks_at_once) return kPassThreads;

@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
   HeldRecords<Scale, 1> held(block, tiles.records.of(row), tiles_of(call));
   const uint64_t word = *words.of(row);
   const Settings settings(call, row);
-  const T* values = call.weights_of<T>(row);
+  const RowView<T> values = call.view<T, kLog>(row);
   held.scan(block, settings, false);
   int64_t drawn = -1;
   if (held.row.fault == Fault::kNone) {

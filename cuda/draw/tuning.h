@@ -16,45 +16,33 @@ struct RouteTime {
   }
 };
 
+// Measured on an H100. Every GPU takes these values.
 struct DrawTuning {
   // Fitted to float32 weights. Taking the least leaves no step where the route changes.
-  RouteTime tiles;
-  RouteTime shared_runs;  // Its rows are those that one multiprocessor takes.
-  RouteTime stored_runs;
-  RouteTime stored_classes;
+  RouteTime tiles = {5500, 0, 0.0014, 1.35};
+  RouteTime shared_runs = {4500, 400, 0.13, 3.6};  // Its rows are those that one multiprocessor takes.
+  RouteTime stored_runs = {7000, 6, 0.0015, 0.04};
+  RouteTime stored_classes = {16000, 0, 0.0094, 0.016};
 
   // Fewer draws do not repay the ends of classes in shared memory,
-  int most_classes_per_shared_lookup;
+  int most_classes_per_shared_lookup = 8;
   // and more, in a call of so many, repay a guide.
-  int most_shared_lookups_per_class;
-  int64_t lookups_that_repay_a_guide;
+  int most_shared_lookups_per_class = 2;
+  int64_t lookups_that_repay_a_guide = 1 << 20;
 
   // With so many lookups on a multiprocessor, a thread can make several from one seed and still
   // leave none idle.
-  int lookups_that_fill_a_multiprocessor;
+  int lookups_that_fill_a_multiprocessor = 1024;
   // Blocks that split a row's lookups each repeat its set-up, so they stop at so many threads on a
   // multiprocessor.
-  int most_threads_per_multiprocessor;
+  int most_threads_per_multiprocessor = 4096;
   // Small blocks of shared runs overlap each other's steps, once so many fit in a multiprocessor.
-  int small_blocks_at_once;
+  int small_blocks_at_once = 4;
   // A lone block gets all the threads from so many tiles, or so many lookups.
-  int tiles_for_a_full_block;
-  int lookups_for_a_full_block;
+  int tiles_for_a_full_block = 64;
+  int lookups_for_a_full_block = 512;
 };
 
-inline constexpr ByDeviceClass<DrawTuning> kDrawTuning = {{{
-    {5500, 0, 0.0014, 1.35},
-    {4500, 400, 0.13, 3.6},
-    {7000, 6, 0.0015, 0.04},
-    {16000, 0, 0.0094, 0.016},
-    8,
-    2,
-    1 << 20,
-    1024,
-    4096,
-    4,
-    64,
-    512,
-}}};
+inline constexpr DrawTuning kDrawTuning;
 
 }  // namespace jaxfix::cuda

@@ -78,7 +78,7 @@ inline Grid plan_by_element(int64_t count) {
 // For digamma and trigamma.
 inline SpecialPlan plan_special(const UnaryCall& call, const Device& device) {
   using R = SpecialRoute;
-  const SpecialTuning& tuning = device.tuning(kSpecialTuning);
+  const SpecialTuning& tuning = kSpecialTuning;
   const int64_t packs = call.count / pack_size(call.dtype);
   const bool aligned =
       (bit_cast<uintptr_t>(call.x) | bit_cast<uintptr_t>(call.out)) % kPackBytes == 0;
@@ -120,7 +120,7 @@ inline OrdersPlan plan_orders(const PolygammaCall& call, const Device& device) {
   using R = OrdersRoute;
   const bool one =
       call.order.rows.is_constant() && call.x.rows.identity && call.dtype != DType::kF64;
-  const bool many = call.count > device.tuning(kSpecialTuning).few_elements;
+  const bool many = call.count > kSpecialTuning.few_elements;
   const Option<R> route =
       choose<R>(device.overrides, {{R::kEachOrder, "polygamma.each_order", true, kUsualRoute},
                                    {R::kOneOrder, "polygamma.one_order", one, cost_if(many)}});

@@ -28,13 +28,12 @@ inline constexpr int kTablePacksInFlight = 4;
 // is from counts of instructions, and has not been timed.
 inline constexpr int64_t kElementsForOneFill = 1 << 21;
 
+// Measured on an H100. Every GPU takes these values.
 struct SpecialTuning {
   // Up to here, packs would leave multiprocessors idle, and a table costs more than it saves.
-  int64_t few_elements;
+  int64_t few_elements = 1 << 18;
 };
 
-inline constexpr ByDeviceClass<SpecialTuning> kSpecialTuning = {{{
-    /*few_elements=*/1 << 18,
-}}};
+inline constexpr SpecialTuning kSpecialTuning;
 
 }  // namespace jaxfix::cuda

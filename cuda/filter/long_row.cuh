@@ -15,7 +15,7 @@ class LongRow {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
 
-  const T* const logits;
+  const RowView<T> logits;
   const uint32_t classes;
   const int tiles;
   const Survey survey;
@@ -24,7 +24,7 @@ class LongRow {
   uint32_t listed = 0;  // By the last `list`, whether or not they fitted.
 
   // The whole cluster constructs it.
-  __device__ LongRow(const T* logits, uint32_t classes, Survey survey, const TileRecord* records,
+  __device__ LongRow(RowView<T> logits, uint32_t classes, Survey survey, const TileRecord* records,
                      const SearchLayout& memory)
       : logits(logits),
         classes(classes),
@@ -74,7 +74,7 @@ class LongRow {
       const auto rest_of = [](uint32_t lanes) { return lanes & (lanes - 1); };
       const auto fetch = [&](uint32_t lanes) {
         if (lanes != 0)
-          prefetch(logits + min<uint32_t>(first_of(lanes) * kTile + lane_id() * kRun, classes - 1));
+          prefetch(logits.stored + min<uint32_t>(first_of(lanes) * kTile + lane_id() * kRun, classes - 1));
       };
       uint32_t waiting = __ballot_sync(kAllLanes, own < tiles && wanted(own));
       fetch(rest_of(waiting));
@@ -82,7 +82,7 @@ class LongRow {
       for (; waiting != 0; waiting = rest_of(waiting)) {
         fetch(rest_of(rest_of(waiting)));
         const uint32_t tile = first_of(waiting);
-        const auto run = Run<T, true>::of({logits, classes, tile});
+        const auto run = Run<T, true>::interleaved(logits, classes, tile);
         if constexpr (std::is_void_v<decltype(body(tile, run))>) {
           body(tile, run);
         } else if (!body(tile, run)) {
@@ -94,7 +94,7 @@ class LongRow {
 
   // The class of such a run's i-th logit.
   __device__ uint32_t class_at(int tile, int i) const {
-    return Interleaved<T, true>::class_at(logits, tile, i);
+    return Interleaved<T, true>::class_at(logits.stored, tile, i);
   }
 
   // Visits every logit from `low` up, and some lower ones. The lanes of a warp stay together.
@@ -130,7 +130,7 @@ class LongRow {
     uint32_t members = 0;
 #pragma unroll
     for (int i = 0; i < kRun; ++i) members |= is_member(run.value[i]) ? 1u << i : 0;
-    return append_each(tile, members, [&](int i) { return widen(logits[class_at(tile, i)]); });
+    return append_each(tile, members, [&](int i) { return logits[class_at(tile, i)]; });
   }
 
   __device__ __forceinline__ bool finish_list() {

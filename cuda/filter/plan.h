@@ -50,7 +50,7 @@ struct FilterPlan {
 
 // The largest of which the GPU runs so many at once, at one block to a multiprocessor.
 inline int largest_cluster(int64_t clusters, const Device& device) {
-  const FilterTuning& tuning = device.tuning(kFilterTuning);
+  const FilterTuning& tuning = kFilterTuning;
   const int groups = std::max(device.multiprocessors / tuning.largest_gpc, 1);
   const int blocks = tuning.smallest_gpc / ceil_div(clusters, groups);
   const int pairs = 2 * clusters <= device.multiprocessors ? 2 : 1;  // Those fit any GPC.
@@ -61,7 +61,7 @@ inline int largest_cluster(int64_t clusters, const Device& device) {
 // of its row's.
 inline FilterPlan plan_long_rows(const FilteredRows& rows, const Device& device,
                                  bool copies_records) {
-  const FilterTuning& tuning = device.tuning(kFilterTuning);
+  const FilterTuning& tuning = kFilterTuning;
   const int tiles = tiles_of(rows);
   const bool filtered = rows.filters != 0;
   // Two small blocks save a wave, but make its slowest row take twice as long. Under top-k few are.

@@ -22,7 +22,7 @@ __device__ __forceinline__ uint32_t gather(const LongRow<T>& row, const Cutoff<W
 #pragma unroll 1
     for (; reaching != 0; reaching &= reaching - 1) {
       const uint32_t index = row.class_at(tile, __ffs(reaching) - 1);
-      if (index < row.classes && cutoff.keeps(widen(row.logits[index]), index))
+      if (index < row.classes && cutoff.keeps(row.logits[index], index))
         put(atomicAdd(&count, 1), index);
     }
   });
@@ -52,7 +52,7 @@ __device__ __forceinline__ void sort_in_place(uint32_t count, Order order) {
 // A cluster for each row.
 template <class T>
 __global__ void __launch_bounds__(kMostFilterThreads, 1)
-    rank_row(const __grid_constant__ SearchLayout memory, const TileMasses masses,
+    rank_row(const __grid_constant__ SearchLayout memory, const TileSurvey survey,
              const __grid_constant__ TopLogprobsCall call) {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
@@ -61,14 +61,21 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   const float temperature = settings.temperature;
   const uint32_t n = call.count;
   Block block;
-  LongRow<T> row(call.weights_of<T>(distribution), call.classes, Survey::kMasses,
-                 masses.records.of(distribution), memory);
+  LongRow<T> row(call.view<T>(distribution), call.classes, survey_for<Real>(settings, call.classes),
+                 survey.records.of(distribution), memory);
   await_earlier_launch();
-  const RowSummary summary = sum_records<Scale>(block, settings, row.records, call.classes);
+  RowSummary summary{};
+  if (call.filters == 0) {
+    summary = sum_records<Scale>(block, settings, row.records, call.classes);
+  } else {
+    summary.top_rank = row.top_rank(block);
+    summary.fault = settings.fault<Scale>(summary.top_rank);
+  }
   const bool ranks = summary.fault == Fault::kNone && n > 0;
   Cutoff<Real> cutoff;
   if (ranks && n < row.classes) {
-    settings.temperature = 1, settings.top_k = n, settings.first_ties = true;
+    settings = {};
+    settings.top_k = n, settings.first_ties = true;
     cutoff = find_kept_set(block, row, settings, Scale::value(summary.top_rank)).cutoff;
   }
   row.team().shrink_to_first_block();
@@ -82,7 +89,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   const int64_t start = distribution * n;
   const auto put = [&](uint32_t place, uint32_t index) {
     if (few) {
-      indices[place] = index, values[place] = widen(row.logits[index]);
+      indices[place] = index, values[place] = row.logits[index];
     } else {
       call.tokens.store(start + place, index);
     }
@@ -94,14 +101,14 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   if (ranks && !few) {
     sort_in_place(n, [&](uint32_t low, uint32_t high) {
       const uint32_t a = call.tokens.load(start + low), b = call.tokens.load(start + high);
-      if (ranks_before(widen(row.logits[b]), b, widen(row.logits[a]), a))
+      if (ranks_before(row.logits[b], b, row.logits[a], a))
         call.tokens.store(start + low, b), call.tokens.store(start + high, a);
     });
   }
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < n; i += blockDim.x) {
     const uint32_t index = !ranks ? 0 : few ? indices[i] : call.tokens.load(start + i);
-    const Real logit = widen(row.logits[index]);
+    const Real logit = row.logits[index];
     uint32_t place = ranks && few ? 0 : i;
     for (uint32_t other = 0; ranks && few && other < n; ++other)
       place += ranks_before(values[other], indices[other], logit, index);
@@ -112,9 +119,9 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
 }  // namespace
 
 void rank_top_classes(const Context& context, const FilterPlan& plan, const TopLogprobsCall& call,
-                      const TileMasses& masses) {
+                      const TileSurvey& survey) {
   dispatch_float(call.dtype, [&](auto element) {
-    launch(context, rank_row<decltype(element)>, plan.search, plan.memory, masses, call);
+    launch(context, rank_row<decltype(element)>, plan.search, plan.memory, survey, call);
   });
 }
 

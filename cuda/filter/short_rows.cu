@@ -37,14 +37,14 @@ __global__ void __launch_bounds__(kShortRow / kRun)
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
   const Settings settings(rows, blockIdx.x);
-  const T* logits = rows.weights_of<T>(blockIdx.x);
+  const RowView<T> logits = rows.view<T>(blockIdx.x);
   const int classes = static_cast<int>(rows.classes);
   Real* values = shared_at<Real>(memory.values);
   Block block;
   Bits<Real> top_rank = 0;
 #pragma unroll 4
   for (int i = threadIdx.x; i < classes; i += blockDim.x) {
-    top_rank = max(top_rank, Scale::rank(values[i] = widen(logits[i])));
+    top_rank = max(top_rank, Scale::rank(values[i] = logits[i]));
   }
   RowSummary summary{block.maximum(top_rank)};
   summary.fault = settings.fault<Scale>(summary.top_rank);

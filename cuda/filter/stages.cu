@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
   const Survey survey = survey_for<Wide<T>>(settings, rows.classes);
   const Slope<Wide<T>> slope(settings.temperature);
   TileRecord* records = out.of(distribution);
-  for_each_run<true>(pass, rows.weights_of<T>(distribution), rows.classes,
+  for_each_run<true>(pass, rows.view<T>(distribution), rows.classes,
                      [&](int tile, const Run<T, true>& run) {
                        const TileRecord record = survey_tile(survey, run, slope);
                        if (lane_id() == 0) records[tile] = record;
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   const Settings settings(rows, distribution);
   TileRecord* records = out.masses.records.of(distribution);
   Block block;
-  LongRow<T> row(rows.weights_of<T>(distribution), rows.classes,
+  LongRow<T> row(rows.view<T>(distribution), rows.classes,
                  survey_for<Real>(settings, rows.classes), records, memory);
   await_earlier_launch();
   Cutoff<Real> cutoff;

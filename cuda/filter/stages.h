@@ -24,9 +24,10 @@ KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const Fi
 KeptRows filter_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                      const Workspace& workspace);
 
-// Writes each row's first classes in order, with their log-probabilities, and the faults.
+// Writes each row's first classes in order, and the faults. Their log-probabilities hold only
+// where the call has no filters.
 void rank_top_classes(const Context& context, const FilterPlan& plan, const TopLogprobsCall& call,
-                      const TileMasses& masses);
+                      const TileSurvey& survey);
 
 void filter_short_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                        const KeptRows& out);

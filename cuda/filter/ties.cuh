@@ -58,9 +58,8 @@ __device__ __forceinline__ LastTie find_last_tie(Block& block, LongRow<T>& row,
     if (bin == Histogram::size()) return {};
     first += bin * width, span = width;
   } while (span > 1);
-  const T* logits = row.logits + first * kTile;
   const uint32_t place = nth_tie(block, min<uint32_t>(kTile, row.classes - first * kTile), left,
-                                 [&](uint32_t i) { return widen(logits[i]) == boundary.floor; });
+                                 [&](uint32_t i) { return row.logits[first * kTile + i] == boundary.floor; });
   return {first * kTile + place, static_cast<uint32_t>(left)};
 }
 

@@ -19,15 +19,20 @@ template <class T, class Visit>
 __device__ __forceinline__ void for_each_sampled(LongRow<T>& row, Visit visit) {
   constexpr uint32_t kPieceBytes = 64, kPiecePacks = kPieceBytes / sizeof(Pack<T>);
   constexpr uint32_t kPeriodPacks = kPiecePacks * kSampleStride;
-  const uint32_t skipped = -reinterpret_cast<uintptr_t>(row.logits) % kPieceBytes / sizeof(T);
-  const uint4* packs = reinterpret_cast<const uint4*>(row.logits + skipped);
+  const uint32_t skipped = -reinterpret_cast<uintptr_t>(row.logits.stored) % kPieceBytes / sizeof(T);
+  const uint4* packs = reinterpret_cast<const uint4*>(row.logits.stored + skipped);
   const uint32_t pieces = (max(row.classes, skipped) - skipped) / (kPeriodPacks * Pack<T>::kSize);
   const uint32_t threads = row.team().warps() * kWarp;
 #pragma unroll 4
   for (uint32_t i = row.team().warp() * kWarp + lane_id(); i < pieces * kPiecePacks; i += threads) {
     Wide<T> logits[Pack<T>::kSize];
-    unpack(bit_cast<Pack<T>>(__ldg(packs + i / kPiecePacks * kPeriodPacks + i % kPiecePacks)),
-           logits);
+    const uint32_t pack = i / kPiecePacks * kPeriodPacks + i % kPiecePacks;
+    unpack(bit_cast<Pack<T>>(__ldg(packs + pack)), logits);
+    if (JAXFIX_RARELY(row.logits.mask)) {
+#pragma unroll
+      for (int j = 0; j < Pack<T>::kSize; ++j)
+        logits[j] = row.logits[skipped + pack * Pack<T>::kSize + j];
+    }
 #pragma unroll
     for (const Wide<T> x : logits) visit(x);
   }

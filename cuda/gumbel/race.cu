@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kMostGumbelThreads, 2)
       store_draw<T>(call, distribution, row, 0, index, summary, settings);
   };
   if (summary.fault != Fault::kNone) return store(-1);
-  const Field<T> field{call.weights_of<T>(distribution),
+  const Field<T> field{call.view<T>(distribution),
                        static_cast<uint32_t>(call.classes),
                        kept.cutoffs.of<Scale>(distribution),
                        {Scale::value(summary.top_rank), settings.temperature},

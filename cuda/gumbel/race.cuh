@@ -11,7 +11,7 @@ struct Field {
   using Real = Wide<T>;
   using Race = GumbelRace<Real>;
 
-  const T* logits;
+  RowView<T> logits;
   uint32_t classes;
   Cutoff<Real> cutoff;
   Race race;
@@ -24,7 +24,7 @@ struct Field {
   // The earlier of `best` and the class's finish.
   __device__ __forceinline__ Finish run(uint32_t index, uint32_t coarse, Finish best) const {
     if (index >= classes) return best;
-    const float weight = race.weight(cutoff.apply(widen(logits[index]), index));
+    const float weight = race.weight(cutoff.apply(logits[index], index));
     if (!Race::may_win(coarse, weight, best.reach())) return best;
     return {min(best.bits, Race::finish(stream, index, coarse, weight).bits)};
   }

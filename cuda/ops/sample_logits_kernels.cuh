@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   const uint64_t word = has_word ? lone_words.of(distribution)[threadIdx.x] : 0;
   const Settings settings(call, distribution);
   TileRecord* records = shared_at<TileRecord>(memory.records);
-  LongRow<T> row(call.weights_of<T>(distribution), call.classes,
+  LongRow<T> row(call.view<T>(distribution), call.classes,
                  survey_for<Real>(settings, call.classes), records, memory);
   const auto store = [&](int64_t index, const RowSummary& summary) {
     if (row.team().block() == 0 && threadIdx.x == 0)
@@ -110,7 +110,7 @@ __global__ void prefer_kept_trials(const KeptRows kept, const __grid_constant__ 
     const int64_t row = call.row(distribution, sharer);
     const int32_t* trials =
         reinterpret_cast<const int32_t*>(call.row_workspace.data) + row * kTrials;
-    const int64_t index = first_kept(call.weights_of<T>(distribution), trials,
+    const int64_t index = first_kept(call.view<T>(distribution), trials,
                                      kept.cutoffs.of<LogitScale<Wide<T>>>(distribution), -1);
     if (index >= 0) store_draw<T>(call, distribution, row, 0, index, summary, settings);
   });

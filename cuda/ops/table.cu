@@ -9,11 +9,8 @@ void table_build(const Context& context, const TableResult& call) {
   scan_table(context, plan, call);
 }
 
-void table_copy(const Context& context, const TableCopyCall& call) {
-  check(cudaMemcpyAsync(call.to, call.from, call.bytes, cudaMemcpyDeviceToDevice, context.stream));
-}
-
 void table_set(const Context& context, const TableSetCall& call) {
+  if (call.list.count == 0) return;
   const SetPlan plan = plan_table_set(call, call.list.count, context.device);
   write_updates(context, plan, call);
   sum_tiles(context, plan.sums, call, call.list);

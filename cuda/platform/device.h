@@ -1,8 +1,6 @@
 // All that a plan may know of a GPU. Like every plan, this is plain C++ and needs no CUDA.
 #pragma once
 
-#include <array>
-
 #include "core/base/platform.h"
 #include "core/base/routes.h"
 
@@ -12,12 +10,6 @@ inline constexpr int kWarp = 32;
 inline constexpr int kMaxBlockThreads = 1024;
 inline constexpr int kMaxClusterBlocks = 8;
 
-// GPUs that share their tuning. Only an H100 has been measured, so every GPU takes its values.
-enum class DeviceClass { kH100, kCount };
-
-template <class Tuning>
-using ByDeviceClass = std::array<Tuning, static_cast<int>(DeviceClass::kCount)>;
-
 struct Device {
   int multiprocessors;
   int resident_threads;         // In a multiprocessor.
@@ -25,16 +17,10 @@ struct Device {
   int cluster_blocks;           // 1 without clusters, or without code compiled for them.
   bool starts_early;            // Has programmatic dependent launch, and code compiled for it.
   bool little_float64 = false;  // 1/32 or 1/64 of the float32 rate, where others have half.
-  DeviceClass device_class = DeviceClass::kH100;
   Overrides overrides = {};
 
   // What a block may ask for, beside a few variables.
   int64_t most_shared_bytes() const { return block_shared_bytes - 6144; }
-
-  template <class Tuning>
-  const Tuning& tuning(const ByDeviceClass<Tuning>& table) const {
-    return table[static_cast<int>(device_class)];
-  }
 };
 
 }  // namespace jaxfix::cuda

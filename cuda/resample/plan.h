@@ -15,7 +15,7 @@ enum class ResampleRoute {
 
 inline Option<ResampleRoute> choose_resampling(const SampleCall& call, const Device& device) {
   using R = ResampleRoute;
-  const ResampleTuning& tuning = device.tuning(kResampleTuning);
+  const ResampleTuning& tuning = kResampleTuning;
   const bool spaced = uses_spacings(call.method);
   const bool dense = call.classes >= tuning.fewest_classes_to_count &&
                      call.classes <= tuning.most_classes_per_counted_draw * call.draws;

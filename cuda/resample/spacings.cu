@@ -76,7 +76,7 @@ struct ShareScan {
         copies(job.residue.copies.of(distribution)) {}
 
   __device__ uint64_t load(int64_t i) const {
-    const Share share = shares.of(masses[i]);
+    const Share share = shares.allotted(masses[i]);
     return kResidual ? share.residual_mass(open_draws, row.total) : share.copies;
   }
 

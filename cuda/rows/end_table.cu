@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kPassThreads)
   const EndTable table(out, distribution);
   for_each_tile(pass, tiles_of(rows), [&](int tile, bool) {
     const int64_t first = int64_t{tile} * kTile;
-    const auto run = Run<T, kLog>::kept(rows.weights_of<T>(distribution), rows.classes,
+    const auto run = Run<T, kLog>::kept(rows.view<T, kLog>(distribution), rows.classes,
                                         first + lane_id() * kRun, cutoff);
     const TileRecord* record = tiles.records.of(distribution) + tile;
     const uint64_t top_rank = record->top_rank, start = tile > 0 ? record[-1].mass : 0;

@@ -12,10 +12,6 @@ struct LoneWords : PerRow<uint64_t> {
   uint32_t count = 0;
 };
 
-inline uint32_t lone_word_count(const FilteredRows& rows) {
-  return may_have_trials(rows.filters) ? 1 + kTrials : 1;
-}
-
 struct WordsToMake {
   Keys keys = {};
   LoneWords words;

@@ -33,7 +33,7 @@ struct TilePass {
 };
 
 inline TilePass plan_tile_pass(const WeightRows& rows, const Device& device) {
-  const RowsTuning& tuning = device.tuning(kRowsTuning);
+  const RowsTuning& tuning = kRowsTuning;
   const bool narrow = rows.dtype == DType::kF16 || rows.dtype == DType::kBF16;
   const int64_t tiles = tiles_of(rows);
   const int64_t most_turns = std::clamp<int64_t>(
@@ -47,7 +47,7 @@ inline TilePass plan_tile_pass(const WeightRows& rows, const Device& device) {
 
 // With spare blocks after its own, which have a thread for each of the rows' LoneWords.
 inline TilePass with_lone_words(TilePass pass, const FilteredRows& rows) {
-  pass.grid.blocks += ceil_div(rows.distributions * lone_word_count(rows), kPassThreads);
+  pass.grid.blocks += ceil_div(rows.distributions * lone_word_count(rows.filters), kPassThreads);
   return pass;
 }
 

@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
   const int64_t distribution = row_of_block(pass);
   const Slope<Wide<T>> slope(kLog ? Settings(rows, distribution).temperature : 1);
   TileRecord* records = out.of(distribution);
-  for_each_run<kLog>(pass, rows.weights_of<T>(distribution), rows.classes,
+  for_each_run<kLog>(pass, rows.view<T, kLog>(distribution), rows.classes,
                      [&](int tile, const Run<T, kLog>& run) {
                        const TileRecord record = run.summarize(slope);
                        if (lane_id() == 0) records[tile] = record;

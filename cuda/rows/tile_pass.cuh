@@ -28,16 +28,27 @@ __device__ __forceinline__ void for_each_tile(const TilePass& pass, int tiles, B
     body(tile, tile + kPassWarps < end);
 }
 
-// Calls body(tile, an interleaved run of it). A 16-bit tile is too small to keep memory busy, so
-// the next is fetched meanwhile.
+// Calls body(tile, an interleaved run of it) for those that are `wanted`. A 16-bit tile is too small
+// to keep memory busy, so the next is fetched meanwhile.
+template <bool kLog, class T, class Wanted, class Body>
+__device__ __forceinline__ void for_each_run(const TilePass& pass, RowView<T> row, uint32_t classes,
+                                             Wanted wanted, Body body) {
+  const auto read = [&](RowView<T> view) {
+    for_each_tile(pass, (classes + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
+      if (!wanted(tile)) return;
+      const uint32_t ahead = (tile + kPassWarps) * kTile + lane_id() * kRun;
+      if (sizeof(T) == 2 && more && ahead < classes) prefetch(view.stored + ahead);
+      body(tile, Run<T, kLog>::interleaved(view, classes, tile));
+    });
+  };
+  // Two copies of the loop, so that the usual one spends no register on a mask.
+  kLog && JAXFIX_RARELY(row.mask) ? read(row) : read({row.stored, nullptr});
+}
+
 template <bool kLog, class T, class Body>
-__device__ __forceinline__ void for_each_run(const TilePass& pass, const T* row, uint32_t classes,
+__device__ __forceinline__ void for_each_run(const TilePass& pass, RowView<T> row, uint32_t classes,
                                              Body body) {
-  for_each_tile(pass, (classes + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
-    const uint32_t ahead = (tile + kPassWarps) * kTile + lane_id() * kRun;
-    if (sizeof(T) == 2 && more && ahead < classes) prefetch(row + ahead);
-    body(tile, Run<T, kLog>::of({row, classes, tile}));
-  });
+  for_each_run<kLog>(pass, row, classes, [](uint32_t) { return true; }, body);
 }
 
 // Blocks of a pass that a multiprocessor should hold, which caps their registers.

@@ -26,28 +26,40 @@ struct Run {
 
   Real value[kRun];
 
-  // Classes `first` to `first + 15`.
-  __device__ __forceinline__ static Run consecutive(const T* row, int64_t classes, int64_t first) {
-    const int64_t left = classes - first;
-    if (JAXFIX_RARELY(!is_pack_aligned(row + first)) && first > 0 &&
-        left >= kRun + Pack<T>::kSize) {
-      return straddling(row + first);
-    }
-    return load(row + first, left < kRun ? static_cast<int>(max<int64_t>(left, 0)) : kRun,
-                left >= kRun);
+  // Classes `first` to `first + 15`, for a multiple of 16.
+  __device__ __forceinline__ static Run consecutive(RowView<T> row, int64_t classes, int64_t first) {
+    Run run = load(row.stored, classes, first);
+    if (kLog && JAXFIX_RARELY(row.mask) && first < classes)
+      run.template mask<kRun>(0, row.mask[uint32_t(first) / kMaskWordBits] >> uint32_t(first) % kMaskWordBits);
+    return run;
   }
 
   // The same, with those that are cut absent.
-  __device__ __forceinline__ static Run kept(const T* row, int64_t classes, int64_t first,
+  __device__ __forceinline__ static Run kept(RowView<T> row, int64_t classes, int64_t first,
                                              const Cutoff<Real>& cutoff) {
     Run run = consecutive(row, classes, first);
     if (kLog && cutoff.floor > Scale::kAbsent) run.cut(cutoff, [&](int i) { return first + i; });
     return run;
   }
 
-  __device__ __forceinline__ static Run of(const Interleaved<T, kLog>& share) {
+  // This lane's share of a tile, in the order of Interleaved. The whole warp calls this.
+  __device__ __forceinline__ static Run interleaved(RowView<T> row, uint32_t classes,
+                                                    uint32_t tile) {
+    constexpr uint32_t kWords = kTile / kMaskWordBits;
+    const bool is_masked = kLog && JAXFIX_RARELY(row.mask);
+    const uint32_t own = tile * kWords + lane_id() % kWords;
+    const uint32_t word = is_masked && own * kMaskWordBits < classes ? __ldg(row.mask + own) : 0;
     Run run;
-    share.widen_to(run.value);
+    Interleaved<T, kLog>(row.stored, classes, tile).widen_to(run.value);
+    if (!is_masked) return run;
+    // A pack's classes are neighbours, if the tile's last and first count as such.
+#pragma unroll
+    for (int i = 0; i < kRun; i += Pack<T>::kSize) {
+      const uint32_t place = Interleaved<T, kLog>::class_at(row.stored, 0, i);
+      const uint32_t low = __shfl_sync(kAllLanes, word, place / kMaskWordBits);
+      const uint32_t high = __shfl_sync(kAllLanes, word, place / kMaskWordBits + 1);
+      run.template mask<Pack<T>::kSize>(i, __funnelshift_r(low, high, place));
+    }
     return run;
   }
 
@@ -96,6 +108,23 @@ struct Run {
   }
 
  private:
+  template <int kCount>
+  __device__ __forceinline__ void mask(int first, uint32_t bits) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      value[first + i] = bits & 1u << i ? value[first + i] : Scale::kAbsent;
+  }
+
+  __device__ __forceinline__ static Run load(const T* row, int64_t classes, int64_t first) {
+    const int64_t left = classes - first;
+    if (JAXFIX_RARELY(!is_pack_aligned(row + first)) && first > 0 &&
+        left >= kRun + Pack<T>::kSize) {
+      return straddling(row + first);
+    }
+    return load_some(row + first, left < kRun ? static_cast<int>(max<int64_t>(left, 0)) : kRun,
+                     left >= kRun);
+  }
+
   // Loads the aligned packs around a run, and shifts them. A load for each class would make the
   // warp visit all its cache lines 16 times.
   __device__ __forceinline__ static Run straddling(const T* values) {
@@ -128,7 +157,7 @@ struct Run {
     return run;
   }
 
-  __device__ __forceinline__ static Run load(const T* values, int size, bool whole) {
+  __device__ __forceinline__ static Run load_some(const T* values, int size, bool whole) {
     Run run;
     if (!JAXFIX_RARELY(!whole || !is_pack_aligned(values))) {
 #pragma unroll

@@ -29,7 +29,7 @@ inline Grid plan_kept_sets(const KeptSetCall& call, const Device& device) {
 }
 
 inline Grid plan_token_lookups(const TokenLogprobsCall& call) {
-  return item_grid(call.rows, call.tokens_per_row);
+  return item_grid(call.distributions, call.tokens_per_row);
 }
 
 }  // namespace jaxfix::cuda

@@ -21,7 +21,8 @@ __global__ void write_filtered_packs(const KeptRows kept,
         const auto reaches = [&](uint32_t index) {
           return kept.masses.records.of(row)[index / kTile].top_rank >= Scale::rank(cutoff.floor);
         };
-        const T* logits = call.weights_of<T>(row);
+        const RowView<T> view = call.view<T>(row);
+        const T* logits = view.stored;
         T* out = static_cast<T*>(call.out) + row * classes;
         const int skew = reinterpret_cast<uintptr_t>(out) % sizeof(Pack<T>) / sizeof(T);
 #pragma unroll
@@ -32,7 +33,7 @@ __global__ void write_filtered_packs(const KeptRows kept,
           if (JAXFIX_RARELY((first < 0) | (first + kSize > classes))) {
 #pragma unroll 1
             for (int64_t at = max<int64_t>(first, 0); at < min(first + kSize, classes); ++at)
-              out[at] = filtered_logit(logits[at], at, cutoff, fault);
+              out[at] = filtered_logit(logits[at], view.allows(at), at, cutoff, fault);
             continue;
           }
           Pack<T> pack;
@@ -45,9 +46,10 @@ __global__ void write_filtered_packs(const KeptRows kept,
 #pragma unroll
               for (int j = 0; j < kSize; ++j) pack.item[j] = logits[first + j];
             }
+            const uint32_t allowed = view.allowed_from(first, kSize);
 #pragma unroll
             for (int j = 0; j < kSize; ++j)
-              pack.item[j] = filtered_logit(pack.item[j], first + j, cutoff, fault);
+              pack.item[j] = filtered_logit(pack.item[j], allowed >> j & 1, first + j, cutoff, fault);
           }
           *reinterpret_cast<uint4*>(out + first) = bit_cast<uint4>(pack);
         }
@@ -63,8 +65,19 @@ __global__ void write_levels(const KeptRows kept, const __grid_constant__ KeptSe
 
 template <class T>
 __global__ void write_token_logprobs(const __grid_constant__ TokenLogprobsCall call) {
-  for_each_item(call.rows, call.tokens_per_row, [&](int64_t row, int64_t i) {
+  for_each_item(call.distributions, call.tokens_per_row, [&](int64_t row, int64_t i) {
     call.logprobs[row * call.tokens_per_row + i] = token_logprob<T>(call, row, i);
+  });
+}
+
+template <class T>
+__global__ void write_ranked_logprobs(const KeptRows kept,
+                                      const __grid_constant__ TopLogprobsCall call) {
+  for_each_item(call.distributions, call.count, [&](int64_t row, int64_t place) {
+    const int64_t index = call.tokens.load(row * call.count + place);
+    if (index < 0) return;
+    store_ranked(call, row, place, index, call.view<T>(row)[index], *kept.summaries.of(row),
+                 Settings(call, row).temperature, kept.cutoffs.of<LogitScale<Wide<T>>>(row));
   });
 }
 
@@ -87,6 +100,13 @@ void write_kept_sets(const Context& context, const Grid& grid, const KeptSetCall
 void look_up_tokens(const Context& context, const Grid& grid, const TokenLogprobsCall& call) {
   dispatch_float(call.dtype, [&](auto element) {
     launch(context, write_token_logprobs<decltype(element)>, grid, call);
+  });
+}
+
+void score_ranked_classes(const Context& context, const Grid& grid, const TopLogprobsCall& call,
+                          const KeptRows& kept) {
+  dispatch_float(call.dtype, [&](auto element) {
+    launch(context, write_ranked_logprobs<decltype(element)>, grid, kept, call);
   });
 }
 

@@ -67,7 +67,7 @@ inline int threads_for(int64_t items) {
 // For blocks that each hold a BlockShuffle.
 inline Grid block_shuffles(const Device& device, int64_t blocks, int capacity, int rows) {
   constexpr int64_t kElementBytes = 2 * sizeof(uint32_t) + 2 * sizeof(uint16_t);
-  const ShuffleTuning& tuning = device.tuning(kShuffleTuning);
+  const ShuffleTuning& tuning = kShuffleTuning;
   const bool many = blocks > tuning.few_blocks * device.multiprocessors;
   const int rounds = many ? tuning.rounds_for_many_blocks : 1;
   return {blocks, threads_for(ceil_div(capacity, rounds * kStepsAtOnce)),
@@ -87,7 +87,7 @@ inline void plan_partitioned(const UniformCall& call, const Device& device, Shuf
                            {chunks * cuts.parts, kPartitionThreads}});
   }
   const int64_t mean = ceil_div(call.n, segments);
-  const int64_t margin = device.tuning(kShuffleTuning).leaf_deviations * std::sqrt(mean);
+  const int64_t margin = kShuffleTuning.leaf_deviations * std::sqrt(mean);
   plan.capacity = whole_steps(mean + margin);
   plan.shuffle = block_shuffles(device, call.rows * segments, plan.capacity, 1);
 }
@@ -96,7 +96,7 @@ inline void plan_partitioned(const UniformCall& call, const Device& device, Shuf
 
 inline ShufflePlan plan_shuffle(const UniformCall& call, const Device& device) {
   using namespace shuffle_plan;
-  const ShuffleTuning& tuning = device.tuning(kShuffleTuning);
+  const ShuffleTuning& tuning = kShuffleTuning;
   const PartialShuffleLayout swaps(call.draws);
   ShufflePlan plan{choose_route(call, device)};
   switch (plan.route.route) {

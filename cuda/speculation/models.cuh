@@ -15,7 +15,7 @@ __device__ __forceinline__ void visit_row(const ModelRows& model, const KeptRows
   const Cutoff<double> cutoff = *kept.cutoffs.values.of(distribution);
   const auto as = [&](auto element) {
     using T = decltype(element);
-    visit(model.weights_of<T>(distribution),
+    visit(model.view<T>(distribution),
           Probabilities<Wide<T>>(cutoff.as<Wide<T>>(), summary, temperature));
   };
   switch (model.dtype) {
@@ -46,8 +46,8 @@ __device__ __forceinline__ Judgement judge(const Speculation& job, int64_t reque
     const int32_t token = position < call.most_drafts ? call.drafts_of(request)[position] : -1;
     Seen seen{kept.summaries.of(distribution)->fault, 0};
     if (seen.fault != Fault::kNone || token < 0 || token >= model.classes) return seen;
-    visit_row(model, kept, distribution, [&](const auto* logits, const auto& probabilities) {
-      seen.probability = probabilities(widen(logits[token]), token);
+    visit_row(model, kept, distribution, [&](auto logits, const auto& probabilities) {
+      seen.probability = probabilities(logits[token], token);
     });
     return seen;
   };
@@ -87,8 +87,8 @@ struct ResidualRun {
     }
     const auto read = [&](const ModelRows& model, const KeptRows& kept, float (&out)[kRun]) {
       visit_row(model, kept, model.distribution(request, position),
-                [&](const auto* logits, const auto& probabilities) {
-                  using T = std::decay_t<decltype(*logits)>;
+                [&](auto logits, const auto& probabilities) {
+                  using T = std::decay_t<decltype(*logits.stored)>;
                   const auto run = Run<T, true>::consecutive(logits, model.classes, first);
 #pragma unroll
                   for (int i = 0; i < kRun; ++i) out[i] = probabilities(run.value[i], first + i);

@@ -29,25 +29,26 @@ template <class T, bool kLog>
 __global__ void search_table(const __grid_constant__ TableSampleCall call) {
   for_each_item(call.distributions, call.draws, [&](int64_t row, int64_t draw) {
     const TableRow<ScaleFor<T, kLog>> table(call, row);
-    const uint64_t point = table.point_of(word64(call.keys.stream(row), Purpose::kDraw, draw));
-    int64_t drawn = -1;
-    if (table.fault() == Fault::kNone) {
+    const uint64_t word =
+        word64(call.keys.stream(row), Purpose::kDraw, word_index(call.method, draw));
+    const uint64_t point = table.points(call)(draw, word);
+    uint32_t index = 0;
+    Fault fault = table.fault();
+    if (fault == Fault::kNone) {
       const TileUnderPoint tile = table.tile_under(
           point, search_by_quarters(table.tiles(),
                                     [&](uint32_t t) { return table.tile_ends_by(t, point); }));
       const uint32_t first = table.first_class(tile, search_by_quarters(kTileRuns, [&](uint32_t r) {
                                                  return tile.passes(tile.run_ends[r]);
                                                }));
-      const auto run = Run<T, kLog>::consecutive(call.weights_of<T>(row), call.classes, first);
+      const auto run = Run<T, kLog>::consecutive(call.view<T, false>(row), call.classes, first);
       uint64_t ends[kRun];
-      table.sum_run(tile, first, run.value, ends);
-      uint32_t index = first;
+      fault = table.sum_run(tile, first, run.value, ends);
+      index = first;
 #pragma unroll
       for (const uint64_t end : ends) index += tile.passes(end);
-      drawn = table.within_row(index);
     }
-    call.out.store(row * call.draws + draw, drawn);
-    if (draw == 0) call.faults[row] = table.fault();
+    call.store(row, draw, index, fault);
   });
 }
 
@@ -56,7 +57,7 @@ __global__ void divide_by_totals(const __grid_constant__ TableProbabilityCall ca
   for_each_item(call.distributions, call.list.count, [&](int64_t row, int64_t i) {
     const int32_t index = call.list.at(call.list.start_of(row) + i, call.classes);
     call.out[row * call.list.count + i] =
-        TableRow<ScaleFor<T, kLog>>(call, row).probability(call.weights_of<T>(row), index);
+        TableRow<ScaleFor<T, kLog>>(call, row).probability(call.view<T, false>(row), index);
   });
 }
 

@@ -54,7 +54,7 @@ inline SetPlan plan_table_set(const WeightRows& rows, int64_t updates, const Dev
 inline Grid plan_table_draws(int64_t rows, int64_t draws, const Device& device) {
   const int threads =
       std::min<int64_t>(round_up(ceil_div(rows * draws, device.multiprocessors), kWarp),
-                        device.tuning(kTableTuning).most_drawing_threads);
+                        kTableTuning.most_drawing_threads);
   return {ceil_div(rows * draws, threads), threads};
 }
 
