@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core cpu cuda -type f)
 NATIVE := $(shell find bindings core cpu cuda tests -name '*.h' -o -name '*.cc' -o -name '*.cu*')
 
+# Most installed modules are never imported, so pip's byte code is not worth its time.
+export PIP_COMPILE := 0
+
 WHEEL_ARCHITECTURES ?= 75-real;80-real;90-real;100;120
 WHEEL_PYTHON ?= 3.12
 WHEEL_FOLDER ?= dist
@@ -18,6 +21,11 @@ LISTED_GPUS := $(shell nvidia-smi -L 2>/dev/null | grep '^GPU')
 
 # With no GPU, CUDA is left out unless it is asked for.
 CUDA_MODE := $(or $(JAXFIX_CUDA),$(if $(LISTED_GPUS),AUTO,OFF))
+
+# An environment serves this machine alone, and one CPU module builds in a third of the time.
+BUILD := JAXFIX_CPU=$(or $(JAXFIX_CPU),OWN) $(BIN)/pip install \
+  --config-settings=build-dir=build/$(notdir $(VENV))
+EVERY_KERNEL := build/$(notdir $(VENV))/every_kernel
 
 # A GPU gets JAX's plugin for the newest CUDA that it can run, and an nvcc to match.
 ifneq ($(LISTED_GPUS),)
@@ -49,7 +57,7 @@ ifneq ($(JAXFIX_CUDA)$(LISTED_GPUS),)
   endif
 endif
 
-.PHONY: demo install test every-kernel bench lint wheel clean other-cuda-mode
+.PHONY: demo install test every-kernel sanitize-gpu bench lint wheel clean other-cuda-mode
 
 demo: install
 	$(BIN)/python -m jaxfix
@@ -57,10 +65,15 @@ demo: install
 test: install
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
 
-every-kernel: install
-	JAXFIX_CUDA=ON $(BIN)/pip install --quiet --config-settings=build-dir=build/$(notdir $(VENV)) \
-	  --config-settings=build.targets="all;every_kernel" --editable .
-	build/$(notdir $(VENV))/every_kernel $(ARGS)
+every-kernel: $(EVERY_KERNEL)
+	$(EVERY_KERNEL) $(ARGS)
+
+sanitize-gpu: $(EVERY_KERNEL)
+	tools/sanitize_gpu.sh $(EVERY_KERNEL) $(ARGS)
+
+$(EVERY_KERNEL): $(VENV)/installed $(filter tests/%,$(NATIVE))
+	JAXFIX_CUDA=ON $(BUILD) --quiet --config-settings=build.targets="all;every_kernel" --editable .
+	touch $@
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -96,8 +109,7 @@ install: $(VENV)/installed
 # Only with --verbose does pip show the compiler's progress.
 $(VENV)/installed: $(SOURCES) $(REBUILD) | $(BIN)/pip $(FETCHED_NVCC)
 	@echo "Building jaxfix with JAXFIX_CUDA=$(CUDA_MODE). The first time takes a few minutes."
-	JAXFIX_CUDA=$(CUDA_MODE) $(BIN)/pip install --verbose \
-	  --config-settings=build-dir=build/$(notdir $(VENV)) --editable ".[test$(GPU_EXTRA)]"
+	JAXFIX_CUDA=$(CUDA_MODE) $(BUILD) --verbose --editable ".[test$(GPU_EXTRA)]"
 	echo $(CUDA_MODE) > $@
 
 $(BIN)/pip:

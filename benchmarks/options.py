@@ -1,4 +1,4 @@
-"""The command line that the suite and the sweeps share."""
+"""The command line that the suite and the sweep share."""
 
 import argparse
 import re
@@ -46,7 +46,9 @@ def select(workloads: Sequence[Workload], pattern: re.Pattern[str]) -> list[Work
     """The workloads that match, and those that their targets are multiples of."""
     matched = [workload for workload in workloads if pattern.search(workload.id)]
     wanted = {workload.id for workload in matched}
-    wanted |= {workload.target.multiple[1] for workload in matched if workload.target.multiple}
+    for workload in reversed(workloads):
+        if workload.id in wanted and workload.target.multiple:
+            wanted.add(workload.target.multiple[1])
     selected = [workload for workload in workloads if workload.id in wanted]
     if not selected:
         ids = " ".join(workload.id for workload in workloads)

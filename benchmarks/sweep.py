@@ -1,11 +1,11 @@
-"""Sweep rows, classes and draws beside JAX, and flag the cliffs between the suite's shapes."""
+"""Sweep shapes and kinds of values, and flag the cliffs that the suite's workloads could hide."""
 
 import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks import operands, options, report
+from benchmarks import operands, options, report, values
 from benchmarks.jobs import decoding, shuffles, weighted
 from benchmarks.results import OURS, Result
 from benchmarks.runner import Runner
@@ -98,12 +98,19 @@ def cliffs(measured: list[tuple[Point, Result]], launch_us: float) -> Iterator[s
                 yield f"{start}, and the {relation} {other_id} takes {report.number(other_us)}"
 
 
+def slow_values(results: list[Result]) -> Iterator[str]:
+    for result in results:
+        if result.target_us and result.us and not result.meets_target:
+            ratio = values.SLOWEST_RATIO * result.us[OURS] / result.target_us
+            yield f"{result.id} takes {report.ratio(ratio)} the time of its baseline"
+
+
 def main() -> int:
     start = time.perf_counter()
     chosen = options.parse("python -m benchmarks.sweep", __doc__, ["none", "jax"])
     point_by_id = {point.id: point for point in points(chosen.device)}
     workloads = [Workload(point.id, point.job) for point in point_by_id.values()]
-    workloads = options.select(workloads, chosen.only)
+    workloads = options.select([*workloads, *values.workloads(chosen.device)], chosen.only)
     runner = Runner(workloads, chosen.device, chosen.peers)
     run = runner.run
 
@@ -114,8 +121,11 @@ def main() -> int:
         if done % 16 == 0 or done == len(workloads):
             run.save(table_path.with_suffix(".json"))
 
-    measured = [(point_by_id[result.id], result) for result in run.results]
-    flagged = [f"- {cliff}." for cliff in cliffs(measured, LAUNCH_US[run.device])]
+    measured = [
+        (point_by_id[result.id], result) for result in run.results if result.id in point_by_id
+    ]
+    found = [*cliffs(measured, LAUNCH_US[run.device]), *slow_values(run.results)]
+    flagged = [f"- {cliff}." for cliff in found]
     findings = "\n".join([*(flagged or ["No cliffs."]), report.tally(run)]).strip()
     sections = [
         f"# Sweep on {run.hardware}",

@@ -1,8 +1,7 @@
-"""Time sample_logits on each kind of values, and flag those far slower than random logits."""
+"""The sweep's workloads for kinds of values, each beside the same call on random ones."""
 
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,34 +9,33 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxfix
-from benchmarks import clocks, machine, operands, options, report
-from benchmarks.clocks import Timing
-from benchmarks.runner import jax_call, require_valid_draws, summary
+from benchmarks import operands
+from benchmarks.operands import Operand
+from benchmarks.workload import Form, Job, Target, Workload, bound
 
 SLOWEST_RATIO = 3
 BASELINE = "random"
+ELEMENTS = {"cpu": 2**19, "gpu": 2**24}
+PATTERN = 2**19  # Values repeat after so many.
+Kinds = dict[str, np.ndarray]
 
 
-class Shape(NamedTuple):
-    """All that a program is compiled for. Rows are as long as the model's vocabulary."""
+class Batch(NamedTuple):
+    """Rows are as long as the model's vocabulary."""
 
     rows: int
     model: str
     dtype: str
     logprob: bool = False
 
-    @property
-    def id(self) -> str:
-        return f"{self.model}-{self.dtype}-b{self.rows}{'-logprob' if self.logprob else ''}"
 
-
-SHAPES = {
-    "cpu": [Shape(8, "GPT-2", "float32"), Shape(8, "FLAN-T5", "bfloat16", logprob=True)],
+BATCHES = {
+    "cpu": [Batch(8, "GPT-2", "float32"), Batch(8, "FLAN-T5", "bfloat16", logprob=True)],
     "gpu": [
-        Shape(1, "GPT-2", "float32"),
-        Shape(32, "FLAN-T5", "float32", logprob=True),
-        Shape(32, "XLM-R", "float32"),
-        Shape(256, "XLM-R", "bfloat16", logprob=True),
+        Batch(1, "GPT-2", "float32"),
+        Batch(32, "FLAN-T5", "float32", logprob=True),
+        Batch(32, "XLM-R", "float32"),
+        Batch(256, "XLM-R", "bfloat16", logprob=True),
     ],
 }
 OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
@@ -53,30 +51,9 @@ TEMPERATURES = (0.1, 0.5, 1.5, 2)
 TOP_KS = (1, 500, 5000)
 
 
-@dataclass(frozen=True)
-class Case:
-    """A kind of values under a setting, which `changes` may alter."""
-
-    values: str
-    setting: str
-    changes: dict[str, float] = field(default_factory=dict, compare=False)
-    label: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.values + self.label
-
-    @property
-    def baseline(self) -> "Case":
-        """Random logits with the same settings. For those themselves, the unaltered setting."""
-        if self.values == BASELINE:
-            return Case(BASELINE, self.setting)
-        return replace(self, values=BASELINE)
-
-
-def kinds_of_values(shape: Shape) -> dict[str, np.ndarray]:
+def logits(batch: Batch) -> Kinds:
     """Eight rows of each kind, which a batch takes in turn."""
-    real = operands.recorded_logits(shape.model)
+    real = operands.recorded_logits(batch.model)
     generator = np.random.default_rng(0)
     z = generator.standard_normal(real.shape, np.float32)
     order = generator.random(real.shape).argsort()
@@ -90,118 +67,133 @@ def kinds_of_values(shape: Shape) -> dict[str, np.ndarray]:
         "rising": rising,
         "falling": rising[:, ::-1],
     }
-    lowest = float(jnp.finfo(shape.dtype).min)
+    lowest = float(jnp.finfo(batch.dtype).min)
     for name, mask in (("inf", -np.inf), ("1e9", -1e9), ("lowest", lowest)):
         kinds[f"half-masked-{name}"] = np.where(order % 2, real, mask)
         kinds[f"ten-tokens-{name}"] = np.where(order < 10, real, mask)
-    return {name: rows.astype(jnp.dtype(shape.dtype)) for name, rows in kinds.items()}
+    return {name: rows.astype(jnp.dtype(batch.dtype)) for name, rows in kinds.items()}
 
 
-def cases(kinds: list[str]) -> Iterator[Case]:
+def numbers(dtype: str, low: float, high: float) -> Kinds:
+    generator, limits = np.random.default_rng(0), jnp.finfo(dtype)
+    u, some = generator.random(PATTERN), generator.random(PATTERN) < 0.02
+    usual = low + (high - low) * u
+    kinds = {
+        BASELINE: usual,
+        "some-nan": np.where(some, np.nan, usual),
+        "some-inf": np.where(some, np.inf, usual),
+        "some-zero": np.where(some, 0, usual),
+        "nan": u * np.nan,
+        "zero": u * 0,
+        "subnormal": u * float(limits.smallest_normal),
+        "tiny": u * 1e-30,
+        "whole": np.ceil(usual),
+        "negative": -np.abs(usual),
+        "huge": u * min(float(limits.max), 1e38),
+    }
+    return {name: x.astype(jnp.dtype(dtype)) for name, x in kinds.items()}
+
+
+def weights(classes: int) -> Kinds:
+    generator = np.random.default_rng(0)
+    u, v = generator.random((2, max(PATTERN, classes))).astype(np.float32)
+    place = np.arange(len(u)) % classes
+    return {
+        BASELINE: u,
+        "equal": np.ones_like(u),
+        "dominant": np.where(place == classes // 3, np.float32(1e12), u),
+        "mostly-zero": np.where((v < 0.01) | (place < min(classes // 2, 256)), u, 0),
+        "subnormal": u * np.float32(1e-38),
+        "any-size": np.exp(80 * (2 * u - 1)),
+        "rising": np.sort(u.reshape(-1, classes)).ravel(),
+        "nan": np.where(v < 0.02, np.nan, u),
+    }
+
+
+def _repeated(name: str, values: np.ndarray, shape: tuple[int, int]) -> Operand:
+    """`name` must tell apart all values of one shape and dtype."""
+    return Operand(name, shape, values.dtype.name, lambda _, x: jnp.resize(x, shape), (values,))
+
+
+def _workload(name: str, baseline: str, job: Job) -> Workload:
+    target = Target() if name == baseline else Target(multiple=(SLOWEST_RATIO, baseline))
+    return Workload(name, job, target)
+
+
+def _decode(logprob: bool, key: jax.Array, logits: jax.Array, *settings: jax.Array) -> Any:
+    named: dict[str, Any] = dict(zip(OFF, settings, strict=True))
+    return jaxfix.sample_logits(key, logits, **named, return_logprob=logprob, check=False)
+
+
+def _decoding(batch: Batch) -> Iterator[Workload]:
+    """Random logits under a changed temperature or top-k are compared with the unchanged ones."""
+    kinds = {
+        kind: _repeated(f"{kind} logits", rows, (batch.rows, rows.shape[1]))
+        for kind, rows in logits(batch).items()
+    }
+    form = Form("jaxfix", "sample_logits", bound(_decode, batch.logprob))
     for setting, filters in SETTINGS.items():
-        yield from (Case(kind, setting) for kind in kinds)
-        for kind in (BASELINE, "real"):
-            for temperature in TEMPERATURES:
-                yield Case(kind, setting, {"temperature": temperature}, f"-t{temperature:g}")
-            for k in TOP_KS if "top_k" in filters else ():
-                yield Case(kind, setting, {"top_k": k}, f"-k{k}")
+        start = f"values/{batch.model}-{batch.dtype}-b{batch.rows}/{setting}"
+        changes: dict[str, dict[str, float]] = {"": {}}
+        changes |= {f"-t{t}": {"temperature": t} for t in TEMPERATURES}
+        changes |= {f"-k{k}": {"top_k": k} for k in TOP_KS if "top_k" in filters}
+        for label, change in changes.items():
+            settings = [
+                operands.in_turn((value,), batch.rows, "int32" if name == "top_k" else "float32")
+                for name, value in (OFF | filters | change).items()
+            ]
+            for kind in (BASELINE, "real") if change else kinds:
+                job = Job(str(kinds[kind]), (kinds[kind], *settings), (form,), operands.keys())
+                baseline = f"{start}{'' if kind == BASELINE else label}/{BASELINE}"
+                yield _workload(f"{start}{label}/{kind}", baseline, job)
 
 
-def measure(
-    shape: Shape, kinds: dict[str, np.ndarray], chosen: list[Case], clock: clocks.Clock
-) -> dict[Case, Timing]:
-    @jax.jit
-    def sample(key: jax.Array, logits: jax.Array, settings: dict[str, Any]) -> Any:
-        return jaxfix.sample_logits(key, logits, **settings, return_logprob=shape.logprob)
-
-    key, turns = jax.random.key(0), np.arange(shape.rows) % len(kinds[BASELINE])
-    logits = {name: jnp.asarray(kinds[name])[turns] for name in {case.values for case in chosen}}
-
-    def arguments(case: Case) -> list[Any]:
-        values = OFF | SETTINGS[case.setting] | case.changes
-        settings = {
-            name: np.full(shape.rows, value, np.int32 if name == "top_k" else np.float32)
-            for name, value in values.items()
-        }
-        return [key, logits[case.values], jax.device_put(settings)]
-
-    program = sample.lower(*arguments(chosen[0])).compile()
-    calls = [jax_call(program, arguments(case), x64=False) for case in chosen]
-    for call in calls:
-        require_valid_draws(call())
-    return dict(zip(chosen, clock.measure(calls), strict=True))
+def _draw(sample: Callable[..., Any], x: jax.Array) -> Any:
+    return sample(jax.random.key(0), x, check=False)
 
 
-def with_baselines(chosen: list[Case]) -> list[Case]:
-    chains = ((case.baseline.baseline, case.baseline, case) for case in chosen)
-    return list(dict.fromkeys(case for chain in chains for case in chain))
+def _use_a_table(key: jax.Array, x: jax.Array, check: bool) -> jax.Array:
+    return jaxfix.WeightTable(x).sample(key, 4096, check=check)
 
 
-def ratios(timings: dict[Case, Timing]) -> dict[Case, float]:
-    return {case: timing.us / timings[case.baseline].us for case, timing in timings.items()}
+def _other_ops(elements: int) -> Iterator[tuple[str, Callable[[jax.Array], Any], Kinds, int]]:
+    """A name, a function of rows of values, the kinds of values, and a row's length."""
+    for dtype in ("bfloat16", "float32", "float64"):
+        wide, positive = numbers(dtype, -100, 100), numbers(dtype, 0, 20)
+        yield f"mod-pi-{dtype}", lambda x: jaxfix.remainder(x, np.pi), wide, PATTERN
+        yield f"divmod-by-{dtype}", partial(jaxfix.divmod, 1000.5), wide, PATTERN
+        for order in range(3):
+            yield f"polygamma{order}-{dtype}", partial(jaxfix.polygamma, order), positive, PATTERN
+    draw = partial(jaxfix.multinomial, replacement=True)
+    long = elements // 4
+    samplers: list[tuple[str, Callable[..., Any], int]] = [
+        ("one-draw", partial(draw, num_samples=1), 16),
+        ("few-draws", partial(draw, num_samples=256), long),
+        ("many-draws", partial(draw, num_samples=long), long),
+        ("distinct", partial(jaxfix.multinomial, num_samples=64), 4096),
+        ("distinct", partial(jaxfix.multinomial, num_samples=256), long),
+        ("systematic", jaxfix.resample, 4096),
+        *(
+            (method, partial(jaxfix.resample, method=method), long)
+            for method in ("systematic", "stratified", "residual", "multinomial")
+        ),
+        (
+            "counts",
+            lambda key, x, check: jaxfix.multinomial_counts(key, 10**6, x, check=check),
+            4096,
+        ),
+        ("table", _use_a_table, long),
+    ]
+    for name, sample, classes in samplers:
+        yield f"{name}-{classes}", partial(_draw, sample), weights(classes), classes
 
 
-def table(timings: dict[Case, Timing], device: str) -> str:
-    cells = {}
-    for case, ratio in ratios(timings).items():
-        shown = f"**{report.ratio(ratio)}**" if ratio > SLOWEST_RATIO else report.ratio(ratio)
-        cells[case.name, case.setting] = f"{report.duration(timings[case].us, device)} ({shown})"
-    names, settings = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
-    rows = [[name, *(cells.get((name, s), "-") for s in settings)] for name in names]
-    return report.table(["Values", *settings], rows)
-
-
-def main() -> int:
-    start = time.perf_counter()
-    chosen = options.parse("python -m benchmarks.values", __doc__, ["none"])
-    device = chosen.device
-    clock = clocks.for_device(device, wall_budget_seconds=0.02)
-    path = chosen.out / f"values-{device}.md"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    sections: list[str] = []
-
-    def publish(*parts: str) -> None:
-        sections.extend(parts)
-        path.write_text("\n\n".join(sections).strip() + "\n")
-        print(*parts, sep="\n", flush=True)
-
-    publish(
-        f"# Values on {machine.hardware(device)}",
-        f"Times are in {report.UNIT[device]}: {clock.method}. Ids are shape/values/setting.",
-        "A ratio is to random logits with the same settings. `-t` changes the temperature and "
-        "`-k` the top-k; for random logits, that ratio is to the column's own setting.",
-    )
-    flagged, timed, failed = [], 0, False
-    for shape in SHAPES[device]:
-        kinds = kinds_of_values(shape)
-        ids = {case: f"{shape.id}/{case.name}/{case.setting}" for case in cases(list(kinds))}
-        matched = [case for case, name in ids.items() if chosen.only.search(name)]
-        if not matched:
-            continue
-        try:
-            timings = measure(shape, kinds, with_baselines(matched), clock)
-        except Exception as error:
-            publish(f"## {shape.id}", f"Failed: {summary(error)}")
-            failed = True
-            continue
-        timed += len(timings)
-        publish(f"## {shape.id}", table(timings, device))
-        for case, ratio in ratios(timings).items():
-            if ratio > SLOWEST_RATIO:
-                kernels = timings[case].kernels if chosen.kernels else ()
-                split = "".join(f"; {report.short_name(k.name)} {k.us:.1f}" for k in kernels)
-                flagged.append((ratio, f"- {ids[case]}: {report.ratio(ratio)}{split}"))
-    if not timed and not failed:
-        raise SystemExit(f"--only {chosen.only.pattern!r} matches no shape/values/setting")
-
-    publish(
-        "## Slow cases",
-        "\n".join(line for _, line in sorted(flagged, reverse=True)),
-        f"{len(flagged)} of {timed} cases have a ratio over {SLOWEST_RATIO}.",
-    )
-    print(f"Wrote {path} in {time.perf_counter() - start:.0f} s.")
-    return int(failed)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+def workloads(device: str) -> Iterator[Workload]:
+    """Each one's target is a multiple of its baseline's time."""
+    for batch in BATCHES[device]:
+        yield from _decoding(batch)
+    for name, function, kinds, classes in _other_ops(ELEMENTS[device]):
+        for kind, values in kinds.items():
+            x = _repeated(f"{kind} for {name}", values, (ELEMENTS[device] // classes, classes))
+            job = Job(str(x), (x,), (Form("jaxfix", name, function),))
+            yield _workload(f"values/{name}/{kind}", f"values/{name}/{BASELINE}", job)

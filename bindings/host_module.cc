@@ -2,7 +2,6 @@
 // the CUDA workspace sizes, which lowering needs even in a build without CUDA.
 #include <nanobind/nanobind.h>
 
-#include "bindings/cuda_plans.h"
 #include "core/ops/multinomial_counts.h"
 #include "core/ops/multinomial_distinct.h"
 #include "core/ops/randperm.h"
@@ -91,5 +90,4 @@ NB_MODULE(_host, module) {
     const TableWords words(classes, float64);
     return nb::make_tuple(words.run_ends, words.tiles, words.tile_ends, words.scale);
   });
-  define_cuda_plans(module.def_submodule("plans"));
 }

@@ -1,8 +1,8 @@
-"""Adds an exported program to tests/data/exported for each op that has none.
+"""Adds an exported program to tests/data/exported for each that a record names and it lacks.
 
 Later versions of jaxfix and JAX must load these and give the stored results, so none is ever
 rewritten. Nor is a workspace size that programs may have stored.
-Run it with the oldest supported JAX: python tools/export_fixtures.py
+Run it with the oldest supported JAX: python -m tools.export_fixtures
 """
 
 import itertools
@@ -11,76 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 import jaxfix
 from jaxfix._backend import host
+from tests.records import CLASSES, stored_programs
 
 FOLDER = Path(__file__).parent.parent / "tests" / "data" / "exported"
 OLDEST_JAX = "0.10.2"
-
-# Long enough that every CUDA target with a workspace is given one.
-CLASSES = 5000
-
-
-def use_a_table(key: jax.Array, x: jax.Array) -> list[jax.Array]:
-    table = jaxfix.WeightTable(x).set(jnp.arange(2000) % 1500, x[:, -2000:])
-    draws = table.sample(key, 20)
-    return [draws, table.probability(draws)]
-
-
-# Each takes a key and positive values of shape [rows, CLASSES].
-PROGRAMS: dict[str, Callable[..., Any]] = {
-    "multinomial": lambda key, x: [
-        jaxfix.multinomial(key, x, 3, True),
-        jaxfix.multinomial(key, x, 200, True),
-        jaxfix.multinomial(key, x, 20),
-        jaxfix.multinomial(key, jnp.tile(x, 4), 4 * CLASSES)[:, -20:],
-    ],
-    "sample_logits": lambda key, x: [
-        jaxfix.sample_logits(key, x),
-        jaxfix.sample_logits(key, x, top_p=0.9),
-        *jaxfix.sample_logits(key, x, top_k=900, top_p=0.9, min_p=0.1, return_logprob=True),
-    ],
-    "sample_first_ties": lambda key, x: [jaxfix.sample_logits(key, x, top_p=0.3, ties="first")],
-    "sample_gumbel": lambda key, x: [
-        *jaxfix.sample_logits(key, x, top_k=900, method="gumbel", return_logprob=True)
-    ],
-    "filter_logits": lambda key, x: [jaxfix.filter_logits(x, top_k=70, ties="first")[:, :2000]],
-    "token_logprobs": lambda key, x: [jaxfix.token_logprobs(x, np.arange(97)[None], top_p=0.9)],
-    "top_logprobs": lambda key, x: [*jaxfix.top_logprobs(x, 70, temperature=2.0)],
-    "verify_draft": lambda key, x: [
-        result
-        for rows in [jnp.stack([x, x[:, ::-1]], axis=1)]
-        for draft in (rows[:, 1:], None)
-        for result in jaxfix.verify_draft(key, x.argmax(axis=1)[:, None], draft, rows, top_p=0.9)
-    ],
-    "resample": lambda key, x: [
-        jaxfix.resample(key, x, 20, method=method)
-        for method in ("systematic", "stratified", "residual", "multinomial")
-    ],
-    "resample_residual": lambda key, x: [jaxfix.resample(key, x, 70, method="residual")],
-    "multinomial_counts": lambda key, x: [
-        jaxfix.multinomial_counts(key, n, x)[:, -20:] for n in (CLASSES, 10**9)
-    ],
-    "table": use_a_table,
-    "randperm": lambda key, x: [
-        jaxfix.randperm(key, CLASSES)[:20],
-        jaxfix.randperm(key, 10**9, k=CLASSES)[:20],
-    ],
-    "categorical": lambda key, x: [jaxfix.categorical(key, x)],
-    "choice": lambda key, x: [jaxfix.choice(key, x, (20,), axis=1)],
-    "permutation": lambda key, x: [jaxfix.permutation(key, x, 1, independent=True)[:, :20]],
-    "permute": lambda key, x: [jaxfix.permutation(key, x[0])[:20]],
-    "remainder": lambda key, x: [jaxfix.remainder(-x[:, :20], 0.1)],
-    "fmod": lambda key, x: [*jax.jvp(lambda y: jaxfix.fmod(-x[:, :20], y), [0.1], [1.0])],
-    "floor_divide": lambda key, x: [jaxfix.floor_divide(-x[:, :20], 0.1)],
-    "divmod": lambda key, x: [*jaxfix.divmod(-x[:, :20], 0.1)],
-    "digamma": lambda key, x: [jaxfix.digamma(x[:, :20])],
-    "trigamma": lambda key, x: [jaxfix.trigamma(x[:, :20])],
-    "polygamma": lambda key, x: [jaxfix.polygamma(3, x[:, :20])],
-}
 
 
 def workspace_queries() -> Iterator[tuple[Any, ...]]:
@@ -133,7 +71,7 @@ def main() -> None:
         )
     jax.config.update("jax_traceback_in_locations_limit", 0)  # Keeps local paths out.
     FOLDER.mkdir(exist_ok=True)
-    for name, program in PROGRAMS.items():
+    for name, program in stored_programs().items():
         path = FOLDER / f"{name}.npz"
         if not path.exists():
             write(path, program)

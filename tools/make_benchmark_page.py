@@ -52,9 +52,7 @@ METHOD = f"""\
 | Command | What it times |
 | --- | --- |
 | `make bench` | The suite, into `benchmarks/results/`. `ARGS="--only ^V --kernels"` selects ids and splits their time by kernel |
-| `python -m benchmarks.sweep` | Rows, classes and draws, to find cliffs between shapes |
-| `python -m benchmarks.values` | `sample_logits` on masked, tied, sorted and real rows |
-| `python -m benchmarks.op_values` | The other ops on NaN, zeros, subnormals and skewed weights |
+| `python -m benchmarks.sweep` | Rows, classes and draws, to find cliffs between shapes. Then masked, tied, sorted, NaN and subnormal values beside random ones, which `--only ^values` selects |
 | `python -m benchmarks.plain` | The program for other platforms |
 
 PyTorch, CuPy and FlashInfer are timed if installed. FlashInfer was not, so the leads under top-p are

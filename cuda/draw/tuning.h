@@ -4,7 +4,7 @@
 
 namespace jaxfix::cuda {
 
-// A route's estimated nanoseconds. `python -m tools.fit_draw_routes` refits them.
+// A route's estimated nanoseconds. docs/building.md says how they were fitted.
 struct RouteTime {
   double launches;
   double per_row;

@@ -1,1 +1,1 @@
-"""Multinomial counts."""
+"""Counts."""

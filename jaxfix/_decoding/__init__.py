@@ -1,1 +1,1 @@
-"""The steps from a language model's logits to its tokens."""
+"""Decoding."""

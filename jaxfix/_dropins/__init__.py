@@ -1,1 +1,1 @@
-"""`categorical`, `choice` and `permutation`, with the arguments and result types of JAX's own."""
+"""Drop-ins for `jax.random`."""

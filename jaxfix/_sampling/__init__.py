@@ -1,1 +1,1 @@
-"""Weighted draws."""
+"""Weighted sampling."""

@@ -1,1 +1,1 @@
-"""Uniform draws."""
+"""Permutations."""

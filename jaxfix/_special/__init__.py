@@ -1,1 +1,1 @@
-"""Digamma and its derivatives."""
+"""Special functions."""

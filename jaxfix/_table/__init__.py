@@ -1,1 +1,1 @@
-"""Weights that are summed once, and then drawn from and updated."""
+"""Tables of weights."""

@@ -1,16 +1,18 @@
 // Runs on the CPU what a GPU with little float64 computes in float32, and compares it with what
-// other devices compute. Takes every n-th bit pattern, for the n of its argument.
+// other devices compute.
 #include <cstdio>
-#include <cstdlib>
 #include <random>
 
 #include "core/remainder/remainder.h"
 #include "core/special/in_pairs.h"
+#include "tests/native/modes.h"
 
 namespace {
 
 using namespace jaxfix;
 using namespace jaxfix::special;
+
+constexpr uint64_t kStride = 8191;  // Between the bit patterns that are tried.
 
 int failures = 0;
 
@@ -25,8 +27,8 @@ void check_value(const char* name, T x) {
 }
 
 template <template <class> class Function>
-void check_function(const char* name, uint64_t stride) {
-  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += stride) {
+void check_function(const char* name) {
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += kStride) {
     const float x = bit_cast<float>(static_cast<uint32_t>(bits));
     check_value<Function>(name, x);
     if (!(x > 0)) continue;
@@ -63,12 +65,12 @@ void check_division(float x, float y) {
   expect_same("floor_divide", actual.quotient, expected.quotient, x, y);
 }
 
-void check_divisions(uint64_t stride) {
+void check_divisions() {
   std::mt19937 random(0);
   const auto nudged = [&](float x) {
     return bit_cast<float>(uint32_t(to_bits(x) + random() % 7 - 3));
   };
-  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += stride) {
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += kStride) {
     const float any = bit_cast<float>(static_cast<uint32_t>(bits));
     // A step has least room for a divisor at either end of a binade, and a quotient near a tie.
     for (const float y : {any, nudged(bit_cast<float>(to_bits(any) >> 23 << 23))}) {
@@ -81,11 +83,9 @@ void check_divisions(uint64_t stride) {
 
 }  // namespace
 
-int main(int count, char** arguments) {
-  const uint64_t stride = count == 2 ? strtoull(arguments[1], nullptr, 10) : 0;
-  if (stride == 0) return puts("usage: float32_arithmetic STRIDE"), 2;
-  check_function<Digamma>("digamma", stride);
-  check_function<Trigamma>("trigamma", stride);
-  check_divisions(stride);
-  return failures != 0;
+bool jaxfix::testing::compare_float32_arithmetic(const Options&) {
+  check_function<Digamma>("digamma");
+  check_function<Trigamma>("trigamma");
+  check_divisions();
+  return failures == 0;
 }

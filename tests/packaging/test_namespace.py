@@ -8,21 +8,30 @@ import jax.numpy as jnp
 import pytest
 
 import jaxfix
+from tests.calls import operands
+from tests.helpers import key
+from tests.records import all_records
 
-FUNCTIONS = [
-    *("multinomial", "sample_logits", "resample", "randperm"),
-    *("filter_logits", "token_logprobs", "top_logprobs", "verify_draft"),
-    *("multinomial_counts", "WeightTable"),
-    *("categorical", "choice", "permutation"),
-    *("remainder", "mod", "fmod", "floor_divide", "divmod"),
-    *("digamma", "trigamma", "polygamma"),
-]
+FUNCTIONS = [name for name in jaxfix.__all__ if callable(getattr(jaxfix, name))]
 
 
-def test_all_lists_exactly_the_public_names():
-    assert sorted(jaxfix.__all__) == sorted([*FUNCTIONS, "EXPORT_CHECKS"])
+def test_every_public_function_has_one_record():
+    """Without one it would be in no shared test. See tests/records.py."""
+    assert sorted(record.name for record in all_records()) == sorted(FUNCTIONS)
+
+
+def test_a_record_calls_its_own_function(monkeypatch):
+    for record in all_records():
+        assert record.calls, record.name
+        for variant, call in record.calls.items():
+            with monkeypatch.context() as patch, pytest.raises(AttributeError, match=record.name):
+                patch.delattr(jaxfix, record.name)
+                jax.eval_shape(call, key(), *operands(3))
+                pytest.fail(f"the variant {variant!r} does not call {record.name}")
+
+
+def test_nothing_else_is_public():
     assert {name for name in vars(jaxfix) if not name.startswith("_")} == set(jaxfix.__all__)
-    assert jaxfix.mod is jaxfix.remainder
 
 
 def test_the_package_is_marked_as_typed():

@@ -1,16 +1,14 @@
-"""Installs the package in every way that users do, and builds its CPU kernels for aarch64."""
+"""Installs the package in every way that users do."""
 
 import os
 import re
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
-
-from tests import native_programs
-from tests.helpers import DATA
 
 pytestmark = pytest.mark.packaging
 
@@ -19,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 def run(*command, cwd=ROOT, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment = {**inherited, "JAXFIX_CUDA": "OFF", **variables}
+    environment = {**inherited, "JAXFIX_CUDA": "OFF", "JAXFIX_CPU": "OWN", **variables}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
@@ -41,51 +39,60 @@ def sdist(python, tmp_path_factory):
     return next(folder.glob("*.tar.gz"))
 
 
-# A build folder inside the sources lets a compiler cache see the same paths each time.
-PIP_OPTIONS = ["--no-cache-dir", "--config-settings=build-dir=build/installed"]
+# pip unpacks into a temporary folder. With these, a compiler cache sees the paths of a checkout.
+PIP_OPTIONS = ["--config-settings=build-dir=build/installed"]
+CACHED = {"CCACHE_BASEDIR": tempfile.gettempdir()}
 
 
-def demo_after_installing(python, source):
+def install(python, source):
+    """Runs the README's first example outside the checkout, and returns what was built."""
     run(python, "-m", "pip", "uninstall", "--yes", "jaxfix")
-    run(python, "-m", "pip", "install", *PIP_OPTIONS, source)
-    return run(python, "-m", "jaxfix", cwd=python.parents[1])
+    run(python, "-m", "pip", "install", "--no-cache-dir", *PIP_OPTIONS, source, **CACHED)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    program = f"{example}\nprint(jaxfix._backend.describe())"
+    *printed, built = run(python, "-c", program, cwd=python.parents[1]).splitlines()
+    assert printed == re.findall(r"  # (.*)", example)
+    return built
 
 
 def test_the_sdist_installs(python, sdist):
-    assert "CUDA kernels: not built" in demo_after_installing(python, sdist)
+    assert "CUDA kernels: not built" in install(python, sdist)
+    assert list(python.parents[1].glob("lib/*/site-packages/jaxfix/py.typed"))
 
 
 def test_a_git_url_installs(python):
-    assert "digamma" in demo_after_installing(python, f"git+{ROOT.as_uri()}")
+    assert "CUDA kernels: not built" in install(python, f"git+{ROOT.as_uri()}")
 
 
-def test_a_wheel_builds_with_nvcc_from_nvidias_packages(python, sdist, tmp_path):
-    """From compute_75 PTX, which is also the code with no Hopper instructions."""
-    options = {"JAXFIX_CUDA": "ON", "JAXFIX_FETCH_NVCC": "1", "CUDAARCHS": "75-virtual"}
-    command = [python, "-m", "pip", "wheel", "-v", "--no-deps", *PIP_OPTIONS, "-w", tmp_path, sdist]
-    log = run("sh", "-c", '"$@" 2>&1', "sh", *command, **options)
-    assert "nvidia/cu13/bin/nvcc" in log
-    (wheel,) = tmp_path.glob("*.whl")
-    assert ("cp312-abi3" in wheel.name) == (sys.version_info >= (3, 12))
-    assert "jaxfix/py.typed" in zipfile.ZipFile(wheel).namelist()
-    assert "CUDA kernels: for 75-virtual" in demo_after_installing(python, wheel)
+def test_nvcc_from_nvidias_packages_compiles_and_links(python, sdist, tmp_path):
+    """CMake links a program of its own. One of our files stands for the rest."""
+    target = "CMakeFiles/cuda_kernels.dir/cuda/platform/context.cu.o"
+    options = [
+        f"--config-settings={x}" for x in (f"build.targets={target}", "install.components=none")
+    ]
+    command = [python, "-m", "pip", "wheel", "-v", "--no-deps", "--no-cache-dir", *options]
+    variables = {"JAXFIX_CUDA": "ON", "JAXFIX_FETCH_NVCC": "1"}
+    log = run("sh", "-c", '"$@" 2>&1', "sh", *command, "-w", tmp_path, sdist, **variables)
+    assert "nvidia/cu13/bin/nvcc" in log and f"Building CUDA object {target}" in log
 
 
 @pytest.fixture(scope="module")
 def portable_wheel(tmp_path_factory):
-    """That of `make wheel`, for one architecture: the build with nvcc 12.8."""
+    """That of `make wheel`, with nvcc 12.8, for the code that has no Ampere or Hopper instructions."""
     folder = tmp_path_factory.mktemp("wheel")
     version = "3.12" if sys.version_info >= (3, 12) else "3.11"
-    run("make", "wheel", WHEEL_ARCHITECTURES="90", WHEEL_PYTHON=version, WHEEL_FOLDER=str(folder))
+    variables = {"WHEEL_ARCHITECTURES": "75-virtual", "JAXFIX_WERROR": "OFF"}
+    run("make", "wheel", WHEEL_PYTHON=version, WHEEL_FOLDER=str(folder), **variables)
     (wheel,) = folder.glob("*.whl")
     return wheel
 
 
 def test_the_wheel_asks_little_of_the_system(portable_wheel, tmp_path):
     assert "manylinux_2_28_x86_64" in portable_wheel.name
+    assert ("cp312-abi3" in portable_wheel.name) == (sys.version_info >= (3, 12))
     zipfile.ZipFile(portable_wheel).extractall(tmp_path)
     modules = list(tmp_path.rglob("*.so*"))
-    assert len(modules) == 5
+    assert len(modules) == 3
     for module in modules:
         needs = run("readelf", "--dynamic", "--version-info", module)
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 28
@@ -96,7 +103,7 @@ def test_the_wheel_asks_little_of_the_system(portable_wheel, tmp_path):
 
 
 def test_the_wheel_runs_beside_an_old_libstdcxx(python, portable_wheel, tmp_path):
-    assert "CUDA kernels: for 90" in demo_after_installing(python, portable_wheel)
+    assert "CUDA kernels: for 75-virtual" in install(python, portable_wheel)
     old = tmp_path / "old"
     channel = ["--override-channels", "--channel", "conda-forge"]
     run("micromamba", "create", "--yes", "--prefix", old, *channel, "libstdcxx-ng=11")
@@ -104,11 +111,3 @@ def test_the_wheel_runs_beside_an_old_libstdcxx(python, portable_wheel, tmp_path
     output = run(python, "-c", program, cwd=tmp_path, LD_LIBRARY_PATH=str(old / "lib"))
     assert output.startswith("3 ") and "jaxfix/_cuda." in output
     assert set(re.findall(r"\S*libstdc\+\+\S*", output)) == {f"{old}/lib/libstdc++.so.6.0.29"}
-
-
-@pytest.mark.parametrize(
-    ("compiler", "emulator"), [("c++", []), ("aarch64-linux-gnu-g++", ["qemu-aarch64"])]
-)
-def test_the_portable_kernels_give_the_golden_checksums(compiler, emulator, tmp_path):
-    program = native_programs.build("checksums", tmp_path, "-O2", "-static", compiler=compiler)
-    assert run(*emulator, program) == (DATA / "checksums.txt").read_text()

@@ -12,7 +12,6 @@ import jaxfix
 from benchmarks import (
     clocks,
     headlines,
-    op_values,
     operands,
     options,
     plain,
@@ -34,7 +33,7 @@ from tools import make_benchmark_page
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 def test_ids_are_unique(kind):
     """Programs and results are looked up by id."""
-    for named in (suite.workloads(kind), list(sweep.points(kind))):
+    for named in (suite.workloads(kind), [*sweep.points(kind), *values.workloads(kind)]):
         assert len({item.id for item in named}) == len(named)
 
 
@@ -113,8 +112,11 @@ def test_the_page_is_current_and_names_every_loss():
 
 
 def test_a_slow_kind_of_values_is_flagged():
-    times = {"random": 2.0, "zero": 5.0, "nan": 8.0}
-    assert op_values.row("op", times, "gpu") == ["op", "2", "nan 4.0x", "nan 4.0x"]
+    times = {"zero": 5.0, "nan": 8.0}
+    results = [
+        Result(kind, "", {"jaxfix": us}, target="3x", target_us=6.0) for kind, us in times.items()
+    ]
+    assert list(sweep.slow_values(results)) == ["nan takes 4.0x the time of its baseline"]
 
 
 @pytest.mark.parametrize("requests", [[(3, 0.8), (2, 1.0)], [(0, 0.6), (3, 0.8)]])
@@ -186,15 +188,13 @@ def test_a_job_that_updates_its_state_can_be_called_again():
 
 
 def test_values_are_compared_with_random_ones_under_the_same_settings():
-    hot = values.Case("real", "p95", {"temperature": 2}, "-t2")
-    chain = values.with_baselines([hot])
-    assert [(case.name, case.changes) for case in chain] == [
-        ("random", {}),
-        ("random-t2", hot.changes),
-        ("real-t2", hot.changes),
-    ]
-    timings = dict(zip(chain, map(clocks.Timing, (1.0, 2.0, 10.0)), strict=True))
-    assert list(values.ratios(timings).values()) == [1, 2, 5]
+    pattern = re.compile("GPT-2.*/p95-t2/real|counts.*/nan")
+    chosen = options.select(list(values.workloads("cpu")), pattern)
+    names = [workload.id.split("/", 2)[2] for workload in chosen]
+    assert names == ["p95/random", "p95-t2/random", "p95-t2/real", "random", "nan"]
+    plain, hot, real, usual, nan = Runner(chosen, "cpu", "none").results()
+    for result, baseline in [(hot, plain), (real, hot), (nan, usual)]:
+        assert result.us and result.target_us == pytest.approx(3 * baseline.us["jaxfix"])
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="programs go to the default device")

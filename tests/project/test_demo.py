@@ -1,4 +1,4 @@
-"""The values that `python -m jaxfix` prints as right. The packaging tests run the program."""
+"""The values that `python -m jaxfix` prints as right. CI runs the program."""
 
 import mpmath
 import numpy as np

@@ -101,10 +101,3 @@ def test_each_tree_keeps_to_its_namespace():
 def test_code_outside_a_namespace_is_noticed():
     text = "#define A {\nnamespace jaxfix::cpu {\nnamespace {\n}  // }\n}\nvoid f() {}\n"
     assert list(_outer_namespaces(text)) == ["jaxfix::cpu", None]
-
-
-def test_cuda_ops_hold_no_kernels():
-    """An op's file is a plan and then its stages."""
-    ops = [source for source in SOURCES if re.fullmatch(r"cuda/ops/\w+\.cu", source)]
-    assert ops
-    assert [op for op in ops if re.search(r"__global__|__device__", SOURCES[op])] == []

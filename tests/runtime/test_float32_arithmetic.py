@@ -1,7 +1,5 @@
 """What a GPU with little float64 computes in float32 has the bits of every other device."""
 
-import subprocess
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,13 +7,7 @@ import pytest
 from jax import lax
 
 import jaxfix
-from tests import native_programs, routes
-
-
-def test_the_arithmetic_on_a_cpu(tmp_path):
-    program = native_programs.build("float32_arithmetic", tmp_path, "-O1", kernels=False)
-    done = subprocess.run([program, "8191"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+from tests import routes
 
 
 @pytest.mark.exhaustive

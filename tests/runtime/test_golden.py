@@ -38,6 +38,8 @@ CALLS = {
         f"resample {method}": lambda k, n, m=method: jaxfix.resample(k, values(n), 6, method=m)
         for method in ("systematic", "stratified", "residual", "multinomial")
     },
+    # Six draws from 20000 classes give none a whole copy, and so equal the multinomial method's.
+    "resample copies": lambda k, n: jaxfix.resample(k, values(n), 3 * n, method="residual"),
     "randperm": lambda k, n: jaxfix.randperm(k, n),
     "randperm prefix": lambda k, n: jaxfix.randperm(k, 5 * n, k=n),
     "randperm partial": lambda k, n: jaxfix.randperm(k, 6 * n + 1, k=n),
@@ -62,6 +64,7 @@ GOLDEN = {
     "resample stratified": ([3, 6, 7, 8, 9, 9], "088056c4530925b1"),
     "resample residual": ([4, 5, 5, 7, 8, 9], "1c80176ecfc9c471"),
     "resample multinomial": ([3, 4, 4, 6, 6, 9], "1c80176ecfc9c471"),
+    "resample copies": ([2, 2, 3, 4, 4, 4], "479bbd2716ffd426"),
     "randperm": ([2, 9, 3, 0, 8, 5], "686240914078ec60"),
     "randperm prefix": ([10, 46, 13, 4, 37, 9], "4460b4661cb74eaa"),
     "randperm partial": ([31, 44, 2, 55, 12, 34], "4461107b264a19f3"),

@@ -1,5 +1,6 @@
-"""The CPU paths that this process did not load give right values too."""
+"""The CPU paths that this process did not load draw the same too. tests/native/ compares more."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -25,11 +26,14 @@ def run_python(instruction_set, *arguments):
 def test_kernels_under(name):
     if name not in _backend.host.instruction_sets():
         pytest.skip(f"this processor has no {name}")
-    report = run_python(name, "-c", "import jaxfix; print(jaxfix._backend.describe())")
-    assert f"CPU kernels: {name}." in report.stdout
-    if name != _backend.instruction_set:
-        done = run_python(name, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "kernels")
-        assert done.returncode == 0, done.stdout[-4000:]
+    if name == _backend.instruction_set or not importlib.util.find_spec(f"jaxfix._cpu_{name}"):
+        pytest.skip("it is loaded already, or was not built")
+    program = """if True:
+        import jaxfix, pytest
+        print(jaxfix._backend.describe())
+        raise SystemExit(pytest.main(["-p", "no:cacheprovider", "tests/runtime/test_golden.py"]))"""
+    done = run_python(name, "-c", program)
+    assert done.returncode == 0 and f"CPU kernels: {name}." in done.stdout, done.stdout[-4000:]
 
 
 def test_an_unknown_instruction_set_is_refused():

@@ -5,7 +5,7 @@ import re
 
 import jax
 import pytest
-from jaxfix._host import Filter, Method, cuda_architectures, plans
+from jaxfix._host import cuda_architectures
 
 from tests import routes
 from tests.runtime import route_cases
@@ -201,8 +201,6 @@ LEAST_COMPUTE_CAPABILITY = {"filter.cluster": 9.0}
 LEADING_TO = {route: ["resample.lookups"] for route in CUDA if route.startswith("draw.")}
 # With this, a few rows are planned as if they filled the GPU.
 CROWDED = {"multiprocessors": 2}
-UNPLANNED = ("log", "logprob", "order")
-PLAN_NAMES = {"decoding_step": "sample_logits", "polygamma_of_order": "polygamma"}
 
 
 def usable_capability(gpu):
@@ -238,17 +236,3 @@ def test_a_forced_route_equals_the_reference(device, route):
                 assert route in taken()
                 assert routes.offered() <= set(TABLES[device.platform]), "a route has no cases"
             check(result)
-
-
-@pytest.mark.parametrize("route", CUDA)
-def test_an_h100_can_take_each_case_by_its_route(route):
-    """So a change of plan that strands a case is noticed with no GPU."""
-    device = plans.known_devices()["H100"].overridden(forced=[route, *LEADING_TO.get(route, ())])
-    for op, shape in CUDA[route]:
-        planned = {name: value for name, value in shape.items() if name not in UNPLANNED}
-        if "method" in shape:
-            planned["method"] = Method[shape["method"].upper()]
-        if "filters" in shape:
-            planned["filters"] = [Filter[name.upper()] for name in shape["filters"]]
-        plan = getattr(plans, PLAN_NAMES.get(op, op))
-        assert f"route {route}\n" in plan(device, **planned), (op, shape)

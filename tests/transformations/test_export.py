@@ -20,6 +20,7 @@ from tests.calls import (
     together,
 )
 from tests.helpers import DATA, key, keys
+from tests.records import stored_programs
 
 STORED = sorted((DATA / "exported").glob("*.npz"))
 
@@ -120,7 +121,8 @@ def test_a_stored_program_gives_its_stored_results(path, device):
 
 
 def test_every_target_is_in_a_stored_program():
-    """After adding a target, add a program to tools/export_fixtures.py and run it."""
+    """Give a new target's op an export in its record, and run `python -m tools.export_fixtures`."""
+    assert sorted(stored_programs()) == sorted(path.stem for path in STORED)
     text = "".join(load(path)[0].mlir_module() for path in STORED)
     assert set(re.findall(r"custom_call @(jaxfix_\w+)", text)) == set(TARGETS)
 

@@ -11,6 +11,7 @@ from jax import P
 
 import jaxfix
 from tests.calls import (
+    CLASS_KEEPERS,
     CLASS_READERS,
     SCORES,
     assert_same_results,
@@ -80,7 +81,7 @@ def check_every_function(mesh, rows, expected):
         types = readers.trace(*place(mesh, args, specs)).out_info
     for name, results in types.items():
         for result in jax.tree.leaves(results):
-            axes = ["data", "tensor"] if name == "filter_logits" else ["data"]
+            axes = ["data", "tensor"] if name in CLASS_KEEPERS else ["data"]
             assert jax.tree.leaves(tuple(result.sharding.spec)) == axes, name
 
 

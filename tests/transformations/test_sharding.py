@@ -14,6 +14,7 @@ from tests.calls import (
     BY_ROW,
     CALLS,
     DROP_INS,
+    ONLY_KEY,
     SCORES,
     assert_same_results,
     collectives,
@@ -58,7 +59,7 @@ def assert_shards(function, mesh, args, specs, *, allowed=frozenset(), unsharded
 def test_rows_under_one_key(kind):
     results = assert_shards(everything, line(kind), (key(), *operands(8)), (P(), P("a"), P("a")))
     for name, result in results.items():
-        assert "randperm" in name or not jax.tree.leaves(result)[0].is_fully_replicated, name
+        assert name in ONLY_KEY or not jax.tree.leaves(result)[0].is_fully_replicated, name
 
 
 @both_kinds
@@ -171,7 +172,7 @@ def test_more_axes_than_a_sharding_rule_has_letters(kind):
     assert_shards(function, line(kind), (keys((4, *[1, 2] * 4)), *operands(2)), (P("a"), P(), P()))
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if "randperm" not in name])
+@pytest.mark.parametrize("name", [name for name in CALLS if name not in ONLY_KEY])
 def test_shard_map_knows_that_a_result_varies(name):
     manual = jax.shard_map(CALLS[name], mesh=line(AUTO), in_specs=(P(), P("a"), P()), out_specs=P())
     with pytest.raises(ValueError, match="out_specs"):

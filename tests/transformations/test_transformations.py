@@ -1,7 +1,9 @@
 """Every public function under every transformation and flag."""
 
+import functools
 import itertools
 import re
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,7 @@ from tests.calls import (
     BY_ROW,
     CALLS,
     ELEMENTWISE,
+    ONLY_KEY,
     ROW_SAMPLERS,
     SAMPLERS,
     SCORES,
@@ -23,10 +26,10 @@ from tests.calls import (
     finite_total,
     operands,
     stack,
-    through_a_table,
     together,
 )
 from tests.helpers import key, keys
+from tests.records import all_records
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -34,10 +37,6 @@ IMPLEMENTATIONS = ["threefry2x32", "threefry4x32", "rbg", "unsafe_rbg", "philox2
 
 everything = together(CALLS)
 compiled = jax.jit(everything)
-
-
-def test_the_calls_cover_every_public_function():
-    assert {name.split()[0] for name in CALLS} == set(jaxfix.__all__) - {"EXPORT_CHECKS"}
 
 
 def in_while_loop(*args):
@@ -152,7 +151,7 @@ def test_a_key_per_row_gives_each_row_alone():
 
 
 def test_keys_broadcast_against_rows():
-    samplers = {name: call for name, call in ROW_SAMPLERS.items() if "randperm" not in name}
+    samplers = {name: call for name, call in ROW_SAMPLERS.items() if name not in ONLY_KEY}
     sample, batch, (x, y) = jax.jit(together(samplers)), keys(4), operands(3)
     assert_same_results(sample(batch[:, None], x, y), stack(sample(k, x, y) for k in batch))
 
@@ -162,7 +161,7 @@ def test_no_rows(mapped):
     function = jax.vmap(everything) if mapped else everything
     results = jax.jit(function)(keys(0) if mapped else key(), *operands(0))
     for name, result in results.items():
-        assert all(x.size == 0 for x in jax.tree.leaves(result)) or "randperm" in name, name
+        assert all(x.size == 0 for x in jax.tree.leaves(result)) or name in ONLY_KEY, name
 
 
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
@@ -269,29 +268,14 @@ def test_checkify_finds_no_float_error_in_valid_calls():
 
 def test_transfer_guard_sees_no_transfer_of_jaxfix(device):
     """What a caller passes from the host is a transfer, as in `jax.numpy`, so none is passed."""
-    k, x, y, half, count = jax.device_put((key(), *operands(3), 0.5, 2))
-    row, none = jax.device_put((np.arange(12.0), np.zeros((3, 12), np.float32)))
-    tokens, drafts = jax.device_put((np.int32([0, 1, 2]), np.int32([0, 1])))
+    k, x, y, none = jax.device_put((key(), *operands(3), np.zeros((3, 12), np.float32)))
+    values = dict(half=0.5, two=2, row=np.arange(12.0))
+    values |= dict(tokens=np.int32([0, 1, 2]), drafts=np.int32([0, 1]))
+    on = SimpleNamespace(**jax.device_put(values))
     from_the_device = {
-        "sample_logits": lambda key, x, y: jaxfix.sample_logits(
-            key, x, temperature=half, top_k=count, top_p=half, min_p=half, return_logprob=True
-        ),
-        "multinomial_counts": lambda key, x, y: jaxfix.multinomial_counts(key, count, x),
-        "WeightTable": lambda key, x, y: through_a_table(key, x, y, y.astype(np.int32)),
-        "sample_logits first": lambda key, x, y: jaxfix.sample_logits(
-            key, x, top_k=count, ties="first"
-        ),
-        "sample_logits gumbel": lambda key, x, y: jaxfix.sample_logits(key, x, method="gumbel"),
-        "verify_draft": lambda key, x, y: jaxfix.verify_draft(key, drafts, None, x),
-        "filter_logits": lambda key, x, y: jaxfix.filter_logits(x, top_p=half),
-        "token_logprobs": lambda key, x, y: jaxfix.token_logprobs(x, tokens),
-        "top_logprobs": lambda key, x, y: jaxfix.top_logprobs(x, 2),
-        "choice weighted": lambda key, x, y: jaxfix.choice(key, x, (5,), p=row, axis=-1),
-        "choice none": lambda key, x, y: jaxfix.choice(key, x, (0,)),
-        "multinomial none": lambda key, x, y: jaxfix.multinomial(key, x, 0),
-        "mod": lambda key, x, y: jaxfix.mod(x, half),
-        "fmod": lambda key, x, y: jaxfix.fmod(count, x),
-        "polygamma orders": lambda key, x, y: jaxfix.polygamma(count, x),
+        name: functools.partial(call, on=on)
+        for record in all_records()
+        for name, call in record.named(record.from_device).items()
     }
     eager = together(CALLS | from_the_device)
     with jax.transfer_guard("disallow"):
@@ -304,7 +288,7 @@ def test_transfer_guard_sees_no_transfer_of_jaxfix(device):
 @pytest.mark.parametrize("pattern", [(2, 1) * 6 + (2,), (1, 2) * 6 + (1,)], ids=["own", "shared"])
 def test_weights_over_more_groups_of_axes_than_a_kernel_follows(pattern):
     """The axes that the weights span make seven groups, or those that they are shared along do."""
-    samplers = {name: call for name, call in ROW_SAMPLERS.items() if "randperm" not in name}
+    samplers = {name: call for name, call in ROW_SAMPLERS.items() if name not in ONLY_KEY}
     sample, rows = jax.jit(together(samplers)), (2,) * len(pattern)
     x, y = operands(*pattern)
     flat = (np.broadcast_to(a, (*rows, a.shape[-1])).reshape(-1, a.shape[-1]) for a in (x, y))
@@ -314,7 +298,8 @@ def test_weights_over_more_groups_of_axes_than_a_kernel_follows(pattern):
 
 def test_gradients_of_scores_under_strict_flags():
     def total(x, y):
-        floats = jax.tree.leaves(together(SCORES)(None, x, y[:1]))[:3]
+        leaves = jax.tree.leaves(together(SCORES)(None, x, y[:1]))
+        floats = [leaf for leaf in leaves if jnp.issubdtype(leaf.dtype, np.floating)]
         return sum(jnp.exp(leaf.astype(np.float32)).sum() for leaf in floats)
 
     x, y = operands(3)

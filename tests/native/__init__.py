@@ -1,0 +1,1 @@
+"""A native program that tests the kernels with no JAX or Python, and the tests that run it."""
