@@ -6,8 +6,9 @@ BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find bindings core cpu cuda -type f)
 NATIVE := $(shell find bindings core cpu cuda tests -name '*.h' -o -name '*.cc' -o -name '*.cu*')
 
-# Most installed modules are never imported, so pip's byte code is not worth its time.
+# Most installed modules are never imported, so byte code is written on first use and not by pip.
 export PIP_COMPILE := 0
+unexport PYTHONDONTWRITEBYTECODE
 
 WHEEL_ARCHITECTURES ?= 75-real;80-real;90-real;100;120
 WHEEL_PYTHON ?= 3.12

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import jaxfix
+
+pytestmark = pytest.mark.packaging
 
 PROGRAM = Path(__file__).with_name("typed_program.py")
 

@@ -37,6 +37,7 @@ def test_ids_are_unique(kind):
         assert len({item.id for item in named}) == len(named)
 
 
+@pytest.mark.examples
 def test_a_failing_form_is_reported_and_the_run_goes_on(tmp_path):
     forms = (Form("jaxfix", "broken", lambda x: x @ x[1:]), Form("jax", "double", lambda x: 2 * x))
     broken = Job("broken", (operands.uniform((8,), 0, 1),), forms)
@@ -60,6 +61,7 @@ def test_kernel_time_is_per_call_and_counts_overlaps_once():
     assert timing == clocks.Timing(7.0, (clocks.Kernel("a", 2, 5.0), clocks.Kernel("b", 2, 4.0)))
 
 
+@pytest.mark.examples
 def test_a_failed_measurement_spares_the_rest_of_its_group(monkeypatch):
     class Clock:
         method, workloads_at_once = "a clock that fails on seven elements", 8
@@ -120,6 +122,7 @@ def test_a_slow_kind_of_values_is_flagged():
 
 
 @pytest.mark.parametrize("requests", [[(3, 0.8), (2, 1.0)], [(0, 0.6), (3, 0.8)]])
+@pytest.mark.examples
 def test_each_decoding_form_draws_from_the_kept_set(requests):
     """A peer that did less than the job would make its time meaningless."""
     shares = np.array([0.05, 0.4, 0.1, 0.3, 0.15], np.float32)
@@ -135,6 +138,7 @@ def test_each_decoding_form_draws_from_the_kept_set(requests):
 
 
 @pytest.mark.parametrize("filters", [decoding.UNFILTERED, decoding.TOP_K_TOP_P], ids=str)
+@pytest.mark.examples
 def test_the_forms_of_each_scoring_job_agree(filters):
     logits = operands.served_logits("FLAN-T5", 2)
     jobs = [
@@ -152,6 +156,7 @@ def test_the_forms_of_each_scoring_job_agree(filters):
 
 
 @pytest.mark.parametrize("filters", [decoding.UNFILTERED, decoding.Filters(2)], ids=str)
+@pytest.mark.examples
 def test_each_form_of_verifying_emits_the_target(filters):
     job = scoring.verify_draft("FLAN-T5", 4000, 1, "float32", filters)
     draft, target = (np.tile(np.log([1.0, 2, 3])[::n], (4000, m, 1)) for n, m in [(1, 1), (-1, 2)])
@@ -162,6 +167,7 @@ def test_each_form_of_verifying_emits_the_target(filters):
         assert_distributed(tokens[:, 0], [3, 2, 0 if filters.top_k else 1])
 
 
+@pytest.mark.examples
 def test_each_systematic_form_keeps_counts_within_one_of_their_mean():
     weights = np.random.default_rng(0).random((1, 50), np.float32)
     job = resampling.resample(operands.weights(1, 50), "systematic")
@@ -171,6 +177,7 @@ def test_each_systematic_form_keeps_counts_within_one_of_their_mean():
         assert np.abs(counts - 50 * weights[0] / weights.sum()).max() < 1, form.name
 
 
+@pytest.mark.examples
 def test_each_replay_form_draws_from_the_weights_that_it_has_set():
     job = tables.replay(2000, 8)
     state = [operand.make(None) for operand in job.prepared]
@@ -180,6 +187,7 @@ def test_each_replay_form_draws_from_the_weights_that_it_has_set():
         assert set(drawn.tolist()) <= set(at) and (weights[at] == new).all(), form.name
 
 
+@pytest.mark.examples
 def test_a_job_that_updates_its_state_can_be_called_again():
     (result,) = Runner(
         [Workload("", tables.replay(2000, 8), in_scan=True)], "cpu", "none"
@@ -187,6 +195,7 @@ def test_a_job_that_updates_its_state_can_be_called_again():
     assert not result.errors and result.us and result.scan_step_us
 
 
+@pytest.mark.examples
 def test_values_are_compared_with_random_ones_under_the_same_settings():
     pattern = re.compile("GPT-2.*/p95-t2/real|counts.*/nan")
     chosen = options.select(list(values.workloads("cpu")), pattern)
@@ -198,6 +207,7 @@ def test_values_are_compared_with_random_ones_under_the_same_settings():
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="programs go to the default device")
+@pytest.mark.examples
 def test_the_plain_program_is_timed_with_no_kernel():
     workload = plain.exported(Workload("P", shuffles.randperm(100)), "cpu")
     lowered = jax.jit(routes.our_form(workload).function).lower(jax.random.key(0))
@@ -208,6 +218,7 @@ def test_the_plain_program_is_timed_with_no_kernel():
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="benchmarks run on the default device")
+@pytest.mark.examples
 def test_a_route_is_timed_against_the_one_that_replaces_it():
     kernels = importlib.import_module(f"jaxfix._cpu_{_backend.instruction_set}")
 

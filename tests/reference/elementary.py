@@ -11,13 +11,15 @@ EXP2 = [float.fromhex(c) for c in EXP2_HEX]
 
 def fma32(a, b, c):
     """The product is exact in float64. Rounding the sum to odd makes the second rounding right."""
-    product = np.float64(a) * np.float64(b)
-    total = product + c
-    part = total - product
-    error = (product - (total - part)) + (c - part)
-    even = total.view(np.uint64) & 1 == 0
-    odd = np.where((error != 0) & even, np.nextafter(total, np.copysign(np.inf, error)), total)
-    return odd.astype(np.float32)
+    product = np.asarray(np.float64(a) * np.float64(b))
+    total = np.asarray(product + c)
+    # Only a sum that ends in zeros can be a tie in float32.
+    near = total.view(np.uint64) & (2**28 - 1) == 0
+    product, c, own = product[near], np.broadcast_to(c, total.shape)[near], total[near]
+    part = own - product
+    error = (product - (own - part)) + (c - part)
+    total[near] = np.where(error != 0, np.nextafter(own, np.copysign(np.inf, error)), own)
+    return total.astype(np.float32)
 
 
 def exp2_near_zero(r):
