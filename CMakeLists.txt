@@ -59,7 +59,10 @@ endforeach()
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cc)
 list(FILTER cpu_sources EXCLUDE REGEX "cpu/platform/[^/]*$")  # These serve every instruction set.
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
-file(GLOB binding_sources CONFIGURE_DEPENDS bindings/ops/*.cc)
+file(GLOB op_headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" core/ops/*.h)
+list(TRANSFORM op_headers REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN op_headers "" op_headers)
+file(CONFIGURE OUTPUT include/every_op.h CONTENT "${op_headers}")
 
 # Contraction would make results depend on the compiler and the instruction set.
 add_library(core INTERFACE)
@@ -76,9 +79,9 @@ function(add_module name)
   install(TARGETS ${name} LIBRARY DESTINATION jaxfix)
 endfunction()
 
-# An object library, as a linker would drop from an archive the files that only register targets.
 function(add_handlers name)
-  add_library(${name} OBJECT ${binding_sources} bindings/overrides.cc ${ARGN})
+  add_library(${name} OBJECT bindings/arguments.cc bindings/check.cc bindings/overrides.cc
+              bindings/targets.cc ${ARGN})
   target_link_libraries(${name} PRIVATE core)
   target_include_directories(${name} SYSTEM PRIVATE "${PROJECT_BINARY_DIR}/include")
   target_compile_options(${name} PRIVATE -O2)
@@ -156,6 +159,7 @@ if(cuda_can_be_built)
   target_link_libraries(cuda_kernels PRIVATE core)
   target_compile_options(cuda_kernels PRIVATE -Wno-deprecated-gpu-targets)
   add_kernel_module(_cuda cuda_handlers)
+  target_compile_definitions(_cuda PRIVATE JAXFIX_CUDA)
   target_link_libraries(_cuda PRIVATE cuda_kernels)
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " cuda_architectures)
 endif()

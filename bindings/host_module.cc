@@ -1,15 +1,11 @@
 // What Python must know before it picks a back end: what was built, what this processor runs, and
-// the CUDA workspace sizes, which lowering needs even in a build without CUDA.
+// the constants that it shares with the kernels.
 #include <nanobind/nanobind.h>
 
-#include "core/ops/multinomial_counts.h"
-#include "core/ops/multinomial_distinct.h"
-#include "core/ops/randperm.h"
-#include "core/ops/resample.h"
-#include "core/ops/sample_gumbel.h"
-#include "core/ops/sample_logits.h"
-#include "core/ops/table.h"
-#include "core/ops/verify_draft.h"
+#include "core/sampling/filters.h"
+#include "core/sampling/resample.h"
+#include "core/shuffle/shuffle.h"
+#include "core/table/format.h"
 
 namespace nb = nanobind;
 
@@ -36,10 +32,11 @@ nb::list instruction_sets() {
 
 NB_MODULE(_host, module) {
   using namespace jaxfix;
+  nb::set_leak_warnings(false);  // JAX's caches keep our enums until the process ends.
   module.attr("cuda_architectures") = JAXFIX_CUDA_ARCHITECTURES;
   module.attr("rigged") = kRigged;
   module.attr("shuffle_leaf") = kLeaf;
-  module.attr("max_groups") = RowMap::kMaxRuns;
+  module.attr("max_groups") = RowMap::kMaxGroups;
   nb::enum_<Fault>(module, "Fault")
       .value("NONE", Fault::kNone)
       .value("NAN", Fault::kNaN)
@@ -51,7 +48,8 @@ NB_MODULE(_host, module) {
       .value("TOP_P", Fault::kTopP)
       .value("MIN_P", Fault::kMinP)
       .value("DRAFT_TOKEN", Fault::kDraftToken)
-      .value("COUNT_TOTAL", Fault::kCountTotal);
+      .value("COUNT_TOTAL", Fault::kCountTotal)
+      .value("STALE_SUMS", Fault::kStaleSums);
   nb::enum_<Method>(module, "Method")
       .value("INDEPENDENT", Method::kIndependent)
       .value("SYSTEMATIC", Method::kSystematic)
@@ -65,27 +63,6 @@ NB_MODULE(_host, module) {
       .value("ALWAYS_TOP_K", kAlwaysTopK)
       .value("FIRST_TIES", kFirstTies);
   module.def("instruction_sets", instruction_sets);
-  module.def("multinomial_workspace",
-             [](int64_t classes, int64_t lookups, int method, bool filtered) {
-               return SampleLayout(classes, lookups, static_cast<Method>(method), filtered).bytes;
-             });
-  module.def("resample_residual_workspace",
-             [](int64_t classes) { return ResidualLayout(classes).bytes; });
-  module.def("resample_row_workspace", [](int64_t draws, int method) {
-    return SpacingLayout(draws, static_cast<Method>(method)).bytes;
-  });
-  module.def("sample_logits_row_workspace",
-             [](int64_t classes, int filters) { return TrialLayout(classes, filters).bytes; });
-  module.def("kept_set_workspace", [](int64_t classes) { return KeptLayout(classes).bytes; });
-  module.def("sample_gumbel_row_workspace",
-             [](int64_t classes) { return FinishLayout(classes).bytes; });
-  module.def("verify_draft_request_workspace",
-             [](int64_t classes) { return RequestLayout(classes).bytes; });
-  module.def("multinomial_distinct_workspace",
-             [](int64_t classes, int64_t draws) { return RaceLayout(classes, draws).bytes; });
-  module.def("multinomial_counts_workspace", [](int64_t classes) { return Tiers(classes).bytes; });
-  module.def("randperm_workspace", randperm_workspace_bytes);
-  module.def("table_set_workspace", [](int64_t updates) { return SetLayout(updates).bytes; });
   module.def("table_words", [](int64_t classes, bool float64) {
     const TableWords words(classes, float64);
     return nb::make_tuple(words.run_ends, words.tiles, words.tile_ends, words.scale);

@@ -8,10 +8,10 @@
 
 #define JAXFIX_JOIN_EXPANDED(a, b) a##b
 #define JAXFIX_JOIN(a, b) JAXFIX_JOIN_EXPANDED(a, b)
-#define JAXFIX_TARGET(signature, read, entry_point)                                \
-  const Op& JAXFIX_JOIN(op_, __COUNTER__) = ops().emplace_back(                    \
+#define JAXFIX_TARGET(signature, read, entry_point)                                   \
+  const Op& JAXFIX_JOIN(op_, __COUNTER__) = ops().emplace_back(                       \
       Op{signature, [](const backend::Context& context, const Arguments& arguments) { \
-           backend::entry_point(context, read(arguments));                         \
+           backend::entry_point(context, read(arguments));                            \
          }})
 
 #include "core/base/op.h"

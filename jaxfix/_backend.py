@@ -54,10 +54,13 @@ _require_recent_jaxlib()
 host = _load("_host")
 Fault, Filter, Method = host.Fault, host.Filter, host.Method
 instruction_set = _choose_instruction_set()
-TARGETS = _register(_load(f"_cpu_{instruction_set}"), "cpu")
+_cpu = _load(f"_cpu_{instruction_set}")
+SIGNATURES = {signature.name: signature for signature in _cpu.signatures()}
+TARGETS = _register(_cpu, "cpu")
+OP_TARGETS = [name for name in TARGETS if name != "jaxfix_check"]
 if host.cuda_architectures:
     _register(_load("_cuda"), "CUDA")
-for _target in TARGETS:
+for _target in OP_TARGETS:
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)
 
 EXPORT_CHECKS = tuple(jax.export.DisabledSafetyCheck.custom_call(name) for name in TARGETS)

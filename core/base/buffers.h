@@ -36,9 +36,9 @@ struct Workspace {
 
 // Offsets into a row's share of a workspace, or into shared memory.
 //
-// A workspace's size does not depend on the GPU, and a shard or a smaller batch never needs more for
-// a row than the whole did. Exported programs store the size that they asked for, so a layout that
-// has grown since must do without the new part where it does not fit.
+// A workspace's size does not depend on the GPU, and a shard or a smaller batch never needs more
+// for a row than the whole did. Exported programs store the size that they asked for, so a layout
+// that has grown since must do without the new part where it does not fit.
 struct Layout {
   int64_t bytes = 0;
 

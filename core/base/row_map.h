@@ -34,7 +34,8 @@ struct RowMap {
 #endif
     for (int i = 0; i < group_count; ++i) {
       const uint64_t steps = uint64_t(row) / groups[i].inner;
-      mapped += (steps < uint64_t(groups[i].size) ? steps : steps % groups[i].size) * groups[i].stride;
+      mapped +=
+          (steps < uint64_t(groups[i].size) ? steps : steps % groups[i].size) * groups[i].stride;
     }
     return mapped;
   }

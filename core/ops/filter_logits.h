@@ -24,7 +24,8 @@ JAXFIX_INLINE T filler(Fault fault) {
 }
 
 template <class T>
-JAXFIX_INLINE T filtered_logit(T x, bool allowed, uint32_t index, const Cutoff<Wide<T>>& cutoff, Fault fault) {
+JAXFIX_INLINE T filtered_logit(T x, bool allowed, uint32_t index, const Cutoff<Wide<T>>& cutoff,
+                               Fault fault) {
   return (fault == Fault::kNone) & allowed & cutoff.keeps(widen(x), index) ? x : filler<T>(fault);
 }
 

@@ -41,7 +41,8 @@ struct KeptSetLayout : KeptLayout {
   int64_t depth_sums;
 
   KeptSetLayout(int64_t classes, bool entropy)
-      : KeptLayout(classes), depth_sums(reserve<uint64_t>(entropy ? ceil_div(classes, kTile) : 0)) {}
+      : KeptLayout(classes),
+        depth_sums(reserve<uint64_t>(entropy ? ceil_div(classes, kTile) : 0)) {}
 };
 
 inline Port levels_port() { return {"levels", {DType::kF32, DType::kF64}, {"3"}}; }

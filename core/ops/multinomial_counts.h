@@ -7,7 +7,9 @@ namespace jaxfix {
 
 inline Signature multinomial_counts_signature() {
   return {"multinomial_counts",
-          {key_port(), position_port(), weights_port("weights"),
+          {key_port(),
+           position_port(),
+           weights_port("weights"),
            {"n", {DType::kS32, DType::kS64, DType::kF32, DType::kF64}}},
           {{"counts", indices(), {"classes"}}, faults_port()},
           {{"most_total"}},

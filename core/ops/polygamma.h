@@ -21,7 +21,9 @@ struct PolygammaCall {
   void* out;
 };
 
-inline Signature unary_signature(Name name) { return {name, {{"x", floats()}}, {like("x", "out")}}; }
+inline Signature unary_signature(Name name) {
+  return {name, {{"x", floats()}}, {like("x", "out")}};
+}
 
 inline UnaryCall read_unary(const Arguments& arguments) {
   require(arguments.rows_of("x").count() == arguments.rows().count(), "a result for each x");

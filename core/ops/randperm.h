@@ -79,8 +79,9 @@ inline Signature randint_signature() {
 }
 
 inline UniformCall read_randint(const Arguments& arguments) {
-  const UniformCall call{arguments.rows().count(), arguments["n"], arguments["draws"],
-                         read_keys(arguments), arguments.indices("drawn"), {}};
+  const UniformCall call{arguments.rows().count(),   arguments["n"],
+                         arguments["draws"],         read_keys(arguments),
+                         arguments.indices("drawn"), {}};
   require(call.n > 0 && (call.out.wide || call.n - 1 <= UINT32_MAX),
           "a positive n that the result holds");
   return call;
@@ -115,8 +116,13 @@ inline UniformCall read_permute(const Arguments& arguments) {
   const int64_t rows = arguments.rows().count(), n = arguments["n"];
   require(n > kLeaf && n - 1 <= INT32_MAX, "4097 to 2^31 values");
   require(arguments.rows_of("values").count() == rows, "values for each row");
-  return {rows, n, n, read_keys(arguments), {arguments.result("permuted"), false},
-          arguments.scratch("own"), static_cast<const uint32_t*>(arguments.array("values").data)};
+  return {rows,
+          n,
+          n,
+          read_keys(arguments),
+          {arguments.result("permuted"), false},
+          arguments.scratch("own"),
+          static_cast<const uint32_t*>(arguments.array("values").data)};
 }
 
 JAXFIX_DECLARE_OP(randperm, UniformCall);

@@ -61,10 +61,15 @@ RemainderCall read_division(const Arguments& arguments) {
 }
 
 JAXFIX_DECLARE_OP(remainder, RemainderCall);
-JAXFIX_TARGET(division_signature("remainder", Division::kRemainder), read_division<Division::kRemainder>, remainder);
-JAXFIX_TARGET(division_signature("fmod", Division::kFmod), read_division<Division::kFmod>, remainder);
-JAXFIX_TARGET(division_signature("floor_divide", Division::kFloorDivide), read_division<Division::kFloorDivide>, remainder);
-JAXFIX_TARGET(division_signature("trunc_divide", Division::kTruncDivide), read_division<Division::kTruncDivide>, remainder);
-JAXFIX_TARGET(division_signature("divmod", Division::kDivmod), read_division<Division::kDivmod>, remainder);
+JAXFIX_TARGET(division_signature("remainder", Division::kRemainder),
+              read_division<Division::kRemainder>, remainder);
+JAXFIX_TARGET(division_signature("fmod", Division::kFmod), read_division<Division::kFmod>,
+              remainder);
+JAXFIX_TARGET(division_signature("floor_divide", Division::kFloorDivide),
+              read_division<Division::kFloorDivide>, remainder);
+JAXFIX_TARGET(division_signature("trunc_divide", Division::kTruncDivide),
+              read_division<Division::kTruncDivide>, remainder);
+JAXFIX_TARGET(division_signature("divmod", Division::kDivmod), read_division<Division::kDivmod>,
+              remainder);
 
 }  // namespace jaxfix

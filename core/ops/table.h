@@ -66,7 +66,8 @@ inline TableSampleCall read_table_sample(const Arguments& arguments) {
                              static_cast<Method>(arguments["method"]), arguments["reports"]};
   require(call.method >= Method::kIndependent && call.method <= Method::kStratified,
           "a method that places each draw by itself");
-  require(call.method == Method::kIndependent || call.draws <= INT32_MAX, "at most 2^31 - 1 strata");
+  require(call.method == Method::kIndependent || call.draws <= INT32_MAX,
+          "at most 2^31 - 1 strata");
   require(call.reports == 1 || call.reports == call.draws, "a fault a draw");
   return call;
 }

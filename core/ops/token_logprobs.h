@@ -33,8 +33,12 @@ JAXFIX_INLINE float token_logprob(const TokenLogprobsCall& call, int64_t row, in
 
 inline Signature token_logprobs_signature() {
   return {"token_logprobs",
-          {weights_port("logits"), {"temperature", {DType::kF32}}, levels_port(), words_port(),
-           {"tokens", {DType::kS32}, {"count"}}, mask_port()},
+          {weights_port("logits"),
+           {"temperature", {DType::kF32}},
+           levels_port(),
+           words_port(),
+           {"tokens", {DType::kS32}, {"count"}},
+           mask_port()},
           {{"logprobs", {DType::kF32}, {"count"}}}};
 }
 

@@ -26,7 +26,8 @@ JAXFIX_INLINE void store_ranked(const TopLogprobsCall& call, int64_t row, int64_
                                 uint32_t index, Real logit, const RowSummary& summary,
                                 float temperature, const Cutoff<Real>& cutoff = {}) {
   const bool good = summary.fault == Fault::kNone;
-  const bool kept = temperature == 0 ? place == 0 : logit > -kInfinity<Real> && cutoff.keeps(logit, index);
+  const bool kept =
+      temperature == 0 ? place == 0 : logit > -kInfinity<Real> && cutoff.keeps(logit, index);
   call.tokens.store(row * call.count + place, good ? int64_t{index} : -1);
   call.logprobs[row * call.count + place] = !good  ? kNaN<float>
                                             : kept ? log_probability(logit, summary, temperature)

@@ -57,9 +57,9 @@ struct RequestLayout : Layout {
   }
 };
 
-// Only the positions that a request reaches count against it, and a bad row of the draft model makes
-// its draft a certain one. `fault_of(model, position)` gives a row's. `probability(model, position,
-// token)` is asked only of a good row, and a class that it has.
+// Only the positions that a request reaches count against it, and a bad row of the draft model
+// makes its draft a certain one. `fault_of(model, position)` gives a row's. `probability(model,
+// position, token)` is asked only of a good row, and a class that it has.
 template <class FaultOf, class Probability>
 JAXFIX_INLINE Judgement judge_request(const VerifyDraftCall& call, int64_t request,
                                       const Stream& stream, FaultOf fault_of,
@@ -107,17 +107,21 @@ inline Signature verify_draft_signature() {
   const auto of_target = [](const Sizes& sizes) {
     return sizes.at("positions") * KeptLayout(sizes.at("classes")).bytes;
   };
-  return {"verify_draft",
-          with_settings({key_port(), position_port(), {"draft_tokens", {DType::kS32}, {"drafts"}},
-                         {"draft_logits", floats(), {"draft_positions", "draft_classes"}},
-                         {"target_logits", floats(), {"positions", "classes"}}},
-                        4, Port{"mask", {DType::kU32}, {"mask_positions", "mask_words"}}.optional()),
-          {{"tokens", indices(), {"positions"}}, {"count", indices()},
-           {"faults", {DType::kU8}, {"reports"}}},
-          {{"filters"}},
-          {{"of_draft", of_draft, distribution_operands("draft_logits")},
-           {"of_target", of_target, distribution_operands("target_logits")},
-           {"own", [](const Sizes& sizes) { return RequestLayout(sizes.at("classes")).bytes; }}}};
+  return {
+      "verify_draft",
+      with_settings({key_port(),
+                     position_port(),
+                     {"draft_tokens", {DType::kS32}, {"drafts"}},
+                     {"draft_logits", floats(), {"draft_positions", "draft_classes"}},
+                     {"target_logits", floats(), {"positions", "classes"}}},
+                    4, Port{"mask", {DType::kU32}, {"mask_positions", "mask_words"}}.optional()),
+      {{"tokens", indices(), {"positions"}},
+       {"count", indices()},
+       {"faults", {DType::kU8}, {"reports"}}},
+      {{"filters"}},
+      {{"of_draft", of_draft, distribution_operands("draft_logits")},
+       {"of_target", of_target, distribution_operands("target_logits")},
+       {"own", [](const Sizes& sizes) { return RequestLayout(sizes.at("classes")).bytes; }}}};
 }
 
 // A model's scratch has a row for each sequence of distributions, so its shape tells which requests

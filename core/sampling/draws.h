@@ -36,8 +36,8 @@ JAXFIX_INLINE void store_draw(const SampleCall& call, int64_t distribution, int6
   call.faults[row] = summary.fault;
   if (JAXFIX_RARELY(call.logprobs != nullptr)) {
     call.logprobs[row] = index < 0 ? kNaN<float>
-                                   : log_probability(call.view<T>(distribution)[index],
-                                                     summary, settings.temperature);
+                                   : log_probability(call.view<T>(distribution)[index], summary,
+                                                     settings.temperature);
   }
 }
 

@@ -32,7 +32,8 @@ struct FilteredRows : WeightRows {
   int filters = 0;
 };
 
-// `before`, then the settings and the mask. Those from the `first_optional` setting may be left out.
+// `before`, then the settings and the mask. Those from the `first_optional` setting may be left
+// out.
 inline std::vector<Port> with_settings(std::vector<Port> before, size_t first_optional = 4,
                                        Port mask = mask_port()) {
   const Port settings[] = {{"temperature", {DType::kF32}},

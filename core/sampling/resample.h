@@ -80,8 +80,8 @@ class Shares {
   }
 
   // For residual resampling. A share that falls short of a whole number by no more than masses may
-  // err is that number. With over 2^16 draws the allowance shrinks, so that all that it adds is less
-  // than one draw, and the copies never exceed the draws.
+  // err is that number. With over 2^16 draws the allowance shrinks, so that all that it adds is
+  // less than one draw, and the copies never exceed the draws.
   JAXFIX_INLINE Share allotted(uint64_t mass) const {
     const Share share = of(mass);
     const uint64_t allowance = total_ >> max(bit_length(draws_ - 1) + 1, 17);

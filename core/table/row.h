@@ -56,8 +56,8 @@ class TableRow {
 
   // The tile's running sums over the run from class `first`. Past the row's end, values are absent.
   // Gives a fault unless they end as stored and hold the point, whose class then has mass.
-  JAXFIX_INLINE Fault sum_run(const TileUnderPoint& tile, uint32_t first, const Real (&values)[kRun],
-                             uint64_t (&ends)[kRun]) const {
+  JAXFIX_INLINE Fault sum_run(const TileUnderPoint& tile, uint32_t first,
+                              const Real (&values)[kRun], uint64_t (&ends)[kRun]) const {
     const Scale scale(Scale::value(tile.top_rank), 1);
     const uint32_t run = first / kRun % kTileRuns;
     uint64_t sum = run > 0 ? tile.run_ends[run - 1] : 0;

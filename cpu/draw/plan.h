@@ -28,11 +28,12 @@ inline DrawPlan plan_draw(const Context& context, const SampleCall& call) {
   using R = DrawRoute;
   const int64_t classes = call.classes, lookups = call.lookups();
   const auto route = choose<R>(
-      context.overrides, {{R::kShortRows, "cpu.draw.short_rows", classes <= kTile && !call.filters && !call.mask.data,
-                           cost_if(lookups <= most_short_row_lookups(classes))},
-                          {R::kTiles, "cpu.draw.tiles", true,
-                           cost_if(lookups <= 1 + classes / kTabledClassesPerLookup)},
-                          {R::kTable, "cpu.draw.table", true, kUsualRoute}});
+      context.overrides,
+      {{R::kShortRows, "cpu.draw.short_rows", classes <= kTile && !call.filters && !call.mask.data,
+        cost_if(lookups <= most_short_row_lookups(classes))},
+       {R::kTiles, "cpu.draw.tiles", true,
+        cost_if(lookups <= 1 + classes / kTabledClassesPerLookup)},
+       {R::kTable, "cpu.draw.table", true, kUsualRoute}});
   return {route, plan_draw_threads(context, call),
           bit_length(std::min(classes / kClassesPerBucket, lookups) + 1)};
 }

@@ -51,7 +51,8 @@ void draw_from_row(const TableSampleCall& call, const TableRow<Scale> table, int
     TileUnderPoint tiles[kBatch];
     Wide<T> runs[kBatch][kRun];
     Fault faults[kBatch];
-    for (int i = 0; i < size; ++i) points[i] = place(first + i, has_one_word ? one_word : words.next());
+    for (int i = 0; i < size; ++i)
+      points[i] = place(first + i, has_one_word ? one_word : words.next());
     search_together(size, table.tiles(), found,
                     [&](int i, uint32_t tile) { return table.tile_ends_by(tile, points[i]); });
     for (int i = 0; i < size; ++i) {

@@ -50,9 +50,4 @@ inline CountsPlan plan_counts(const WeightRows& rows, const Device& device) {
   return plan;
 }
 
-inline void print(std::ostream& out, const CountsPlan& plan) {
-  for (int i = 0; i < plan.tiers.count - 1; ++i) print(out, "sum", plan.passes[i].grid);
-  for (int i = plan.tiers.count - 1; i >= 0; --i) print(out, "split", plan.passes[i].grid);
-}
-
 }  // namespace jaxfix::cuda

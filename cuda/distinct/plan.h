@@ -167,20 +167,4 @@ inline DistinctPlan plan_distinct(const RaceCall& call, const Device& device) {
   return DistinctPlanner(call, device).plan();
 }
 
-inline void print(std::ostream& out, const DistinctPlan& plan) {
-  print(out, plan.route);
-  print(out, "race", plan.race);
-  print(out, "clear", plan.forecast.clear);
-  print(out, "find_top", plan.forecast.find_top);
-  print(out, "count_octaves", plan.forecast.count);
-  print(out, "choose_octave", plan.forecast.choose_octave);
-  print(out, "list_candidates", plan.listing.grid);
-  for (const CellsPlan& level : plan.levels) {
-    print(out, "count_cells", level.count);
-    print(out, "scan_cells", level.scan);
-    print(out, "move_entries", level.move);
-  }
-  print(out, "order_leaves", plan.leaves.grid);
-}
-
 }  // namespace jaxfix::cuda

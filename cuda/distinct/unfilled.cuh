@@ -16,7 +16,8 @@ __device__ int64_t write_trailing(Block& team, const RaceCall& call, int64_t row
   for (int64_t first = begin; first < end && drawn < call.draws; first += step) {
     const RowView<T> values = call.view<T, false>(row);
     drawn += team.scan(
-        min(step, end - first), [&](uint32_t i) { return uint32_t{race.trails(values[first + i])}; },
+        min(step, end - first),
+        [&](uint32_t i) { return uint32_t{race.trails(values[first + i])}; },
         [&](uint32_t i, uint32_t before, uint32_t trails) {
           const int64_t place = drawn + before;
           if (trails && place < call.draws) call.out.store(row * call.draws + place, first + i);

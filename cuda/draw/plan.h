@@ -97,8 +97,7 @@ inline Option<DrawRoute> choose_route(const SampleCall& call, const Device& devi
 
 // The blocks that may split each of `groups` groups of distributions.
 inline int64_t most_slices(const Device& device, int threads, int64_t groups) {
-  const int64_t all =
-      kDrawTuning.most_threads_per_multiprocessor * device.multiprocessors;
+  const int64_t all = kDrawTuning.most_threads_per_multiprocessor * device.multiprocessors;
   return ceil_div(all / threads, groups);
 }
 
@@ -110,8 +109,7 @@ inline void plan_shared_classes(const SampleCall& call, const Device& device, Dr
   const int64_t lookups = std::min<int64_t>(block_rows, call.distributions) * call.lookups();
   const bool plenty =
       call.draws > 1 && lookups >= 2 * threads &&
-      groups * lookups >=
-          kDrawTuning.lookups_that_fill_a_multiprocessor * device.multiprocessors;
+      groups * lookups >= kDrawTuning.lookups_that_fill_a_multiprocessor * device.multiprocessors;
   const int thread_draws = plenty && call.method == Method::kIndependent ? kDrawsPerThread : 1;
   plan.shared_classes = {lane_bits, block_rows, std::min(1 << bit_length(call.classes - 1), kTile),
                          thread_draws, ceil_div(call.draws, thread_draws)};
@@ -188,14 +186,6 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
       plan.draw = item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread));
   }
   return plan;
-}
-
-inline void print(std::ostream& out, const DrawPlan& plan) {
-  print(out, plan.route);
-  print(out, "summarize", plan.summarize.grid);
-  print(out, "scan", plan.scan);
-  print(out, "write_ends", plan.write_ends.grid);
-  print(out, "draw", plan.draw);
 }
 
 }  // namespace jaxfix::cuda

@@ -20,7 +20,8 @@ struct RouteTime {
 struct DrawTuning {
   // Fitted to float32 weights. Taking the least leaves no step where the route changes.
   RouteTime tiles = {5500, 0, 0.0014, 1.35};
-  RouteTime shared_runs = {4500, 400, 0.13, 3.6};  // Its rows are those that one multiprocessor takes.
+  RouteTime shared_runs = {4500, 400, 0.13,
+                           3.6};  // Its rows are those that one multiprocessor takes.
   RouteTime stored_runs = {7000, 6, 0.0015, 0.04};
   RouteTime stored_classes = {16000, 0, 0.0094, 0.016};
 

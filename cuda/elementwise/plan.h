@@ -128,22 +128,4 @@ inline OrdersPlan plan_orders(const PolygammaCall& call, const Device& device) {
   return {route, plan_by_element(ceil_div(call.count, each))};
 }
 
-inline void print(std::ostream& out, const OrdersPlan& plan) {
-  print(out, plan.route);
-  print(out, "evaluate", plan.evaluate);
-}
-
-inline void print(std::ostream& out, const DivisionPlan& plan) {
-  print(out, plan.route);
-  print(out, plan.arithmetic);
-  print(out, "divide", plan.divide);
-}
-
-inline void print(std::ostream& out, const SpecialPlan& plan) {
-  print(out, plan.route);
-  print(out, plan.arithmetic);
-  print(out, "fill_table", plan.fill_table);
-  print(out, "evaluate", plan.evaluate);
-}
-
 }  // namespace jaxfix::cuda

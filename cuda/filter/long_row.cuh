@@ -74,7 +74,8 @@ class LongRow {
       const auto rest_of = [](uint32_t lanes) { return lanes & (lanes - 1); };
       const auto fetch = [&](uint32_t lanes) {
         if (lanes != 0)
-          prefetch(logits.stored + min<uint32_t>(first_of(lanes) * kTile + lane_id() * kRun, classes - 1));
+          prefetch(logits.stored +
+                   min<uint32_t>(first_of(lanes) * kTile + lane_id() * kRun, classes - 1));
       };
       uint32_t waiting = __ballot_sync(kAllLanes, own < tiles && wanted(own));
       fetch(rest_of(waiting));

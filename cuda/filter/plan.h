@@ -106,10 +106,4 @@ inline FilterPlan plan_ranking(FilteredRows rows, const Device& device) {
   return plan_long_rows(rows, device, false);
 }
 
-inline void print(std::ostream& out, const FilterPlan& plan) {
-  print(out, plan.route);
-  print(out, "survey", plan.survey.grid);
-  print(out, "search", plan.search);
-}
-
 }  // namespace jaxfix::cuda

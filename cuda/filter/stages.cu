@@ -39,8 +39,8 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   const Settings settings(rows, distribution);
   TileRecord* records = out.masses.records.of(distribution);
   Block block;
-  LongRow<T> row(rows.view<T>(distribution), rows.classes,
-                 survey_for<Real>(settings, rows.classes), records, memory);
+  LongRow<T> row(rows.view<T>(distribution), rows.classes, survey_for<Real>(settings, rows.classes),
+                 records, memory);
   await_earlier_launch();
   Cutoff<Real> cutoff;
   if (settings.greedy() || has_filters(settings, rows.classes)) {

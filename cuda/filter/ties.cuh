@@ -58,8 +58,9 @@ __device__ __forceinline__ LastTie find_last_tie(Block& block, LongRow<T>& row,
     if (bin == Histogram::size()) return {};
     first += bin * width, span = width;
   } while (span > 1);
-  const uint32_t place = nth_tie(block, min<uint32_t>(kTile, row.classes - first * kTile), left,
-                                 [&](uint32_t i) { return row.logits[first * kTile + i] == boundary.floor; });
+  const uint32_t place =
+      nth_tie(block, min<uint32_t>(kTile, row.classes - first * kTile), left,
+              [&](uint32_t i) { return row.logits[first * kTile + i] == boundary.floor; });
   return {first * kTile + place, static_cast<uint32_t>(left)};
 }
 

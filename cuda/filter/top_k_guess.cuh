@@ -19,7 +19,8 @@ template <class T, class Visit>
 __device__ __forceinline__ void for_each_sampled(LongRow<T>& row, Visit visit) {
   constexpr uint32_t kPieceBytes = 64, kPiecePacks = kPieceBytes / sizeof(Pack<T>);
   constexpr uint32_t kPeriodPacks = kPiecePacks * kSampleStride;
-  const uint32_t skipped = -reinterpret_cast<uintptr_t>(row.logits.stored) % kPieceBytes / sizeof(T);
+  const uint32_t skipped =
+      -reinterpret_cast<uintptr_t>(row.logits.stored) % kPieceBytes / sizeof(T);
   const uint4* packs = reinterpret_cast<const uint4*>(row.logits.stored + skipped);
   const uint32_t pieces = (max(row.classes, skipped) - skipped) / (kPeriodPacks * Pack<T>::kSize);
   const uint32_t threads = row.team().warps() * kWarp;

@@ -41,8 +41,8 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   __shared__ Stream stream;
   if (threadIdx.x == 0) stream = call.keys.stream(distribution);
   Block block;
-  LongRow<T> row(call.view<T>(distribution), call.classes,
-                 survey_for<Real>(settings, call.classes), records, memory);
+  LongRow<T> row(call.view<T>(distribution), call.classes, survey_for<Real>(settings, call.classes),
+                 records, memory);
   await_earlier_launch();
   RowSummary summary{row.top_rank(block)};
   summary.fault = settings.fault<Scale>(summary.top_rank);

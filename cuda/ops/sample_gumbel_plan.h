@@ -26,10 +26,4 @@ inline GumbelPlan plan_gumbel(const SampleCall& call, const Device& device) {
           route.route == R::kStages ? plan_gumbel_race(call, device) : Grid{}};
 }
 
-inline void print(std::ostream& out, const GumbelPlan& plan) {
-  print(out, plan.route);
-  print(out, plan.filter);
-  print(out, "race", plan.race);
-}
-
 }  // namespace jaxfix::cuda

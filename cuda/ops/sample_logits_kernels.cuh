@@ -56,8 +56,8 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   const uint64_t word = has_word ? lone_words.of(distribution)[threadIdx.x] : 0;
   const Settings settings(call, distribution);
   TileRecord* records = shared_at<TileRecord>(memory.records);
-  LongRow<T> row(call.view<T>(distribution), call.classes,
-                 survey_for<Real>(settings, call.classes), records, memory);
+  LongRow<T> row(call.view<T>(distribution), call.classes, survey_for<Real>(settings, call.classes),
+                 records, memory);
   const auto store = [&](int64_t index, const RowSummary& summary) {
     if (row.team().block() == 0 && threadIdx.x == 0)
       store_draw<T>(call, distribution, distribution, 0, index, summary, settings);

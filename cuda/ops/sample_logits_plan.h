@@ -51,13 +51,4 @@ inline DecodingPlan plan_decoding(const SampleCall& call, const Device& device) 
   return plan;
 }
 
-inline void print(std::ostream& out, const DecodingPlan& plan) {
-  print(out, plan.route);
-  if (plan.filter.search) print(out, plan.filter);
-  print(out, "scan_for_trials", plan.trials.scan);
-  print(out, "draw_trials", plan.trials.draw);
-  if (plan.draw.draw) print(out, plan.draw);
-  print(out, "prefer_trials", plan.prefer_trials);
-}
-
 }  // namespace jaxfix::cuda

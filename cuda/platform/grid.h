@@ -1,8 +1,6 @@
 // One launch of a plan.
 #pragma once
 
-#include <ostream>
-
 #include "cuda/platform/device.h"
 
 namespace jaxfix::cuda {
@@ -38,19 +36,6 @@ inline Grid scan_grid(const Device& device, int64_t rows, int64_t threads) {
   const int64_t in_block = round_up(ceil_div(threads, blocks), kWarp);
   return {rows * blocks, static_cast<int>(std::min<int64_t>(in_block, kMaxBlockThreads)), 0,
           blocks};
-}
-
-// A printed plan has a line for each route, and one for each launch.
-template <class Route>
-void print(std::ostream& out, const Option<Route>& route) {
-  out << "route " << route.name << "\n";
-}
-
-inline void print(std::ostream& out, const char* stage, const Grid& grid) {
-  if (!grid) return;
-  out << "  " << stage << ": blocks=" << grid.blocks << " threads=" << grid.threads
-      << " shared_bytes=" << grid.shared_bytes << " cluster_blocks=" << grid.cluster_blocks
-      << " starts_early=" << grid.starts_early << "\n";
 }
 
 }  // namespace jaxfix::cuda

@@ -47,12 +47,6 @@ inline StrataPlan plan_strata(const SampleCall& call, const Device& device) {
   return plan;
 }
 
-inline void print(std::ostream& out, const StrataPlan& plan) {
-  print(out, "summarize", plan.summarize.grid);
-  print(out, "scan", plan.scan);
-  print(out, "count", plan.count);
-}
-
 // A long scan takes two launches, with a block for each chunk: one sums it, and one scans it.
 struct ChunkedScan {
   Grid grid;
@@ -80,15 +74,6 @@ inline SpacingPlan plan_spacings(const SampleCall& call, const Device& device) {
           call.method == Method::kResidual ? plan_chunked_scan(call.distributions, call.classes)
                                            : ChunkedScan{},
           plan_chunked_scan(rows, call.draws + 1), item_grid(rows, call.draws)};
-}
-
-inline void print(std::ostream& out, const SpacingPlan& plan) {
-  print(out, "summarize", plan.tiles.grid);
-  print(out, "scan", plan.scan);
-  print(out, "write_ends", plan.tiles.grid);
-  print(out, "take_copies", plan.take_copies.grid);
-  print(out, "draw", plan.draw.grid);
-  print(out, "merge", plan.merge);
 }
 
 }  // namespace jaxfix::cuda

@@ -28,8 +28,8 @@ __device__ __forceinline__ void for_each_tile(const TilePass& pass, int tiles, B
     body(tile, tile + kPassWarps < end);
 }
 
-// Calls body(tile, an interleaved run of it) for those that are `wanted`. A 16-bit tile is too small
-// to keep memory busy, so the next is fetched meanwhile.
+// Calls body(tile, an interleaved run of it) for those that are `wanted`. A 16-bit tile is too
+// small to keep memory busy, so the next is fetched meanwhile.
 template <bool kLog, class T, class Wanted, class Body>
 __device__ __forceinline__ void for_each_run(const TilePass& pass, RowView<T> row, uint32_t classes,
                                              Wanted wanted, Body body) {
@@ -42,7 +42,7 @@ __device__ __forceinline__ void for_each_run(const TilePass& pass, RowView<T> ro
     });
   };
   // Two copies of the loop, so that the usual one spends no register on a mask.
-  kLog && JAXFIX_RARELY(row.mask) ? read(row) : read({row.stored, nullptr});
+  kLog&& JAXFIX_RARELY(row.mask) ? read(row) : read({row.stored, nullptr});
 }
 
 template <bool kLog, class T, class Body>

@@ -27,10 +27,12 @@ struct Run {
   Real value[kRun];
 
   // Classes `first` to `first + 15`, for a multiple of 16.
-  __device__ __forceinline__ static Run consecutive(RowView<T> row, int64_t classes, int64_t first) {
+  __device__ __forceinline__ static Run consecutive(RowView<T> row, int64_t classes,
+                                                    int64_t first) {
     Run run = load(row.stored, classes, first);
     if (kLog && JAXFIX_RARELY(row.mask) && first < classes)
-      run.template mask<kRun>(0, row.mask[uint32_t(first) / kMaskWordBits] >> uint32_t(first) % kMaskWordBits);
+      run.template mask<kRun>(
+          0, row.mask[uint32_t(first) / kMaskWordBits] >> uint32_t(first) % kMaskWordBits);
     return run;
   }
 

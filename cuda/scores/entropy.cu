@@ -6,7 +6,8 @@ namespace jaxfix::cuda {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kPassThreads, sizeof(T) < 8 ? kResidentThreads / 2 / kPassThreads : 1)
+__global__ void __launch_bounds__(kPassThreads,
+                                  sizeof(T) < 8 ? kResidentThreads / 2 / kPassThreads : 1)
     write_depth_sums(const TilePass pass, const Cutoffs cutoffs, PerRow<TileRecord> all_records,
                      const DepthSums out, const __grid_constant__ FilteredRows rows) {
   using Scale = LogitScale<Wide<T>>;

@@ -49,7 +49,8 @@ __global__ void write_filtered_packs(const KeptRows kept,
             const uint32_t allowed = view.allowed_from(first, kSize);
 #pragma unroll
             for (int j = 0; j < kSize; ++j)
-              pack.item[j] = filtered_logit(pack.item[j], allowed >> j & 1, first + j, cutoff, fault);
+              pack.item[j] =
+                  filtered_logit(pack.item[j], allowed >> j & 1, first + j, cutoff, fault);
           }
           *reinterpret_cast<uint4*>(out + first) = bit_cast<uint4>(pack);
         }

@@ -124,16 +124,4 @@ inline ShufflePlan plan_shuffle(const UniformCall& call, const Device& device) {
 
 inline Grid plan_bounded(const UniformCall& call) { return item_grid(call.rows, call.draws); }
 
-inline void print(std::ostream& out, const ShufflePlan& plan) {
-  print(out, plan.route);
-  for (const DigitsPlan& level : plan.levels) {
-    print(out, "count_digits", level.count);
-    print(out, "scan_digits", level.scan);
-    print(out, "move_values", level.move);
-  }
-  print(out, "clear", plan.clear);
-  print(out, "link_swaps", plan.link);
-  print(out, "shuffle", plan.shuffle);
-}
-
 }  // namespace jaxfix::cuda

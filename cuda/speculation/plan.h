@@ -23,10 +23,4 @@ inline SpeculationPlan plan_speculation(const VerifyDraftCall& call, const Devic
           started_early({call.requests, kResidualThreads}, device)};
 }
 
-inline void print(std::ostream& out, const SpeculationPlan& plan) {
-  print(out, "judge", plan.judge);
-  print(out, "sum_residuals", plan.sum_residuals);
-  print(out, "draw", plan.draw);
-}
-
 }  // namespace jaxfix::cuda

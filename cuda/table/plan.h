@@ -60,17 +60,4 @@ inline Grid plan_table_draws(int64_t rows, int64_t draws, const Device& device) 
 
 inline Grid plan_table_probabilities(int64_t rows, int64_t count) { return item_grid(rows, count); }
 
-inline void print(std::ostream& out, const SumsPlan& plan) {
-  print(out, "sum_tiles", plan.sum_tiles);
-  print(out, "scan", plan.scan);
-}
-
-inline void print(std::ostream& out, const SetPlan& plan) {
-  print(out, "compare", plan.compare);
-  print(out, "clear_slots", plan.clear_slots);
-  print(out, "claim_slots", plan.claim_slots);
-  print(out, "write_claimed", plan.write_claimed);
-  print(out, plan.sums);
-}
-
 }  // namespace jaxfix::cuda

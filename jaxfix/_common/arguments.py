@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxfix._common.errors import ShapeError, explained
-from jaxfix._jax import is_traced
+from jaxfix._jax import is_traced, on_host
 
 MAX_CLASSES = 2**31 - 1
 MAX_SIZE = 2**63 - 1
@@ -32,14 +32,6 @@ def as_operand(op: str, name: str, x: Any) -> Any:
             "Convert it with jnp.asarray."
         ) from None
     return x
-
-
-def on_host(x: Any) -> Any:
-    """The only way that jaxfix reads from a device. It raises if the computation failed.
-
-    Reading without waiting first can hang on a failed computation, and ignores Ctrl-C.
-    """
-    return jax.device_get(x.block_until_ready()) if isinstance(x, jax.Array) else x
 
 
 def _needs_static(op: str, name: str) -> str:

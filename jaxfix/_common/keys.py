@@ -10,11 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxfix._common.errors import explained
+from jaxfix._jax import row_major_index
 
 Key = Array | np.ndarray
-
-# The core ranks of the operands that `seed_operands` gives.
-SEED = {"key": 1, "position": 1}
 
 # Up to here positions are a constant, which on a GPU saves the launch of an iota.
 _CONSTANT_POSITIONS = 1024
@@ -62,19 +60,11 @@ def _positions(shape: tuple[int, ...]) -> Array:
     """Row-major indices into `shape`, as up to two 32-bit words each, low first."""
     count = math.prod(shape)
     if jax.export.is_symbolic_dim(count) or _CONSTANT_POSITIONS < count <= 2**32:
-        return _iota(shape, np.uint32)[..., None]
+        return row_major_index(shape, np.uint32)[..., None]
     if count == 1:
         return jnp.zeros((*shape, 0), np.uint32)  # XLA would launch a kernel to write a zero.
     if count <= _CONSTANT_POSITIONS:
         # With two words, XLA does not turn the constant back into an iota.
         return jnp.asarray(np.arange(count, dtype="<u8").view("<u4").reshape(*shape, 2))
     with jax.enable_x64(True):
-        return lax.bitcast_convert_type(_iota(shape, np.uint64), np.uint32)
-
-
-def _iota(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Built axis by axis, as a reshaped iota would not shard along every axis."""
-    index = lax.broadcasted_iota(dtype, shape, 0)
-    for axis in range(1, len(shape)):
-        index = index * jnp.asarray(shape[axis], dtype) + lax.broadcasted_iota(dtype, shape, axis)
-    return index
+        return lax.bitcast_convert_type(row_major_index(shape, np.uint64), np.uint32)

@@ -10,19 +10,22 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxfix._backend import host
+from jaxfix._backend import Fault
 from jaxfix._common.arguments import as_operand, as_shape
 from jaxfix._common.dtypes import as_dtype, kernel_index_dtype, largest_whole
 from jaxfix._common.errors import ShapeError, require_addressable
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
-from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._common.keys import Key, as_key, seed_operands
+from jaxfix._jax import Kernel
 from jaxfix._plain import counts as plain_counts
-from jaxfix._sampling.draws import FAULTS
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
 _OP = "multinomial_counts"
 _MAX_TOTAL = 2**53
+_CAUSES = {
+    Fault.COUNT_TOTAL.value: "has an n that is negative, fractional or too large. Pass a whole "
+    "number up to 2**53, and a dtype that holds it"
+}
 
 
 def multinomial_counts(
@@ -53,10 +56,10 @@ def multinomial_counts(
         fractional or too large. Such a Python or NumPy `n` always raises `ValueError`.
 
     Returns:
-      `[..., classes]` counts, by default of JAX's default integer type. A bad row is -1 throughout.
+      `[..., classes]` counts, by default of JAX's default integer type.
 
-    Counts past 2**31 - 1 need `jax_enable_x64`. Without it, a float argument of your own jitted
-    function is rounded to float32, so pass an `n` over 2**24 as an integer.
+    Counts past 2**31 - 1 need `jax_enable_x64`. Without it, your own `jit` narrows its arguments to
+    32 bits before this sees them, so pass `n` to it as a Python integer, which is never rounded.
 
     >>> counts = jaxfix.multinomial_counts(jax.random.key(0), 10**9, jnp.array([1.0, 0.0, 3.0]))
     >>> print(counts.sum(), counts[1], round(float(counts[2] / counts[0]), 2))
@@ -71,7 +74,7 @@ def multinomial_counts(
     n = _as_totals(n, chosen, most_total)
     rows = _rows(shape, key=key.shape, n=np.shape(n), p=np.shape(p)[:-1])
     counts, faults = _counts(key, n, p, rows, chosen, most_total)
-    return checked(_OP, counts, faults, check, log=False)
+    return checked(_OP, counts, faults, check, causes=_CAUSES)
 
 
 def _as_totals(n: Any, dtype: np.dtype, most_total: int) -> Any:
@@ -141,19 +144,4 @@ def _counts(
     return counts[..., :classes].astype(dtype), faults
 
 
-def _results(operands: Operands, *, dtype: np.dtype, **_: Any) -> list[Result]:
-    return [Result(operands.core("weights"), dtype), FAULTS]
-
-
-def _workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    return [Workspace(host.multinomial_counts_workspace(*operands.core("weights")))]
-
-
-_MULTINOMIAL_COUNTS = Kernel(
-    _OP,
-    SEED | {"weights": 1, "n": 0},
-    _results,
-    _workspaces,
-    ["most_total"],
-    plain=plain_counts.multinomial_counts,
-)
+_MULTINOMIAL_COUNTS = Kernel(_OP, plain_counts.multinomial_counts)

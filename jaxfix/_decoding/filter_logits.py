@@ -9,10 +9,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._decoding.kept_set import kept_workspaces
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
-    SETTINGS,
     Settings,
     Ties,
     as_settings,
@@ -20,9 +18,9 @@ from jaxfix._decoding.settings import (
     rows_with,
     setting_operands,
 )
-from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._jax import Kernel
 from jaxfix._plain import decoding
-from jaxfix._sampling.draws import FAULTS
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
@@ -65,7 +63,7 @@ def filter_logits(
         _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
     filtered, faults = _filter(logits, settings, filter_bits(_OP, settings, ties, classes, logits))
-    return checked(_OP, filtered, faults, check, log=True)
+    return checked(_OP, filtered, faults, check, log=True, in_band=True)
 
 
 @functools.partial(jax.jit, static_argnames="filters", inline=True)
@@ -95,15 +93,4 @@ def _copied_from_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _copied_from(*primals), jnp.where(jnp.isfinite(primals[0]), tangents[1], 0)
 
 
-def _results(operands: Operands, **_: Any) -> list[Result]:
-    return [Result(operands.core("logits"), operands.dtype("logits"), sharded_as="logits"), FAULTS]
-
-
-_FILTER_LOGITS = Kernel(
-    _OP,
-    {"logits": 1} | SETTINGS,
-    _results,
-    kept_workspaces,
-    ["filters"],
-    plain=decoding.filter_logits,
-)
+_FILTER_LOGITS = Kernel(_OP, masked(decoding.filter_logits), sharded_as="logits")

@@ -1,18 +1,16 @@
 """A row's kept set and normaliser, as a few numbers."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_CLASSES
-from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
-from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._decoding.settings import Settings, setting_operands
+from jaxfix._jax import Kernel
 from jaxfix._plain import scores
-from jaxfix._sampling.draws import FAULTS
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.weights import readable
 
 
@@ -40,33 +38,12 @@ class KeptSet(NamedTuple):
 
 def find_kept_set(logits: Array, settings: Settings, filters: int) -> tuple[KeptSet, Array]:
     """Also gives the faults."""
+    logits = readable(logits, log=True)
+    wide = np.dtype(np.float64 if logits.dtype == np.float64 else np.float32)
     levels, words, faults = _KEPT_SET(
-        logits=readable(logits, log=True), **setting_operands(settings), filters=filters
+        logits=logits, **setting_operands(settings), filters=filters, dtype=wide
     )
     return KeptSet(levels, words), faults
 
 
-def kept_workspace(operands: Operands, logits: str = "logits") -> Workspace:
-    """Rows that differ in neither these logits nor a setting share it."""
-    *positions, classes = operands.core(logits)
-    names = [name for name in operands.avals if name == logits or name in SETTINGS]
-    return Workspace(math.prod(positions) * host.kept_set_workspace(classes), names)
-
-
-def kept_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    return [kept_workspace(operands)]
-
-
-def _results(operands: Operands, **_: Any) -> list[Result]:
-    wide = np.float64 if operands.dtype("logits") == np.float64 else np.float32
-    return [Result((3,), wide), Result((3,), np.uint32), FAULTS]
-
-
-_KEPT_SET = Kernel(
-    "kept_set",
-    {"logits": 1} | SETTINGS,
-    _results,
-    kept_workspaces,
-    ["filters"],
-    plain=scores.kept_set,
-)
+_KEPT_SET = Kernel("kept_set", masked(scores.kept_set))

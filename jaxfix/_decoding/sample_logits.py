@@ -1,21 +1,18 @@
 """Filtered decoding: temperature, top-k, top-p and min-p."""
 
 import functools
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._backend import Filter, host
 from jaxfix._common.arguments import one_of, static_flag
 from jaxfix._common.dtypes import default_int
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
-from jaxfix._decoding.kept_set import kept_workspace
+from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
-    SETTINGS,
     Settings,
     Ties,
     as_settings,
@@ -23,9 +20,9 @@ from jaxfix._decoding.settings import (
     rows_with,
     setting_operands,
 )
-from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._jax import Kernel
 from jaxfix._plain import decoding
-from jaxfix._sampling.draws import FAULTS, distribution_workspace
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
@@ -99,8 +96,6 @@ def sample_logits(
 
     Each setting is a scalar or one value for each row, and may be traced. They apply in the order
     below, and the first maximum always survives.
-    Settings broadcast against the rows, so one of shape `[rows, 1]` gives `[rows, rows]` tokens,
-    with a `UserWarning`.
 
     Args:
       key: A key, or a batch of keys that broadcasts against the rows. Rows under one key are
@@ -121,8 +116,6 @@ def sample_logits(
 
     Returns:
       `[...]` tokens of JAX's default integer type, or `(tokens, logprobs)`.
-
-    A bad row gives -1 and NaN under `jit`, and -1 used as an index selects the last element.
 
     >>> logits = jnp.array([[1.0, 5.0, 3.0], [4.0, 0.0, 0.0]])
     >>> print(jaxfix.sample_logits(jax.random.key(0), logits, top_p=0.5))
@@ -145,8 +138,7 @@ def sample_logits(
 def _sample(
     key: Array, logits: Array, settings: Settings, filters: int, logprob: bool, gumbel: bool
 ) -> list[Array]:
-    by_cdf = _SAMPLE_FIRST_TIES if filters & Filter.FIRST_TIES.value else _SAMPLE_LOGITS
-    return (_SAMPLE_GUMBEL if gumbel else by_cdf)(
+    return (_SAMPLE_GUMBEL if gumbel else _SAMPLE_LOGITS)(
         **seed_operands(_OP, key, rows_with(_OP, settings, logits.shape[:-1])),
         logits=readable(logits, log=True),
         **setting_operands(settings),
@@ -156,34 +148,7 @@ def _sample(
     )
 
 
-def _results(operands: Operands, *, dtype: np.dtype, logprob: bool, **_: Any) -> list[Result]:
-    return [Result((), dtype), FAULTS, Result((), np.float32, written=logprob)]
-
-
-def _workspaces(operands: Operands, *, filters: int, **_: Any) -> list[Workspace]:
-    (classes,) = operands.core("logits")
-    return [
-        distribution_workspace(operands, classes, 1, filtered=filters != 0),
-        Workspace(host.sample_logits_row_workspace(classes, filters)),
-    ]
-
-
-def _gumbel_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    (classes,) = operands.core("logits")
-    return [kept_workspace(operands), Workspace(host.sample_gumbel_row_workspace(classes))]
-
-
-def _kernel(name: str, *, gumbel: bool) -> Kernel:
-    return Kernel(
-        name,
-        SEED | {"logits": 1} | SETTINGS,
-        _results,
-        _gumbel_workspaces if gumbel else _workspaces,
-        ["filters", "logprob"],
-        plain=functools.partial(decoding.sample_logits, gumbel=gumbel),
-    )
-
-
-_SAMPLE_LOGITS = _kernel("sample_logits", gumbel=False)
-_SAMPLE_FIRST_TIES = _kernel("sample_first_ties", gumbel=False)
-_SAMPLE_GUMBEL = _kernel("sample_gumbel", gumbel=True)
+_SAMPLE_LOGITS = Kernel(_OP, masked(functools.partial(decoding.sample_logits, gumbel=False)))
+_SAMPLE_GUMBEL = Kernel(
+    "sample_gumbel", masked(functools.partial(decoding.sample_logits, gumbel=True))
+)

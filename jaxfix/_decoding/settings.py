@@ -1,7 +1,6 @@
 """The temperature and the filters, as arguments and as the kernels read them."""
 
 import math
-import warnings
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jax import Array, lax
 from jaxfix._backend import Filter
 from jaxfix._common.arguments import MAX_CLASSES, as_operand, one_of
 from jaxfix._common.errors import explained
+from jaxfix._common.narrowing import narrowed
 from jaxfix._jax import is_traced
 
 # Those that a call was given, by name.
@@ -30,19 +30,15 @@ _OFF: Settings = {
 _LARGEST = {"temperature": math.inf, "top_k": math.inf, "top_p": 1, "min_p": 1}
 _FILTERS = {"top_k": Filter.TOP_K, "top_p": Filter.TOP_P, "min_p": Filter.MIN_P}
 
-# The core ranks of the operands that `setting_operands` gives.
-SETTINGS = dict.fromkeys(_OFF, 0)
-
 
 def as_settings(op: str, rows: tuple[int, ...], **given: Any) -> Settings:
-    """Call it from the public function, to whose caller a warning points."""
     settings = {
         name: _as_setting(op, name, value)
         for name, value in given.items()
         if value is not None and value is not DEFAULT_TEMPERATURE
     }
     for name, value in settings.items():
-        _warn_if_rows_are_crossed(op, name, value.shape, rows)
+        require_plain_rows(op, name, value.shape, rows)
     return settings
 
 
@@ -66,22 +62,29 @@ def _as_setting(op: str, name: str, value: Any) -> Any:
     return rounded
 
 
-def _warn_if_rows_are_crossed(
-    op: str, name: str, shape: tuple[int, ...], rows: tuple[int, ...]
-) -> None:
-    """A setting with one value a row, on other axes than the rows', is most likely a slip."""
-    if shape in ((), rows) or math.prod(shape) != math.prod(rows):
+def require_plain_rows(op: str, name: str, shape: tuple[int, ...], rows: tuple[int, ...]) -> None:
+    """Refuses a shape that broadcasts against the rows, but most likely not as it was meant to."""
+    if shape in ((), rows):
         return
     try:
         crossed = lax.broadcast_shapes(rows, shape)
     except (TypeError, ValueError):
         return
-    if math.prod(crossed) != math.prod(rows):
-        warnings.warn(
-            f"{op} got {name} of shape {shape} for rows of shape {rows}, so every row "
-            f"meets every value and the result has shape {crossed}. For one value a row, pass "
-            f"{name}.reshape({rows}). To cross them, broadcast {name} to {crossed}.",
-            stacklevel=4,
+    given = f"{op} got {name} of shape {shape} for rows of shape {rows}"
+    if math.prod(shape) == math.prod(rows) != math.prod(crossed):
+        raise ValueError(
+            f"{given}, so every row would meet every value, in a result of shape {crossed}. For "
+            f"one value a row, pass {name}.reshape({rows}). To cross them, broadcast {name} to "
+            f"{crossed}."
+        )
+    ones = (1,) * (len(rows) - len(shape))
+    leading, trailing = (*shape, *ones), (*ones, *shape)
+    if leading != trailing and all(
+        size in (1, own) for way in (leading, trailing) for size, own in zip(way, rows, strict=True)
+    ):
+        raise ValueError(
+            f"{given}, which fits their first axes as well as their last. Pass "
+            f"{name}.reshape({leading}) or {name}.reshape({trailing})."
         )
 
 
@@ -116,19 +119,7 @@ def setting_operands(settings: Settings) -> dict[str, Array]:
 
 def _as_operand(name: str, value: Array) -> Array:
     if name != "top_k":
-        return _as_float32(lax.stop_gradient(value))
+        return narrowed(lax.stop_gradient(value), np.float32)
     if not np.can_cast(value.dtype, np.int32):
         value = jnp.clip(value, 0, MAX_CLASSES)
     return value.astype(np.int32)
-
-
-def _as_float32(value: Array) -> Array:
-    """On a CPU, XLA's own conversion gives 0 for a subnormal."""
-    rounded = value.astype(np.float32)
-    if value.dtype != np.float64:
-        return rounded
-    steps = jnp.round(abs(value) * 2.0**149).astype(np.uint32)
-    sign = lax.bitcast_convert_type(rounded, np.uint32) & np.uint32(2**31)
-    return jnp.where(
-        abs(value) < 2.0**-126, lax.bitcast_convert_type(sign | steps, np.float32), rounded
-    )

@@ -1,7 +1,6 @@
 """The log-probabilities of given tokens."""
 
 import functools
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,8 +19,9 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._decoding.tokens import as_tokens, token_operand
-from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._jax import Kernel
 from jaxfix._plain import scores
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
@@ -71,7 +71,7 @@ def token_logprobs(
     )
     filters = filter_bits(_OP, settings, ties, classes, logits)
     logprobs, faults = _score(logits, as_tokens(_OP, "tokens", tokens), settings, filters)
-    return checked(_OP, logprobs, faults, check, log=True)
+    return checked(_OP, logprobs, faults, check, log=True, in_band=True)
 
 
 @functools.partial(jax.jit, static_argnames="filters", inline=True)
@@ -107,13 +107,4 @@ def _has_several_a_row(tokens: tuple[int, ...], rows: tuple[int, ...]) -> bool:
     return len(tokens) > len(rows)
 
 
-def _results(operands: Operands, **_: Any) -> list[Result]:
-    return [Result(operands.core("tokens"), np.float32)]
-
-
-_TOKEN_LOGPROBS = Kernel(
-    _OP,
-    {"logits": 1, "temperature": 0, "levels": 1, "words": 1, "tokens": 1},
-    _results,
-    plain=scores.token_logprobs,
-)
+_TOKEN_LOGPROBS = Kernel(_OP, masked(scores.token_logprobs))

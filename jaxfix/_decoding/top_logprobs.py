@@ -10,7 +10,6 @@ from jax.typing import ArrayLike
 from jaxfix._common.arguments import static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._decoding.derivatives import with_derivatives
-from jaxfix._decoding.kept_set import kept_workspaces
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     Settings,
@@ -18,9 +17,9 @@ from jaxfix._decoding.settings import (
     rows_with,
     setting_operands,
 )
-from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._jax import Kernel
 from jaxfix._plain import scores
-from jaxfix._sampling.draws import FAULTS
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
@@ -45,8 +44,7 @@ def top_logprobs(
       temperature, check: As in `sample_logits`.
 
     Returns:
-      `(logprobs, tokens)`, each `[..., n]`: float32, and JAX's default integer type. A bad row
-      gives NaN and -1 under `jit`.
+      `(logprobs, tokens)`, each `[..., n]`: float32, and JAX's default integer type.
 
     >>> logprobs, tokens = jaxfix.top_logprobs(jnp.log(jnp.array([1.0, 2.0, 1.0])), 2)
     >>> print(tokens, jnp.exp(logprobs).round(2))
@@ -74,10 +72,4 @@ def _rank(logits: Array, settings: Settings, count: int) -> tuple[Array, Array, 
     return logprobs, tokens, faults
 
 
-def _results(operands: Operands, *, count: int, dtype: np.dtype) -> list[Result]:
-    return [Result((count,), np.float32), Result((count,), dtype), FAULTS]
-
-
-_TOP_LOGPROBS = Kernel(
-    _OP, {"logits": 1, "temperature": 0}, _results, kept_workspaces, plain=scores.top_logprobs
-)
+_TOP_LOGPROBS = Kernel(_OP, masked(scores.top_logprobs))

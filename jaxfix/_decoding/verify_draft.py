@@ -9,14 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxfix._backend import host
+from jaxfix._backend import Fault
 from jaxfix._common.arguments import MAX_CLASSES, static_size
 from jaxfix._common.dtypes import default_int
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
-from jaxfix._decoding.kept_set import kept_workspace
+from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
-    SETTINGS,
     Settings,
     Ties,
     as_settings,
@@ -25,13 +23,19 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._decoding.tokens import as_tokens, token_operand
-from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._jax import Kernel
 from jaxfix._plain import speculation
-from jaxfix._sampling.draws import FAULTS
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
 _OP = "verify_draft"
+_CAUSES = {
+    Fault.NAN.value: "has a NaN logit in target_logits. To exclude a class, give it -inf",
+    Fault.INFINITE.value: "has an infinite logit in target_logits. To force a class, mask the rest",
+    Fault.NO_MASS.value: "has no mass in target_logits: every logit is -inf. Leave a class to draw",
+    Fault.DRAFT_TOKEN.value: "has a draft token that is not a class. End a short draft with -1",
+}
 
 
 def verify_draft(
@@ -53,19 +57,20 @@ def verify_draft(
 
     Args:
       key: As in `sample_logits`, whose random numbers from the same key are independent of these.
-      draft_tokens: `[..., d]` integers. -1 ends a request's draft. With m drafts before it, only
-        the first m draft rows and m + 1 target rows count, and the others may hold anything.
+      draft_tokens: `[..., d]` integers. -1 ends a request's draft. Rows past that, or past the
+        first rejection, may hold anything.
       draft_logits: `[..., d, classes]`, from which each draft was drawn with these settings. For
-        any other drafts, greedy ones included, pass `None`, which treats them as certain.
-      target_logits: `[..., d + 1, classes]`. Its dtype need not be the draft's.
+        any other drafts, greedy ones included, pass `None`, which treats them as certain. A bad
+        row counts as certain too.
+      target_logits: `[..., d + 1, classes]`. The models may differ in dtype and in their number of
+        classes. Those that one lacks have no mass in it.
       temperature, top_k, top_p, min_p, ties: As in `sample_logits`.
-      check: As in `multinomial`. A request is bad if a row that counts is, or if one of its drafts
-        is outside the row.
+      check: As in `multinomial`. A request is bad if it reaches a bad row of the target, or a draft
+        that neither model has. With `False` it then gives -1 throughout and a count of 0.
 
     Returns:
       `(tokens, count)`, of JAX's default integer type. `tokens` is `[..., d + 1]`: the accepted
-      drafts, one more token, then -1. `count` is how many are valid. A bad request gives -1
-      throughout and a count of 0 under `jit`.
+      drafts, one more token, then -1. `count` is how many are valid.
 
     >>> target = jnp.eye(3)  # Its greedy tokens are 0, 1 and 2.
     >>> drafts = jnp.array([0, 2])
@@ -81,9 +86,11 @@ def verify_draft(
         _OP, requests, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
     key = as_key(_OP, key)
-    filters = filter_bits(_OP, settings, ties, target.shape[-1], key, target)
+    fewest = min(x.shape[-1] for x in (draft_logits, target) if x is not None)
+    filters = filter_bits(_OP, settings, ties, fewest, key, target)
     tokens, count, faults = _verify(key, drafts, draft_logits, target, settings, filters)
-    return checked(_OP, (tokens, count), faults, check, log=True)
+    naming = {"noun": "request", "last_axis": "position"}
+    return checked(_OP, (tokens, count), faults, check, log=True, causes=_CAUSES, **naming)
 
 
 def _requests(drafts: Any, draft: Any, target: Any) -> tuple[int, ...]:
@@ -98,11 +105,10 @@ def _requests(drafts: Any, draft: Any, target: Any) -> tuple[int, ...]:
     ):
         if logits is None:
             continue
-        if logits.shape[-2:] != (positions, target.shape[-1]):
+        if logits.shape[-2:-1] != (positions,):
             raise ValueError(
-                f"{_OP} needs {name} of shape [..., {positions}, {target.shape[-1]}] for {most} "
-                f"drafts, got {logits.shape}. The target has one row more than the draft, and "
-                "both have the same classes."
+                f"{_OP} needs {name} of shape [..., {positions}, classes] for {most} drafts, got "
+                f"{logits.shape}. The target has one row more than the draft."
             )
         leading[name] = logits.shape[:-2]
     try:
@@ -130,24 +136,8 @@ def _verify(
         **setting_operands(settings),
         dtype=default_int(),
         filters=filters,
+        reports=target.shape[-2],
     )
 
 
-def _results(operands: Operands, *, dtype: np.dtype, **_: Any) -> list[Result]:
-    positions, _classes = operands.core("target_logits")
-    return [Result((positions,), dtype), Result((), dtype), FAULTS]
-
-
-def _workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    _positions, classes = operands.core("target_logits")
-    return [
-        kept_workspace(operands, "draft_logits"),
-        kept_workspace(operands, "target_logits"),
-        Workspace(host.verify_draft_request_workspace(classes)),
-    ]
-
-
-_OPERANDS = SEED | {"draft_tokens": 1, "draft_logits": 2, "target_logits": 2} | SETTINGS
-_VERIFY_DRAFT = Kernel(
-    _OP, _OPERANDS, _results, _workspaces, ["filters"], plain=speculation.verify_draft
-)
+_VERIFY_DRAFT = Kernel(_OP, masked(speculation.verify_draft))

@@ -54,8 +54,6 @@ def categorical(
     Returns:
       Indices of that shape, with JAX's dtype. The draws differ from JAX's for the same key.
 
-    A bad row gives -1 under `jit`, and -1 used as an index selects the last element.
-
     >>> print(jaxfix.categorical(jax.random.key(0), jnp.array([-jnp.inf, 2.0]), shape=(3,)))
     [1 1 1]
     """

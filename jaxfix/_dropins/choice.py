@@ -49,13 +49,10 @@ def choice(
       p: A weight for each entry of `a`. They need not sum to 1.
       axis: The axis of `a` to draw along.
       mode: Accepted, and has no effect.
-      check: As in `multinomial`.
+      check: As in `multinomial`. With `False`, an array gives `jnp.take`'s fill value for -1.
 
     Returns:
       The draws, with `shape` in place of `axis`. They differ from JAX's for the same key.
-
-    With a bad `p` under `jit`, an integer `a` gives -1, which as an index selects the last
-    element, and an array gives `jnp.take`'s fill value.
 
     >>> p = jnp.array([0.0, 0.0, 1e-40])
     >>> print(jaxfix.choice(jax.random.key(0), jnp.array([10, 20, 30]), (2,), p=p))

@@ -15,21 +15,12 @@ from jaxfix._jax.types import Operands, Result, broadcast_as
 
 
 class Elementwise(Kernel):
-    """A kernel whose `count` results have the broadcast shape and the last operand's dtype."""
+    """A kernel with scalar cores. Its results are weakly typed if their dtype's operands are."""
 
-    def __init__(
-        self,
-        name: str,
-        *names: str,
-        count: int = 1,
-        plain: Callable[..., Sequence[Array]] | None = None,
-    ) -> None:
-        def results(operands: Operands, **_: Any) -> list[Result]:
-            dtype = operands.dtype(names[-1])
-            weak = all(x.weak_type for x in operands.avals.values() if x.dtype == dtype)
-            return [Result((), dtype, weak)] * count
-
-        super().__init__(name, dict.fromkeys(names, 0), results, plain=plain)
+    def _results(self, operands: Operands, **params: Any) -> list[Result]:
+        results = super()._results(operands, **params)
+        weak = all(x.weak_type for x in operands.avals.values() if x.dtype == results[0].dtype)
+        return [result._replace(weak_type=weak) for result in results]
 
     def define_derivatives(self, **rules: Callable[..., Array]) -> None:
         """Gives the last result a rule `(tangent, **operands) -> tangent` for each named operand.

@@ -1,70 +1,232 @@
-"""A primitive that looks at the flags of a whole batch, and may call back to the host."""
+"""A primitive that raises for a fault, and otherwise passes a call's results through.
+
+It has no effect in JAX's eyes: one would take every jitted call off the fast path, and report the
+error again at exit. The results depend on it instead, so no invalid one is ever read.
+"""
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import jax
-from jax import Array
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, partial_eval
 
-from jaxfix._jax.kernel import mapped_axis_first
+from jaxfix import _backend
+from jaxfix._common.report import Report
+from jaxfix._jax import partitioning
+from jaxfix._jax.kernel import mapped_axis_first, targets_a_gpu
+from jaxfix._jax.tracing import on_host, row_major_index
 from jaxfix._jax.types import Aval
 
+_CODE_BITS = 8
 
-def over_all_rows(name: str, guard: Callable[..., Sequence[Array]]) -> Callable[..., list[Array]]:
-    """Makes `f(flags, *xs, **params)`, which returns `guard(flags, xs, in_step=..., **params)`.
 
-    `guard` may call back to the host. Under `vmap` it sees the flags of the whole batch at once, so
-    that a `lax.cond` in it stays a branch. `in_step` says that it may use collectives. The tangents
-    of `xs` pass through.
+def guarded(
+    faults: Array, values: Sequence[Array], report: Report, *, always: bool = False
+) -> list[Array]:
+    """`values`, unless a uint8 fault is not 0. `always` checks even if none of them is used."""
+    return _GUARD.bind(faults, *values, report=report, always=always)
+
+
+def _raise_now(faults: Array, *values: Array, report: Report, always: bool) -> Sequence[Array]:
+    faults = faults if isinstance(faults, Array) else jnp.asarray(faults)
+    if faults.size and on_host(faults if faults.is_fully_addressable else faults.any()).any():
+        with jax.enable_x64(True):
+            found = on_host(jax.jit(_first_fault)(faults))
+        raise report.error(report.frame(faults.ndim), *found.tolist())
+    return values
+
+
+def _first_fault(
+    faults: Array, axes: tuple[tuple[Hashable, int], ...] = (), agree: bool = False
+) -> Array:
+    """Its code and index, or zeros. One maximum finds both, so a mesh needs one all-reduce.
+
+    Rows are numbered as if the shards of the manual `axes` were joined along their first axis, and
+    the shard and its own index follow.
     """
-    primitive = Primitive(f"jaxfix_{name}")
-    primitive.multiple_results = True
-
-    def run(flags: Array, *xs: Array, in_step: bool = False, **params: Any) -> Sequence[Array]:
-        return guard(flags, xs, in_step=in_step, **params)
-
-    def lower(ctx: mlir.LoweringRuleContext, *operands: ir.Value, **params: Any) -> Any:
-        return mlir.lower_fun(run)(ctx, *operands, in_step=_devices_are_in_step(ctx), **params)
-
-    def batch(
-        axis_data: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any
-    ) -> tuple[list[Array], Sequence[int | None]]:
-        flags = mapped_axis_first(operands[0], axes[0])
-        return primitive.bind(flags, *operands[1:], **params), axes[1:]
-
-    def jvp(operands: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
-        return primitive.bind(*operands, **params), tangents[1:]
-
-    primitive.def_impl(run)
-    primitive.def_effectful_abstract_eval(lambda flags, *xs, **params: (xs, _callback_effects()))
-    batching.fancy_primitive_batchers[primitive] = batch
-    ad.primitive_jvps[primitive] = jvp
-    mlir.register_lowering(primitive, lower, cacheable=False)
-    return primitive.bind
+    names, count = tuple(name for name, _ in axes), math.prod(size for _, size in axes)
+    size, *sizes = (jnp.asarray(n, np.uint64) for n in (faults.size, *faults.shape))
+    shard = lax.axis_index(names).astype(np.uint64) if axes else np.uint64(0)
+    after = (count - shard) * size - row_major_index(faults.shape, np.uint64)
+    first = jnp.where(faults != 0, after << _CODE_BITS | faults.astype(np.uint64), 0).max()
+    if agree:
+        first = lax.pmax(first, names)
+    shard, index = count * size - (first >> _CODE_BITS), []
+    for length in reversed(sizes):
+        shard, index = shard // length, [shard % length, *index]
+    if axes:
+        index = [shard * sizes[0] + index[0], *index[1:], shard, index[0]]
+    found = jnp.stack([first % 2**_CODE_BITS, *index]).astype(np.uint32)
+    return jnp.where(first > 0, found, 0)
 
 
-def _devices_are_in_step(ctx: mlir.LoweringRuleContext) -> bool:
+def _lower(
+    platform: str | None,
+    ctx: mlir.LoweringRuleContext,
+    *operands: ir.Value,
+    report: Report,
+    always: bool,
+) -> Any:
+    faults: Aval = ctx.avals_in[0]
+    if 0 in faults.shape:
+        return operands[1:]
+    if platform is None and ctx.module_context.lowering_parameters.for_export:
+        raise ValueError(
+            f"{report.op} checks its input by a Python callback on platforms other than CPUs and "
+            f"NVIDIA GPUs, and a callback cannot be exported. {report.cure}"
+        )
+    if platform:
+        _backend.require_kernels(report.op, platform, will_run=targets_a_gpu(ctx))
+    if platform is None or _manual_axes(faults) or partitioning.is_partitioned(ctx):
+        in_step = _devices_are_in_step(faults)
+        together = functools.partial(_check_together, platform, report, always, in_step)
+        with (
+            jax.enable_x64(True),
+            jax.numpy_dtype_promotion("standard"),
+            jax.numpy_rank_promotion("allow"),
+        ):
+            return mlir.lower_fun(together)(ctx, *operands)
+    messages = report.lines(report.frame(faults.ndim))
+    if platform == "cpu" and not always and _hand_to_kernel(operands[0], messages):
+        return operands[1:]
+    return _lower_check(ctx, *operands, messages=messages, alone=False, always=always)
+
+
+def _hand_to_kernel(faults: Any, messages: str) -> bool:
+    """Has the CPU handler that writes these faults raise for them, which saves a call."""
+    source = faults.owner
+    if getattr(source, "name", None) == "stablehlo.reshape":
+        faults, shape = source.operands[0], source.result.type.shape
+        source = faults.owner if faults.type.shape == [*shape, 1] else None
+    if getattr(source, "name", None) != "stablehlo.custom_call":
+        return False
+    is_ours = source.attributes["call_target_name"].value in _backend.OP_TARGETS
+    if not is_ours or source.operation.block != ir.InsertionPoint.current.block:
+        return False
+    own = {named.name: named.attr for named in source.attributes["mhlo.backend_config"]}
+    source.attributes["mhlo.backend_config"] = ir.DictAttr.get(
+        own | {"messages": ir.StringAttr.get(messages)}
+    )
+    return True
+
+
+def _lower_check(
+    ctx: mlir.LoweringRuleContext, *operands: ir.Value, always: bool, **attributes: Any
+) -> Any:
+    return jax.ffi.ffi_lowering(
+        "jaxfix_check",
+        operand_output_aliases={i + 1: i for i in range(len(operands) - 1)},
+        has_side_effect=always,
+    )(ctx, *operands, **attributes)
+
+
+def _check_together(
+    platform: str | None, report: Report, always: bool, in_step: bool, faults: Array, *values: Array
+) -> list[Array]:
+    """Devices that are known to get here together all raise. Otherwise, those with a fault do.
+
+    A device that raises alone leaves the others waiting in their next collective. But to agree
+    takes a collective too, which in a branch that only some take would hang a valid program.
+    """
+    axes = _manual_axes(jax.typeof(faults))
+    if axes and faults.ndim == bool(report.last_axis):
+        faults = faults[None]
+    found = _first_fault(faults, axes, in_step and bool(axes))
+    frame, failed = report.frame(faults.ndim, in_shard=bool(axes)), found[0] != 0
+    if platform:
+        alone = bool(axes) and not in_step
+        (failed,) = _CHECK.bind(
+            found, failed, messages=report.lines(frame), alone=alone, always=always
+        )
+    else:
+        failed = lax.cond(
+            failed, functools.partial(_call_back, report, frame, found), lambda: False
+        )
+    return [jnp.where(failed, jnp.zeros_like(x), x) for x in values]
+
+
+def _call_back(report: Report, frame: str, found: Array) -> bool:
+    def fail(found: Array) -> None:
+        raise report.error(frame, *found.tolist())
+
+    def call(found: Array) -> None:
+        # Partitioned, so that every device raises and none is left waiting in a collective.
+        jax.debug.callback(fail, found, partitioned=True)
+
+    mesh = jax.typeof(found).sharding.mesh
+    if mesh.manual_axes and mesh.explicit_axes:
+        # JAX cannot lower a callback on such a mesh, so make the other axes manual too.
+        others = {*mesh.axis_names} - {*mesh.manual_axes}
+        jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=None, axis_names=others)(found)
+    else:
+        call(found)
+    return True
+
+
+def _manual_axes(faults: Aval) -> tuple[tuple[Hashable, int], ...]:
+    """The axes of `shard_map` or `pmap` along which devices may hold other rows, and sizes."""
+    mesh = faults.sharding.mesh
+    # Without check_vma, nothing is marked as varying.
+    varying = faults.manual_axis_type.varying or mesh.manual_axes
+    return tuple((name, size) for name, size in mesh.shape.items() if name in varying and size > 1)
+
+
+def _devices_are_in_step(faults: Aval) -> bool:
     """Whether this op stands directly in the body of `shard_map`, which every device runs.
 
     Not so in a branch or a loop, nor in an inner function, which a branch may come to call.
     """
-    flags: Aval = ctx.avals_in[0]
     parent: Any = ir.InsertionPoint.current.block.owner.operation
     entered = set()
     while parent is not None and parent.name == "sdy.manual_computation":
         axes: Any = sdy.ManualAxesAttr(parent.attributes["manual_axes"])
         entered |= set(axes)
         parent = parent.parent
-    mesh = flags.sharding.mesh
+    mesh = faults.sharding.mesh
     return all(str(axis) in entered for axis in mesh.manual_axes if mesh.shape[axis] > 1)
 
 
-@functools.cache
-def _callback_effects() -> Any:
-    # The operand keeps the callback from being run at once, under `ensure_compile_time_eval`.
-    return jax.make_jaxpr(lambda x: jax.debug.callback(lambda _: None, x))(0).effects
+def _batch(
+    axis_data: Any,
+    operands: Sequence[Array],
+    axes: Sequence[int | None],
+    report: Report,
+    always: bool,
+) -> tuple[list[Array], Sequence[int | None]]:
+    faults = mapped_axis_first(operands[0], axes[0])
+    return guarded(faults, operands[1:], report._replace(is_mapped=True), always=always), axes[1:]
+
+
+def _keep_if_needed(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+    is_needed = any(used) or equation.params["always"]
+    return [is_needed] * len(equation.invars), equation if is_needed else None
+
+
+def _passing_through(name: str) -> Primitive:
+    primitive = Primitive(f"jaxfix_{name}")
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(lambda faults, *values, **params: values)
+    partial_eval.dce_rules[primitive] = _keep_if_needed
+    return primitive
+
+
+_CHECK, _GUARD = _passing_through("check"), _passing_through("guard")
+mlir.register_lowering(_CHECK, _lower_check)
+
+_GUARD.def_impl(_raise_now)
+batching.fancy_primitive_batchers[_GUARD] = _batch
+ad.primitive_jvps[_GUARD] = lambda operands, tangents, **params: (
+    _GUARD.bind(*operands, **params),
+    tangents[1:],
+)
+# Not cacheable, as the lowering depends on where the op stands.
+for _platform in (None, "cpu", "cuda"):
+    mlir.register_lowering(_GUARD, functools.partial(_lower, _platform), _platform, cacheable=False)

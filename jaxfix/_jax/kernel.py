@@ -18,41 +18,30 @@ from jaxfix._common.errors import explained, require_addressable
 from jaxfix._jax import partitioning
 from jaxfix._jax.groups import merge_groups
 from jaxfix._jax.plain import as_stored, lower_plainly
-from jaxfix._jax.types import Aval, Operands, Result, Workspace, broadcast_as
+from jaxfix._jax.signature import Signature
+from jaxfix._jax.types import Aval, Operands, Result, broadcast_as
 from jaxfix._jax.whole_rows import has_split_rows, on_whole_rows
 
 
-def _no_workspaces(operands: Operands, **params: Any) -> Sequence[Workspace]:
-    return ()
-
-
 class Kernel:
-    """The primitive `jaxfix_<name>`.
+    """The primitive `jaxfix_<name>`, for the op that core/ops/ declares by that name.
+
+    Its parameters are the op's attributes, the size of each core axis that only results have, their
+    `dtype` where there is a choice, and a flag for each optional result.
 
     Args:
-      operands: The core rank of each operand, in the order of the target's parameters.
-      results, workspaces: Functions of the call's `Operands` and the primitive's parameters.
-      attributes: The parameters that also reach the target.
-      in_place: The operands whose memory the first results take over, in that order.
       plain: What other platforms run: a function of one row's operands and the parameters, by name.
+      sharded_as: The operand whose sharding the first result keeps along its core.
     """
 
     def __init__(
         self,
         name: str,
-        operands: Mapping[str, int],
-        results: Callable[..., Sequence[Result]],
-        workspaces: Callable[..., Sequence[Workspace]] = _no_workspaces,
-        attributes: Sequence[str] = (),
-        in_place: Sequence[str] = (),
         plain: Callable[..., Sequence[Array]] | None = None,
+        sharded_as: str | None = None,
     ) -> None:
-        self._ranks = operands
-        self._results = results
-        self._workspaces = workspaces
-        self._attributes = attributes
-        self._aliases = {list(operands).index(name): i for i, name in enumerate(in_place)}
-        self._plain = plain
+        self._signature = signature = Signature(_backend.SIGNATURES[name], sharded_as)
+        self._ranks, self._aliases, self._plain = signature.ranks, signature.aliases, plain
         self._primitive = primitive = Primitive(f"jaxfix_{name}")
         primitive.multiple_results = True
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
@@ -63,18 +52,20 @@ class Kernel:
             mlir.register_lowering(primitive, functools.partial(self._lower, platform), platform)
 
     def __call__(self, **arguments: Any) -> list[Array]:
-        """Takes the operands and the parameters by name, and gives the written results."""
-        given = [(arguments.pop(name), rank) for name, rank in self._ranks.items()]
-        arrays = self._aligned([x if rank else lax.expand_dims(x, [x.ndim]) for x, rank in given])
-        values = self._bind(*arrays, **arguments)
-        results = self._written(self._operands(map(jax.typeof, arrays)), **arguments)
+        """Takes the operands and the parameters by name. An optional operand may be `None`."""
+        given = [(arguments.pop(name, None), rank) for name, rank in self._ranks.items()]
+        while given[-1][0] is None:
+            given.pop()
+        arrays = [x if rank else lax.expand_dims(x, [x.ndim]) for x, rank in given]
+        ports = self._signature.result_ports(arguments)
         return [
-            x if result.core else lax.squeeze(x, [x.ndim - 1])
-            for x, result in zip(values, results, strict=True)
+            x if port.core else lax.squeeze(x, [x.ndim - 1])
+            for x, port in zip(self._bind(*arrays, **arguments), ports, strict=True)
         ]
 
     def _batch_ranks(self, arrays: Sequence[Any]) -> list[int]:
-        return [x.ndim - max(rank, 1) for x, rank in zip(arrays, self._ranks.values(), strict=True)]
+        ranks = self._ranks.values()
+        return [x.ndim - max(rank, 1) for x, rank in zip(arrays, ranks, strict=False)]
 
     def _aligned(self, arrays: Sequence[Array]) -> list[Array]:
         ranks = self._batch_ranks(arrays)
@@ -91,16 +82,16 @@ class Kernel:
         return self._primitive.bind(*aligned, **params)
 
     def _operands(self, avals: Any) -> Operands:
-        named = dict(zip(self._ranks, avals, strict=True))
+        named = dict(zip(self._ranks, avals, strict=False))
         return Operands(named, self._batch_ranks(list(named.values()))[0])
 
-    def _written(self, operands: Operands, **params: Any) -> list[Result]:
-        return [result for result in self._results(operands, **params) if result.written]
+    def _results(self, operands: Operands, **params: Any) -> list[Result]:
+        return self._signature.results(operands, params)
 
     def _abstract_eval(self, *avals: Aval, **params: Any) -> list[Aval]:
         operands = self._operands(avals)
         with explained(f"{self._primitive}:"):
-            results = list(map(operands.type_of, self._written(operands, **params)))
+            results = list(map(operands.type_of, self._results(operands, **params)))
         require_addressable(self._primitive.name, results[0].shape, results[0].dtype)
         return results
 
@@ -129,8 +120,7 @@ class Kernel:
             _backend.refuse(self._primitive.name, ctx.platforms or ctx.module_context.platforms)
         operands = self._operands(ctx.avals_in)
         of_row = functools.partial(self._plain, **params)
-        results = self._results(operands, **params)
-        return lower_plainly(ctx, values, of_row, self._ranks, operands, results)
+        return lower_plainly(ctx, values, of_row, self._ranks, operands)
 
     def _call_target(
         self, platform: str, ctx: mlir.LoweringRuleContext, values: Any, **params: Any
@@ -146,17 +136,16 @@ class Kernel:
                 by_shard = partitioning.on_each_shard(bind, operands, ctx.avals_out)
                 return mlir.lower_fun(by_shard)(ctx, *values)
             partitioned = math.prod(operands.rows()) > 1
-        _backend.require_kernels(self._primitive.name, platform, will_run=_targets_a_gpu(ctx))
-        ctx, values = merge_groups(ctx, values, operands, self._workspaces(operands, **params))
+        _backend.require_kernels(self._primitive.name, platform, will_run=targets_a_gpu(ctx))
+        ctx, values = merge_groups(
+            ctx, values, operands, self._signature.workspaces(operands, params)
+        )
         operands = self._operands(ctx.avals_in)
-        unwritten = [
-            operands.type_of(r) for r in self._results(operands, **params) if not r.written
-        ]
         workspaces = [
             operands.only(names).type_of(Result((size * (platform == "cuda"),), np.uint8))
-            for size, names in self._workspaces(operands, **params)
+            for size, names in self._signature.workspaces(operands, params)
         ]
-        call = ctx.replace(avals_out=[*ctx.avals_out, *unwritten, *workspaces])
+        call = ctx.replace(avals_out=[*ctx.avals_out, *workspaces])
         sharding = {}
         if partitioned:
             call, values = partitioning.copy_for_each_shard(call, values, operands)
@@ -166,7 +155,7 @@ class Kernel:
             extra_attributes=sharding,
             operand_output_aliases=self._aliases or None,
         )
-        results = lower(call, *values, **{name: params[name] for name in self._attributes})
+        results = lower(call, *values, **self._signature.attributes(params))
         return [
             lower_with_sharding_in_types(ctx, value, aval)
             for value, aval in zip(results, ctx.avals_out, strict=False)
@@ -198,7 +187,7 @@ def _vary_alike(operands: Sequence[Array]) -> list[Array]:
     ]
 
 
-def _targets_a_gpu(ctx: mlir.LoweringRuleContext) -> bool:
+def targets_a_gpu(ctx: mlir.LoweringRuleContext) -> bool:
     """Whether this lowering is for a GPU that is present, and not for export or another host."""
     module = ctx.module_context
     if module.lowering_parameters.for_export or module.backend is None:

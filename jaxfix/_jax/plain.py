@@ -9,7 +9,7 @@ from jax.extend.mlir import ir, lower_with_sharding_in_types
 from jax.interpreters import mlir
 from jax.sharding import AbstractMesh
 
-from jaxfix._jax.types import Aval, Operands, Result, Shape
+from jaxfix._jax.types import Aval, Operands, Shape
 
 Row = dict[str, Array]
 
@@ -26,16 +26,15 @@ def lower_plainly(
     of_row: Callable[..., Sequence[Array]],
     ranks: Mapping[str, int],
     operands: Operands,
-    results: Sequence[Result],
 ) -> list[ir.Value]:
-    """`of_row` takes the operands by name, and gives all `results`, written or not."""
+    """`of_row` takes the operands by name, and gives the results, perhaps with optional ones."""
 
     def written(row: Row) -> list[Array]:
         arrays = of_row(**{name: x if ranks[name] else x[0] for name, x in row.items()})
-        return [x for x, result in zip(arrays, results, strict=True) if result.written]
+        return list(arrays[: len(ctx.avals_out)])
 
     def whole(*arrays: Array) -> list[Array]:
-        named = dict(zip(ranks, arrays, strict=True))
+        named = dict(zip(ranks, arrays, strict=False))
         return [
             x.astype(aval.dtype).reshape(aval.shape)
             for x, aval in zip(

@@ -30,10 +30,12 @@ def with_shortcut(
         transposed = jax.linear_transpose(functools.partial(general, *integers), cotangent)
         return [*(None for _ in integers), *transposed(cotangent)]
 
-    def batch(arrays: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
+    def batch(_: Any, arrays: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, Any]:
+        if all(axis is None for axis in axes):
+            return primitive.bind(*arrays), None
         return jax.vmap(general, tuple(axes))(*arrays), 0
 
     ad.primitive_jvps[primitive] = jvp
     ad.primitive_transposes[primitive] = transpose
-    batching.primitive_batchers[primitive] = batch
+    batching.fancy_primitive_batchers[primitive] = batch
     return primitive.bind

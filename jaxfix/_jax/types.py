@@ -19,7 +19,7 @@ Shape = tuple[int, ...]
 
 
 class Result(NamedTuple):
-    """The core shape and dtype of a result. One that is not `written` never reaches JAX.
+    """The core shape and dtype of a result.
 
     Its core is whole on each device, unless it is `sharded_as` that of a named operand.
     """
@@ -27,7 +27,6 @@ class Result(NamedTuple):
     core: Shape
     dtype: Any
     weak_type: bool = False
-    written: bool = True
     sharded_as: str | None = None
 
 

@@ -20,7 +20,7 @@ def logprobs(x: Array, top: Array, log_total: Array, temperature: Array) -> Arra
     return (filters.depths(x, top, temperature) - log_total).astype(np.float32)
 
 
-def kept_set(logits: Array, **given: Any) -> list[Array]:
+def kept_set(logits: Array, dtype: Any = None, **given: Any) -> list[Array]:
     """As core/ops/kept_set.h lays it out, but for the float64 normaliser, which is left 0."""
     x, settings = floats.widened(logits), Settings(**given)
     kept, fault = settings.kept(x), settings.fault(x)

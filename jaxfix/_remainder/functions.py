@@ -22,8 +22,8 @@ def remainder(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
 
     A tiny negative dividend can round to the divisor itself, as in NumPy: `-1e-10 % 1` is 1 in
     float32. A Python integer that the result's dtype cannot hold raises `OverflowError`, as does a
-    NumPy one that needs `jax_enable_x64`. A uint32 beside a signed array keeps its value, but the
-    result is then int32, and wraps if it must.
+    NumPy one that needs `jax_enable_x64`. A uint32 beside a signed array keeps its value. The
+    result is then int32, and one that does not fit raises, from compiled code too.
 
     >>> print(jaxfix.remainder(jnp.uint32(3_000_000_000), jnp.array([7, -7])))
     [ 4 -3]
@@ -46,11 +46,11 @@ def fmod(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
 
 
 def floor_divide(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
-    """The quotient that goes with `remainder`: `np.floor_divide`, bit for bit.
+    """The quotient that goes with `remainder`: the true floor of `x1 / x2`.
 
     Shapes, dtypes and `fuse` are those of `remainder`. Integer `x // 0` is 0. This is not
-    `floor(x1 / x2)`, which rounds before it floors. Like NumPy's, a float quotient can be one off
-    the true floor from 2**22 (2**51 in float64): `34e6 // 7` is 4857141 in float32, not 4857142.
+    `floor(x1 / x2)`, which rounds before it floors. A floor that the dtype cannot hold is that of
+    `np.floor_divide`, which can miss others too: for `34e6 // 7` in float32 it gives 4857141.
 
     >>> print(jaxfix.floor_divide(1.0, 0.1))
     9.0

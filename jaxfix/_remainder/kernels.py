@@ -3,11 +3,11 @@
 from jaxfix._jax import Fusible
 from jaxfix._plain import remainders
 
-REMAINDER = Fusible("remainder", "x", "y", plain=remainders.remainder)
-FMOD = Fusible("fmod", "x", "y", plain=remainders.fmod)
-FLOOR_DIVIDE = Fusible("floor_divide", "x", "y", plain=remainders.floor_divide)
-TRUNC_DIVIDE = Fusible("trunc_divide", "x", "y", plain=remainders.trunc_divide)
-DIVMOD = Fusible("divmod", "x", "y", count=2, plain=remainders.divmod)
+REMAINDER = Fusible("remainder", remainders.remainder)
+FMOD = Fusible("fmod", remainders.fmod)
+FLOOR_DIVIDE = Fusible("floor_divide", remainders.floor_divide)
+TRUNC_DIVIDE = Fusible("trunc_divide", remainders.trunc_divide)
+DIVMOD = Fusible("divmod", remainders.divmod)
 
 
 def _differentiate(rest: Fusible, quotient: Fusible) -> None:

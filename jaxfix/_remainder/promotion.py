@@ -14,9 +14,12 @@ from jaxfix._common.arguments import as_operand, require_broadcastable, static_f
 from jaxfix._common.dtypes import FLOATS
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import refuse_wrapping
-from jaxfix._jax import Fusible, is_traced
+from jaxfix._common.report import Report
+from jaxfix._jax import Fusible, guarded, is_traced
 from jaxfix._remainder.kernels import DIVMOD, FLOOR_DIVIDE, FMOD, REMAINDER
 
+_RESULT_WRAPS, _OPERAND_WRAPS = 1, 2
+_INT32_MAX = np.uint32(2**31 - 1)
 _FLOAT64_RANGE = (-sys.float_info.max, sys.float_info.max)
 _DTYPES = FLOATS | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
 
@@ -44,7 +47,18 @@ def divide(kernel: Fusible, op: str, x1: ArrayLike, x2: ArrayLike, fuse: bool) -
     fuse |= dtype.kind in "iu" and isinstance(x2, int) and is_traced(x1)
     x1 = _convert_python_scalar(op, "x1", x1, dtype, weak)
     x2 = _convert_python_scalar(op, "x2", x2, dtype, weak)
-    return _divide_promoted(kernel, op, dtype, weak, fuse, x1, x2)
+    results, faults = _divide_promoted(kernel, op, dtype, weak, fuse, x1, x2)
+    if faults is None:
+        return results
+    causes = (
+        (_RESULT_WRAPS, f"has a result that {dtype} cannot hold"),
+        (_OPERAND_WRAPS, f"has a Python integer operand that {dtype} cannot hold"),
+    )
+    cure = (
+        "Cast both operands with astype to a dtype that holds them: uint32 if none is negative, or "
+        "int64 with jax_enable_x64."
+    )
+    return guarded(faults, results, Report(op, causes, cure, "element", kind=OverflowError))
 
 
 def _convert_python_scalar(op: str, name: str, x: Any, dtype: np.dtype, weak: bool) -> Any:
@@ -66,20 +80,30 @@ def _convert_python_scalar(op: str, name: str, x: Any, dtype: np.dtype, weak: bo
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3, 4), inline=True)
 def _divide_promoted(
     kernel: Fusible, op: str, dtype: np.dtype, weak: bool, fuse: bool, x1: Array, x2: Array
-) -> list[Array]:
+) -> tuple[list[Array], Array | None]:
+    """Also gives faults, unless the dtypes rule them out."""
     x1, x2 = jnp.asarray(x1), jnp.asarray(x2)  # They arrive unconverted under disable_jit.
     require_broadcastable(op, x1=x1, x2=x2)
     if weak:
         # Promoting against a Python scalar is the public way to convert and stay weakly typed.
         zero = 0.0 if dtype in FLOATS else 0
         x1, x2 = (x if x.dtype == dtype else jnp.where(True, x, zero) for x in (x1, x2))
-        return kernel(x=x1, y=x2, fuse=fuse)
+        return kernel(x=x1, y=x2, fuse=fuse), None
     if dtype == np.int32 and np.uint32 in (x1.dtype, x2.dtype):
         return _divide_magnitudes(kernel, x1, x2, fuse)
-    return kernel(x=x1.astype(dtype), y=x2.astype(dtype), fuse=fuse)
+    results = kernel(x=x1.astype(dtype), y=x2.astype(dtype), fuse=fuse)
+    # A Python integer that is traced is weakly typed, and may be promoted to a narrower dtype.
+    for x in (x1, x2):
+        if dtype.kind in "iu" and x.dtype.kind in "iu" and not np.can_cast(x.dtype, dtype):
+            own, narrow = np.iinfo(x.dtype), np.iinfo(dtype)
+            wraps = (x < max(own.min, narrow.min)) | (x > min(own.max, narrow.max))
+            return results, wraps.astype(np.uint8) * _OPERAND_WRAPS
+    return results, None
 
 
-def _divide_magnitudes(kernel: Fusible, x1: Array, x2: Array, fuse: bool) -> list[Array]:
+def _divide_magnitudes(
+    kernel: Fusible, x1: Array, x2: Array, fuse: bool
+) -> tuple[list[Array], Array | None]:
     """For a uint32 beside a signed integer, where no dtype holds both. The results are int32."""
 
     def negated(x: Array, where: Array) -> Array:
@@ -90,10 +114,20 @@ def _divide_magnitudes(kernel: Fusible, x1: Array, x2: Array, fuse: bool) -> lis
         divisor = negated(x2.astype(np.uint32), negative2)
         quotient, rest = DIVMOD(x=negated(x1.astype(np.uint32), negative1), y=divisor, fuse=fuse)
         if kernel is FMOD:
-            return [negated(rest, negative1).astype(np.int32)]
+            return [negated(rest, negative1).astype(np.int32)], None
         opposite = negative1 != negative2
         rounds_away = opposite & (rest != 0)
-        quotient = negated(jnp.where(rounds_away, quotient + 1, quotient), opposite)
-        rest = negated(jnp.where(rounds_away, divisor - rest, rest), negative2)
+        quotient = jnp.where(rounds_away, quotient + 1, quotient)
+        rest = jnp.where(rounds_away, divisor - rest, rest)
+        # An unsigned dividend can make the quotient too large, and an unsigned divisor the rest.
+        if x1.dtype == np.uint32:
+            can_wrap, wraps = (
+                kernel is not REMAINDER,
+                quotient > _INT32_MAX + opposite.astype(np.uint32),
+            )
+        else:
+            can_wrap, wraps = kernel is not FLOOR_DIVIDE, rest > _INT32_MAX
+        quotient, rest = negated(quotient, opposite), negated(rest, negative2)
     results = {REMAINDER: [rest], FLOOR_DIVIDE: [quotient], DIVMOD: [quotient, rest]}
-    return [x.astype(np.int32) for x in results[kernel]]
+    faults = wraps.astype(np.uint8) * _RESULT_WRAPS if can_wrap else None
+    return [x.astype(np.int32) for x in results[kernel]], faults

@@ -1,22 +1,21 @@
 """Weighted sampling, with and without replacement."""
 
 import functools
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_SIZE, static_flag, static_size
 from jaxfix._common.dtypes import draw_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
-from jaxfix._jax import Kernel, Operands, Workspace
+from jaxfix._common.keys import Key, as_key, seed_operands
+from jaxfix._jax import Kernel
 from jaxfix._plain import draws as plain_draws
 from jaxfix._plain import race
-from jaxfix._sampling.draws import distribution_workspace, draws_and_faults, no_draws
+from jaxfix._sampling.draws import no_draws
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
@@ -42,13 +41,12 @@ def multinomial(
       num_samples: The draws for each row. Static.
       replacement: Whether a class may be drawn again. If not, the draws come in the order made.
       dtype: A signed integer type that holds every class. It never changes the draws.
-      check: What a row with bad weights or too few positive ones does. `None` raises `ValueError`,
-        but under `jit` or `vmap` gives -1; `True` always raises; `False` always gives -1.
+      check: What a row with bad weights or too few positive ones does. By default it raises:
+        `ValueError` at once, or `JaxRuntimeError` from compiled code. With `False` it gives -1, and
+        a GPU does not wait for the check.
 
     Returns:
       `[..., num_samples]` indices, by default of JAX's default integer type.
-
-    Beware that -1, used as an index, selects the last element.
 
     >>> weights = jnp.array([0.0, 10.0, 3.0, 0.0])
     >>> print(jnp.sort(jaxfix.multinomial(jax.random.key(0), weights, 2)))
@@ -103,23 +101,5 @@ def draw(
     return indices.astype(dtype), faults
 
 
-def _workspaces(operands: Operands, *, draws: int, **_: Any) -> list[Workspace]:
-    return [distribution_workspace(operands, operands.core("weights")[0], draws)]
-
-
-def _distinct_workspaces(operands: Operands, *, draws: int, **_: Any) -> list[Workspace]:
-    return [Workspace(host.multinomial_distinct_workspace(*operands.core("weights"), draws))]
-
-
-_OPERANDS = SEED | {"weights": 1}
-_MULTINOMIAL = Kernel(
-    "multinomial", _OPERANDS, draws_and_faults, _workspaces, ["log"], plain=plain_draws.multinomial
-)
-_MULTINOMIAL_DISTINCT = Kernel(
-    "multinomial_distinct",
-    _OPERANDS,
-    draws_and_faults,
-    _distinct_workspaces,
-    ["log"],
-    plain=race.multinomial_distinct,
-)
+_MULTINOMIAL = Kernel("multinomial", plain_draws.multinomial)
+_MULTINOMIAL_DISTINCT = Kernel("multinomial_distinct", race.multinomial_distinct)

@@ -2,24 +2,67 @@
 
 import functools
 from collections.abc import Hashable
-from typing import Any, Literal, SupportsIndex
+from typing import Literal, SupportsIndex, overload
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._backend import Method, host
+from jaxfix._backend import Method
 from jaxfix._common.arguments import MAX_CLASSES, static_flag, static_size
 from jaxfix._common.dtypes import default_int
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
-from jaxfix._jax import Kernel, Operands, Workspace
+from jaxfix._common.keys import Key, as_key, seed_operands
+from jaxfix._common.narrowing import would_wrap
+from jaxfix._jax import Kernel
 from jaxfix._plain.draws import multinomial
-from jaxfix._sampling.draws import distribution_workspace, draws_and_faults, no_draws
+from jaxfix._sampling.draws import no_draws
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights, readable
+from jaxfix._sampling.particle_weights import particle_weights
+from jaxfix._sampling.weights import as_weights, moved_rows, readable, require_weights
+
+Scheme = Literal["systematic", "stratified", "residual", "multinomial"]
 
 _METHODS = {method.name.lower(): method.value for method in Method if method != Method.INDEPENDENT}
+
+
+@overload
+def resample(
+    key: Key,
+    weights: ArrayLike,
+    num_samples: SupportsIndex | None = ...,
+    *,
+    method: Scheme = ...,
+    log: bool = ...,
+    return_weights: Literal[False] = ...,
+    check: bool | None = ...,
+) -> Array: ...
+
+
+@overload
+def resample(
+    key: Key,
+    weights: ArrayLike,
+    num_samples: SupportsIndex | None = ...,
+    *,
+    method: Scheme = ...,
+    log: bool = ...,
+    return_weights: Literal[True],
+    check: bool | None = ...,
+) -> tuple[Array, Array]: ...
+
+
+@overload
+def resample(
+    key: Key,
+    weights: ArrayLike,
+    num_samples: SupportsIndex | None = ...,
+    *,
+    method: Scheme = ...,
+    log: bool = ...,
+    return_weights: bool,
+    check: bool | None = ...,
+) -> Array | tuple[Array, Array]: ...
 
 
 def resample(
@@ -27,10 +70,11 @@ def resample(
     weights: ArrayLike,
     num_samples: SupportsIndex | None = None,
     *,
-    method: Literal["systematic", "stratified", "residual", "multinomial"] = "systematic",
+    method: Scheme = "systematic",
     log: bool = False,
+    return_weights: bool = False,
     check: bool | None = None,
-) -> Array:
+) -> Array | tuple[Array, Array]:
     """Draws sorted ancestor indices for a particle filter. A dead particle is never revived.
 
     Args:
@@ -40,13 +84,15 @@ def resample(
       num_samples: The ancestors for each row; by default, one for each particle. Static.
       method: `"systematic"`, `"stratified"`, `"residual"` or `"multinomial"`. All are unbiased.
       log: Whether `weights` are log-weights, in which -inf is a dead particle.
-      check: As in `multinomial`.
+      return_weights: Also return the drawn particles' weights, as logarithms if `log`. Each is the
+        row's total over `num_samples`, and its logarithm has the derivative of its ancestor's. A
+        filter that carries them has a likelihood whose gradient is consistent.
+      check: As in `multinomial`. Returned weights report a bad row themselves, so by default
+        compiled code then does not raise: they are 0 for an empty row and NaN for any other.
 
     Returns:
-      `[..., num_samples]` indices in rising order, of JAX's default integer type.
-
-    Under `jit` or `lax.scan`, a row whose particles are all dead gives -1, and -1 used as an index
-    selects the last particle. Pass `check=True` to raise instead.
+      `[..., num_samples]` indices in rising order, of JAX's default integer type, or
+      `(indices, weights)`. Those weights are float32, or float64 for float64.
 
     >>> print(jaxfix.resample(jax.random.key(0), jnp.array([1.0, 0.0, 3.0, 0.0])))
     [0 2 2 2]
@@ -57,10 +103,32 @@ def resample(
         raise error(f"{op} needs method to be one of {list(_METHODS)}, got {method!r}")
     asked = 0 if num_samples is None else static_size(op, "num_samples", num_samples, MAX_CLASSES)
     log = static_flag(op, "log", log)
-    weights = as_weights(op, "weights", weights, asked, log=log)
-    draws = np.shape(weights)[-1] if num_samples is None else asked
-    indices, faults = _resample(as_key(op, key), weights, draws, _METHODS[method], log)
-    return checked(op, indices, faults, check, log=log)
+    weighed = static_flag(op, "return_weights", return_weights)
+    given, tops = require_weights(op, "weights", weights, asked), None
+    if weighed and isinstance(given, np.ndarray):
+        given, tops = _with_totals_kept(given, log)
+    given = given if weighed else as_weights(op, "weights", given, asked, log=log)
+    draws = given.shape[-1] if num_samples is None else asked
+    indices, faults = _resample(as_key(op, key), given, draws, _METHODS[method], log)
+    if not weighed:
+        return checked(op, indices, faults, check, log=log)
+    results = indices, particle_weights(given, indices, tops, log)
+    return checked(op, results, faults, check, log=log, in_band=True)
+
+
+def _with_totals_kept(weights: np.ndarray, log: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    """NumPy's weights as JAX can hold them, and what was taken off each row of log-weights."""
+    if weights.dtype.kind in "iu" and not would_wrap(weights):
+        return weights, None
+    moved, tops = moved_rows(weights, log)
+    if tops is not None and not log:
+        raise ValueError(
+            "resample cannot return weights so far outside float32's range. Pass their logarithms "
+            "with log=True, or set jax_enable_x64."
+        )
+    return np.float32(moved) if would_wrap(moved) else moved, tops if tops is None else np.float32(
+        tops
+    )
 
 
 @functools.partial(jax.jit, static_argnames=("draws", "method", "log"), inline=True)
@@ -69,29 +137,7 @@ def _resample(key: Array, weights: Array, draws: int, method: int, log: bool) ->
     operands["weights"] = readable(weights, log=log)
     if draws == 0:
         return no_draws(operands, default_int())
-    kernel = _RESIDUAL if method == Method.RESIDUAL.value else _RESAMPLE
-    return tuple(kernel(**operands, draws=draws, dtype=default_int(), log=log, method=method))
+    return tuple(_RESAMPLE(**operands, draws=draws, dtype=default_int(), log=log, method=method))
 
 
-def _workspaces(operands: Operands, *, draws: int, method: int, **_: Any) -> list[Workspace]:
-    (classes,) = operands.core("weights")
-    return [
-        distribution_workspace(operands, classes, draws, method=method),
-        Workspace(host.resample_row_workspace(draws, method)),
-    ]
-
-
-def _residual_workspaces(
-    operands: Operands, *, draws: int, method: int, **_: Any
-) -> list[Workspace]:
-    return [
-        Workspace(host.resample_residual_workspace(*operands.core("weights")), ["weights"]),
-        Workspace(host.resample_row_workspace(draws, method)),
-    ]
-
-
-_kernel = functools.partial(
-    Kernel, operands=SEED | {"weights": 1}, results=draws_and_faults, plain=multinomial
-)
-_RESAMPLE = _kernel("resample", workspaces=_workspaces, attributes=["log", "method"])
-_RESIDUAL = _kernel("resample_residual", workspaces=_residual_workspaces, attributes=["log"])
+_RESAMPLE = Kernel("resample", multinomial)

@@ -1,14 +1,12 @@
 """Shuffles 32-bit values themselves, which spares a GPU the gather by their indices."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jax import Array
 
 from jaxfix._backend import host
-from jaxfix._common.keys import SEED, seed_operands
-from jaxfix._jax import Kernel, Operands, Result, Workspace, with_shortcut
+from jaxfix._common.keys import seed_operands
+from jaxfix._jax import Kernel, with_shortcut
 from jaxfix._shuffle.randperm import RANDPERM
 
 
@@ -24,31 +22,21 @@ def can_permute(x: Array) -> bool:
 
 def permute(op: str, key: Array, x: Array) -> Array:
     """`x[randperm(key, len(x))]`."""
-    seeds = seed_operands(op, key, ())
-    return _permute(*(seeds[name] for name in SEED), x)
+    return _permute(*seed_operands(op, key, ()).values(), x)
 
 
-def _by_indices(*operands: Array) -> Array:
-    *seeds, x = operands
-    sizes = {"n": len(x), "draws": len(x), "dtype": np.dtype(np.int32)}
-    (order,) = RANDPERM(**dict(zip(SEED, seeds, strict=True)), **sizes)
+def _by_indices(key: Array, position: Array, x: Array) -> Array:
+    (order,) = RANDPERM(
+        key=key, position=position, n=len(x), draws=len(x), dtype=np.dtype(np.int32)
+    )
     return x.at[order].get(
         mode="promise_in_bounds", wrap_negative_indices=False, unique_indices=True
     )
 
 
-def _by_values(*operands: Array) -> Array:
-    return _PERMUTE(**dict(zip([*SEED, "values"], operands, strict=True)))[0]
+def _by_values(key: Array, position: Array, x: Array) -> Array:
+    return _PERMUTE(key=key, position=position, values=x)[0]
 
 
-def _results(operands: Operands, **_: Any) -> list[Result]:
-    return [Result(operands.core("values"), operands.avals["values"].dtype)]
-
-
-def _workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    (n,) = operands.core("values")
-    return [Workspace(host.randperm_workspace(n, n))]
-
-
-_PERMUTE = Kernel("permute", SEED | {"values": 1}, _results, _workspaces)
+_PERMUTE = Kernel("permute")
 _permute = with_shortcut("permutation", _by_indices, _by_values)

@@ -1,19 +1,18 @@
 """Permutations, whole and partial, and unbiased bounded integers."""
 
 import functools
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_SIZE, static_size
 from jaxfix._common.dtypes import index_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
-from jaxfix._jax import Kernel, Operands, Result, Workspace, rows_of_zeros
+from jaxfix._common.keys import Key, as_key, seed_operands
+from jaxfix._jax import Kernel, Result, rows_of_zeros
 from jaxfix._plain import shuffles
 
 MAX_ELEMENTS = 2**31
@@ -74,13 +73,5 @@ def bounded_integers(op: str, key: Array, n: int, draws: int, dtype: np.dtype) -
     return values.astype(dtype)
 
 
-def _results(operands: Operands, *, draws: int, dtype: np.dtype, **_: Any) -> list[Result]:
-    return [Result((draws,), dtype)]
-
-
-def _workspaces(operands: Operands, *, n: int, draws: int, **_: Any) -> list[Workspace]:
-    return [Workspace(host.randperm_workspace(n, draws))]
-
-
-RANDPERM = Kernel("randperm", SEED, _results, _workspaces, ["n"], plain=shuffles.randperm)
-_RANDINT = Kernel("randint", SEED, _results, attributes=["n"], plain=shuffles.randint)
+RANDPERM = Kernel("randperm", shuffles.randperm)
+_RANDINT = Kernel("randint", shuffles.randint)

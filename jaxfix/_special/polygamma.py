@@ -159,9 +159,9 @@ def _complex_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> t
     return _complex(order, *primals), tangents[0] * _complex(order + 1, *primals)
 
 
-_DIGAMMA = Elementwise("digamma", "x", plain=special.digamma)
-_TRIGAMMA = Elementwise("trigamma", "x", plain=special.trigamma)
-_POLYGAMMA = Elementwise("polygamma", "n", "x", plain=special.polygamma)
+_DIGAMMA = Elementwise("digamma", special.digamma)
+_TRIGAMMA = Elementwise("trigamma", special.trigamma)
+_POLYGAMMA = Elementwise("polygamma", special.polygamma)
 
 _DIGAMMA.define_derivatives(x=lambda dx, x: dx * _TRIGAMMA(x=x)[0])
 _TRIGAMMA.define_derivatives(x=lambda dx, x: dx * _POLYGAMMA(n=jnp.int32(2), x=x)[0])

@@ -1,5 +1,6 @@
 """Checks of a table's leaves, which may come from a file, and of its methods' arguments."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +12,18 @@ from jax import Array, lax
 from jaxfix._common.arguments import MAX_CLASSES, as_operand, static_size
 from jaxfix._common.dtypes import FLOATS
 from jaxfix._common.errors import ShapeError
+from jaxfix._common.narrowing import would_wrap
+from jaxfix._common.report import Report
+from jaxfix._jax import guarded, is_traced, on_host
+from jaxfix._sampling.weights import is_moved_to_top, moved_rows, require_weights
 from jaxfix._table.kernels import sum_sizes
 
 _REBUILD = "Restore the leaves in the order saved, or build the table again from its weights."
+_FAR_INTEGERS = Report(
+    "WeightTable",
+    ((1, "has integer logits too large for float32 to keep their differences"),),
+    "Subtract each row's largest first.",
+)
 
 
 def require_leaves(op: str, leaves: Mapping[str, Any]) -> None:
@@ -42,6 +52,26 @@ def require_leaves(op: str, leaves: Mapping[str, Any]) -> None:
                 f"weights of shape {weights.shape}, got {leaf.dtype} of shape {leaf.shape}. "
                 f"{_REBUILD}"
             )
+
+
+def as_stored_weights(op: str, weights: Any, log: bool) -> tuple[Any, bool]:
+    """Also says whether any row had to be shifted or scaled to fit float32."""
+    given = require_weights(op, "weights", weights, 0)
+    if log and isinstance(given, Array) and is_moved_to_top(given):
+        is_far = _is_far_from_zero(given)
+        if is_traced(is_far):
+            return guarded(is_far, [given], _FAR_INTEGERS)[0], False
+        given = on_host(given) if on_host(is_far.any()) else given
+    if not isinstance(given, np.ndarray):
+        return given, False
+    given, tops = moved_rows(given, log)
+    return given.astype(np.float32) if would_wrap(given) else given, tops is not None
+
+
+@functools.partial(jax.jit, inline=True)
+def _is_far_from_zero(logits: Array) -> Array:
+    """Whether float32 may round an integer that is near enough to its row's top to be drawn."""
+    return (abs(logits.max(axis=-1).astype(np.float32)) > 2**24 - 64).astype(np.uint8)
 
 
 def as_indices(op: str, indices: Any, weights: Array) -> Any:

@@ -1,7 +1,6 @@
 """The kernels of a table. Each takes its leaves by name, already checked."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +10,10 @@ from jax import Array, lax
 from jaxfix._backend import host
 from jaxfix._common.dtypes import kernel_index_dtype
 from jaxfix._common.errors import require_addressable
-from jaxfix._common.keys import SEED, seed_operands
-from jaxfix._jax import Kernel, Operands, Result, Workspace, rows_of_zeros
-from jaxfix._sampling.draws import draws_and_faults, no_draws
+from jaxfix._common.keys import seed_operands
+from jaxfix._common.narrowing import narrowed
+from jaxfix._jax import Kernel, Result, rows_of_zeros
+from jaxfix._sampling.draws import no_draws
 
 SUMS = ("run_ends", "tiles", "tile_ends", "scale")
 LEAVES = ("weights", *SUMS)
@@ -32,10 +32,10 @@ def build(weights: Array, log: bool) -> list[Array]:
     sharding = jax.typeof(weights).sharding
     if sharding.spec[-1] is not None:  # Gathered once, or else every draw would move whole rows.
         weights = jax.sharding.reshard(weights, sharding.update(spec=jax.P(*sharding.spec[:-1])))
+    sizes, operands = sum_sizes(weights.shape[-1], weights.dtype), {"weights": weights}
     if weights.shape[-1] > 0:
-        return [weights, *_BUILD(weights=weights, log=log)]
-    sizes = sum_sizes(0, weights.dtype).values()
-    return [weights, *(rows_of_zeros({"weights": weights}, Result((n,), np.uint32)) for n in sizes)]
+        return [weights, *_BUILD(**operands, **sizes, log=log)]
+    return [weights, *(rows_of_zeros(operands, Result((n,), np.uint32)) for n in sizes.values())]
 
 
 @functools.partial(jax.jit, static_argnames=("op", "draws", "dtype", "log"), inline=True)
@@ -44,11 +44,14 @@ def sample(
 ) -> tuple[Array, Array]:
     seeds = seed_operands(op, key, leaves["weights"].shape[:-1])
     if draws == 0:
-        return no_draws(seeds | leaves, dtype)
+        indices, faults = no_draws(seeds | leaves, dtype)
+        return indices, faults[..., None]
     rows = lax.broadcast_shapes(*(x.shape[:-1] for x in seeds.values()))
     wide = kernel_index_dtype(dtype)
     require_addressable(op, (*rows, draws), wide)
-    indices, faults = _SAMPLE(**seeds, **_readable(leaves), draws=draws, dtype=wide, log=log)
+    indices, faults = _SAMPLE(
+        **seeds, **_readable(leaves), draws=draws, reports=draws, dtype=wide, log=log
+    )
     return indices.astype(dtype), faults
 
 
@@ -58,7 +61,7 @@ def update(leaves: Leaves, indices: Array, values: Array, log: bool) -> list[Arr
     if weights.shape[-1] == 0:
         empty = rows_of_zeros({"indices": indices} | leaves, Result((0,), weights.dtype))
         return build(empty, log)
-    values = lax.stop_gradient(values).astype(weights.dtype)
+    values = narrowed(lax.stop_gradient(values), weights.dtype)
     values = jnp.broadcast_to(values, (*values.shape[:-1], indices.shape[-1]))
     return _SET(indices=_as_signed(indices), values=values, **_readable(leaves), log=log)
 
@@ -80,29 +83,7 @@ def _as_signed(indices: Array) -> Array:
     return indices.astype(kernel_index_dtype(indices.dtype))
 
 
-def _sums(operands: Operands, **_: Any) -> list[Result]:
-    sizes = sum_sizes(operands.core("weights")[0], operands.dtype("weights"))
-    return [Result((size,), np.uint32) for size in sizes.values()]
-
-
-def _leaves(operands: Operands, **_: Any) -> list[Result]:
-    return [Result(operands.core(name), operands.dtype(name)) for name in LEAVES]
-
-
-def _set_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    return [Workspace(host.table_set_workspace(*operands.core("indices")))]
-
-
-def _probabilities(operands: Operands, **_: Any) -> list[Result]:
-    return [Result(operands.core("indices"), np.float32)]
-
-
-_TABLE = dict.fromkeys(LEAVES, 1)
-_BUILD = Kernel("table_build", {"weights": 1}, _sums, attributes=["log"])
-_SAMPLE = Kernel("table_sample", SEED | _TABLE, draws_and_faults, attributes=["log"])
-_SET = Kernel(
-    "table_set", {"indices": 1, "values": 1} | _TABLE, _leaves, _set_workspaces, ["log"], LEAVES
-)
-_PROBABILITY = Kernel(
-    "table_probability", {"indices": 1} | _TABLE, _probabilities, attributes=["log"]
-)
+_BUILD = Kernel("table_build")
+_SAMPLE = Kernel("table_sample")
+_SET = Kernel("table_set")
+_PROBABILITY = Kernel("table_probability")

@@ -10,13 +10,22 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxfix._backend import Fault
 from jaxfix._common.arguments import MAX_CLASSES, MAX_SIZE, static_flag, static_size
 from jaxfix._common.dtypes import FLOATS, draw_dtype
 from jaxfix._common.keys import Key, as_key
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights
+from jaxfix._sampling.weights import require_weights
 from jaxfix._table import kernels
-from jaxfix._table.arguments import as_indices, as_values, require_leaves
+from jaxfix._table.arguments import as_indices, as_stored_weights, as_values, require_leaves
+
+# A table's static part is `log`, plus this if its rows were shifted or scaled.
+_MOVED = 2
+
+_CAUSES = {
+    Fault.STALE_SUMS.value: "has weights that disagree with their stored sums. Change them only "
+    "with set, restore a table with its own log, or build it again with WeightTable(table.weights)"
+}
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
@@ -28,10 +37,11 @@ class WeightTable:
 
     Args:
       weights: `[..., classes]`, as in `multinomial`. Unless they are 16- to 64-bit floats, they are
-        stored as float32. A bad or empty row is legal until it is drawn from.
+        stored as float32. Rows whose odds that would spoil are shifted or scaled first, and such
+        a table refuses `set`. A bad or empty row is legal until it is drawn from.
       log: Whether they are logits. Static, and not a leaf, so a checkpoint must restore it.
 
-    The sums belong to the weights, so change those only with `set`, and never with `jax.tree.map`.
+    Change the weights only with `set`: a draw that finds them at odds with their sums is a fault.
     No gradient passes through a table.
 
     >>> table = jaxfix.WeightTable(jnp.array([1.0, 0.0, 3.0, 0.0]))
@@ -43,15 +53,15 @@ class WeightTable:
     weights: Array
     log: bool
     _sums: tuple[Array, ...] = dataclasses.field(repr=False)
+    _is_moved: bool = dataclasses.field(default=False, repr=False)
 
     def __init__(self, weights: ArrayLike, *, log: bool = False) -> None:
         op = "WeightTable"
         log = static_flag(op, "log", log)
-        # Integer logits are not moved to their maximum, as `set` would then mean other values.
-        given = as_weights(op, "weights", weights, 0, log=False)
+        given, is_moved = as_stored_weights(op, weights, log)
         dtype = jax.dtypes.canonicalize_dtype(given.dtype) if given.dtype in FLOATS else np.float32
         # A copy, so that writing to a NumPy array or donating the table cannot harm the other.
-        self._fill(log, kernels.build(jnp.array(given, dtype), log))
+        self._fill(log | is_moved * _MOVED, kernels.build(jnp.array(given, dtype), log))
 
     def sample(
         self,
@@ -69,10 +79,10 @@ class WeightTable:
         op = "WeightTable.sample"
         leaves = self._checked_leaves(op)
         draws = static_size(op, "num_samples", num_samples, MAX_SIZE)
-        classes = as_weights(op, "weights", self.weights, draws, log=self.log).shape[-1]
+        classes = require_weights(op, "weights", self.weights, draws).shape[-1]
         chosen = draw_dtype(op, classes, dtype)
         indices, faults = kernels.sample(op, as_key(op, key), leaves, draws, chosen, self.log)
-        return checked(op, indices, faults, check, log=self.log)
+        return checked(op, indices, faults, check, log=self.log, causes=_CAUSES, last_axis="draw")
 
     def set(self, indices: ArrayLike, values: ArrayLike) -> "WeightTable":
         """Changes some weights. The new table equals one built afresh, so nothing drifts.
@@ -88,6 +98,12 @@ class WeightTable:
         """
         op = "WeightTable.set"
         leaves = self._checked_leaves(op)
+        if self._is_moved:
+            raise ValueError(
+                f"{op} cannot add to weights that were shifted or scaled to fit float32. "
+                "Shift or scale them all yourself before building the table, or set jax_enable_x64 "
+                "and pass float64."
+            )
         listed = as_indices(op, indices, self.weights)
         static_size(op, "number of indices", listed.shape[-1], MAX_CLASSES)  # It sizes a workspace.
         values = as_values(op, values, listed, self.weights)
@@ -106,9 +122,11 @@ class WeightTable:
         leaves = self._checked_leaves(op)
         return kernels.probability(leaves, as_indices(op, indices, self.weights), self.log)
 
-    def _fill(self, log: bool, leaves: Iterable[Any]) -> None:
+    def _fill(self, flags: int, leaves: Iterable[Any]) -> None:
         weights, *sums = leaves
-        vars(self).update(weights=weights, log=log, _sums=tuple(sums))
+        vars(self).update(
+            weights=weights, log=bool(flags & 1), _sums=tuple(sums), _is_moved=flags >= _MOVED
+        )
 
     def _leaves(self) -> dict[str, Any]:
         return dict(zip(kernels.LEAVES, (self.weights, *self._sums), strict=True))
@@ -118,13 +136,14 @@ class WeightTable:
         return leaves
 
 
-def _flatten(table: WeightTable) -> tuple[list[tuple[Any, Any]], bool]:
-    return [(jax.tree_util.DictKey(name), x) for name, x in table._leaves().items()], table.log
+def _flatten(table: WeightTable) -> tuple[list[tuple[Any, Any]], int]:
+    leaves = [(jax.tree_util.DictKey(name), x) for name, x in table._leaves().items()]
+    return leaves, table.log | _MOVED if table._is_moved else table.log
 
 
-def _unflatten(log: bool, leaves: Iterable[Any]) -> WeightTable:
+def _unflatten(flags: int, leaves: Iterable[Any]) -> WeightTable:
     table = object.__new__(WeightTable)
-    table._fill(log, leaves)
+    table._fill(flags, leaves)
     return table
 
 
@@ -133,6 +152,6 @@ jax.tree_util.register_pytree_with_keys(WeightTable, _flatten, _unflatten)
 jax.export.register_pytree_node_serialization(
     WeightTable,
     serialized_name="jaxfix.WeightTable",
-    serialize_auxdata=lambda log: bytes([log]),
-    deserialize_auxdata=lambda data: bool(data[0]),
+    serialize_auxdata=lambda flags: bytes([flags]),
+    deserialize_auxdata=lambda data: data[0],
 )

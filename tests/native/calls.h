@@ -12,7 +12,7 @@ namespace jaxfix::testing {
 // Result row i reads row (i / repeats % size) * stride.
 inline RowMap row_map(int64_t rows, int64_t size, int64_t stride = 1, int64_t repeats = 1) {
   RowMap map;
-  if (size > 1) map.runs[map.run_count++] = {repeats, size, stride};
+  if (size > 1) map.groups[map.group_count++] = {repeats, size, stride};
   map.identity = rows == 1 || (size == rows && stride == 1);
   return map;
 }
