@@ -1,10 +1,12 @@
 """Programs that could hang or abort. tests/runtime/test_hangs.py gives each a process."""
 
-import logging
+import itertools
 import os
+import re
 import resource
 import signal
 import sys
+import tempfile
 import threading
 
 import jax
@@ -12,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import P, lax
+from jax.sharding import AxisType
 
 import jaxfix
-from tests.helpers import key, keys
+from tests.helpers import key, keys, raises
 
 WEIGHTS = np.ones((8, 3), np.float32)
 ONE_EMPTY_ROW = np.where(np.arange(8)[:, None] == 5, 0, WEIGHTS)
@@ -56,11 +59,11 @@ def interrupted():
 
 
 def total(batch, weights):
-    return lax.psum(jaxfix.multinomial(batch, weights, 2, check=True).sum(), ("a", "b"))
+    return lax.psum(jaxfix.multinomial(batch, weights, 2).sum(), ("a", "b"))
 
 
 def on_mesh(function, **options):
-    mesh = jax.make_mesh((2, 2), ("a", "b"), (jax.sharding.AxisType.Auto,) * 2)
+    mesh = jax.make_mesh((2, 2), ("a", "b"), (AxisType.Auto,) * 2)
     rows = P(("a", "b"))
     return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, **options)
 
@@ -68,7 +71,7 @@ def on_mesh(function, **options):
 def check_before_a_collective():
     def in_pmap(batch, weights):
         def run(batch, weights):
-            return lax.psum(jaxfix.multinomial(batch, weights, 2, check=True).sum(), "a")
+            return lax.psum(jaxfix.multinomial(batch, weights, 2).sum(), "a")
 
         return jax.pmap(run, "a")(batch.reshape(4, 2), weights.reshape(4, 2, 3))
 
@@ -80,7 +83,7 @@ def check_before_a_collective():
     for run in (jax.jit(eager), eager, jax.jit(on_mesh(shard, check_vma=False)), in_pmap):
         assert (run(keys(8), WEIGHTS) == expected).all()
         for device in range(4):
-            with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+            with raises("row 5 has no mass"):
                 run(keys(8), ONE_EMPTY_ROW).addressable_data(device).block_until_ready()
 
 
@@ -89,7 +92,7 @@ def check_in_a_branch_of_some_devices():
 
     @jax.jit
     def draw(batch, weights):
-        return jaxfix.multinomial(batch, weights, 1, check=True)
+        return jaxfix.multinomial(batch, weights, 1)
 
     def in_cond(batch, weights, draw=draw):
         taken = lax.axis_index("a") == 1
@@ -108,17 +111,43 @@ def check_in_a_branch_of_some_devices():
         start = lax.axis_index("a"), jnp.int32(weights[:, :1])
         return lax.while_loop(lambda state: state[0] > 0, step, start)[1]
 
-    logged = []
-    handler = logging.Handler()
-    handler.emit = lambda record: logged.append(handler.format(record))
-    logging.getLogger("jax").addHandler(handler)
     for function in (in_cond, directly_in_cond, before_and_in_cond, in_while):
         run = jax.jit(on_mesh(function))
         assert (run(keys(8), WEIGHTS) >= 0).all()
-        logged.clear()
-        with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+        with raises("row 5 has no mass"):
             run(keys(8), ONE_EMPTY_ROW).block_until_ready()
-        assert any("row 5 has no mass" in message for message in logged)
+
+
+def check_on_meshes_that_xla_partitions():
+    for kinds in itertools.product([AxisType.Auto, AxisType.Explicit], repeat=2):
+        mesh = jax.make_mesh((2, 2), ("a", "b"), kinds)
+        for spec, check in [(P(("a", "b")), None), (P("a"), True), (P(), None)]:
+            good, bad = jax.device_put((WEIGHTS, ONE_EMPTY_ROW), jax.NamedSharding(mesh, spec))
+            with jax.set_mesh(mesh):
+                run = jax.jit(lambda w, check=check: jaxfix.multinomial(key(), w, 2, check=check))
+                text = run.lower(good).compile().as_text()
+                assert len(re.findall(r" all-\w+\(", text)) == text.count(" all-reduce(") <= 1
+                for device in range(4):
+                    with raises("row 5 has no mass"):
+                        run(bad).addressable_data(device).block_until_ready()
+                assert (run(good) >= 0).all()
+
+
+def check_from_the_compilation_cache():
+    """It also ends in silence, after errors."""
+    hits = []
+    jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("_hits")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    with tempfile.TemporaryDirectory() as folder:
+        jax.config.update("jax_compilation_cache_dir", folder)
+        batch = keys(8)
+        for check, is_cached in itertools.product([None, True], [False, True]):
+            jax.clear_caches()
+            hits.clear()
+            run = jax.jit(lambda k, w, check=check: jaxfix.multinomial(k, w, 2, check=check))
+            with raises("row 5 has no mass"):
+                run(batch, ONE_EMPTY_ROW).block_until_ready()
+            assert any(hits) == is_cached
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import scipy.stats
 
 DATA = Path(__file__).parent / "data"
@@ -12,6 +13,11 @@ FLOATS = [np.dtype(t) for t in (jnp.float16, jnp.bfloat16, jnp.float32, jnp.floa
 
 # Seeds are fixed, so this is the chance that a right sampler would have failed when written.
 SIGNIFICANCE = 1e-5
+
+
+def raises(match):
+    """From compiled code. JAX's fast path makes a ValueError of an error that comes at once."""
+    return pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=match)
 
 
 def key(seed=0):

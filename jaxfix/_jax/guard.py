@@ -69,7 +69,6 @@ def _first_fault(
 
 
 def _lower(
-    platform: str | None,
     ctx: mlir.LoweringRuleContext,
     *operands: ir.Value,
     report: Report,
@@ -78,16 +77,18 @@ def _lower(
     faults: Aval = ctx.avals_in[0]
     if 0 in faults.shape:
         return operands[1:]
-    if platform is None and ctx.module_context.lowering_parameters.for_export:
+    platforms = {*(ctx.platforms or ctx.module_context.platforms)}
+    is_native = platforms <= {"cpu", "cuda"}
+    if not is_native and ctx.module_context.lowering_parameters.for_export:
         raise ValueError(
             f"{report.op} checks its input by a Python callback on platforms other than CPUs and "
             f"NVIDIA GPUs, and a callback cannot be exported. {report.cure}"
         )
-    if platform:
-        _backend.require_kernels(report.op, platform, will_run=targets_a_gpu(ctx))
-    if platform is None or _manual_axes(faults) or partitioning.is_partitioned(ctx):
+    if platforms == {"cuda"}:
+        _backend.require_kernels(report.op, "cuda", will_run=targets_a_gpu(ctx))
+    if not is_native or _manual_axes(faults) or partitioning.is_partitioned(ctx):
         in_step = _devices_are_in_step(faults)
-        together = functools.partial(_check_together, platform, report, always, in_step)
+        together = functools.partial(_check_together, is_native, report, always, in_step)
         with (
             jax.enable_x64(True),
             jax.numpy_dtype_promotion("standard"),
@@ -95,7 +96,7 @@ def _lower(
         ):
             return mlir.lower_fun(together)(ctx, *operands)
     messages = report.lines(report.frame(faults.ndim))
-    if platform == "cpu" and not always and _hand_to_kernel(operands[0], messages):
+    if platforms == {"cpu"} and not always and _hand_to_kernel(operands[0], messages):
         return operands[1:]
     return _lower_check(ctx, *operands, messages=messages, alone=False, always=always)
 
@@ -129,7 +130,7 @@ def _lower_check(
 
 
 def _check_together(
-    platform: str | None, report: Report, always: bool, in_step: bool, faults: Array, *values: Array
+    is_native: bool, report: Report, always: bool, in_step: bool, faults: Array, *values: Array
 ) -> list[Array]:
     """Devices that are known to get here together all raise. Otherwise, those with a fault do.
 
@@ -141,7 +142,7 @@ def _check_together(
         faults = faults[None]
     found = _first_fault(faults, axes, in_step and bool(axes))
     frame, failed = report.frame(faults.ndim, in_shard=bool(axes)), found[0] != 0
-    if platform:
+    if is_native:
         alone = bool(axes) and not in_step
         (failed,) = _CHECK.bind(
             found, failed, messages=report.lines(frame), alone=alone, always=always
@@ -205,7 +206,8 @@ def _batch(
     return guarded(faults, operands[1:], report._replace(is_mapped=True), always=always), axes[1:]
 
 
-def _keep_if_needed(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+def _keep_if_needed(used: list[bool], *others: Any) -> tuple[list[bool], Any]:
+    equation = others[-1]  # JAX's versions differ in what comes before it.
     is_needed = any(used) or equation.params["always"]
     return [is_needed] * len(equation.invars), equation if is_needed else None
 
@@ -213,7 +215,7 @@ def _keep_if_needed(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
 def _passing_through(name: str) -> Primitive:
     primitive = Primitive(f"jaxfix_{name}")
     primitive.multiple_results = True
-    primitive.def_abstract_eval(lambda faults, *values, **params: values)
+    primitive.def_abstract_eval(lambda faults, *values, **params: list(values))
     partial_eval.dce_rules[primitive] = _keep_if_needed
     return primitive
 
@@ -227,6 +229,4 @@ ad.primitive_jvps[_GUARD] = lambda operands, tangents, **params: (
     _GUARD.bind(*operands, **params),
     tangents[1:],
 )
-# Not cacheable, as the lowering depends on where the op stands.
-for _platform in (None, "cpu", "cuda"):
-    mlir.register_lowering(_GUARD, functools.partial(_lower, _platform), _platform, cacheable=False)
+mlir.register_lowering(_GUARD, _lower, cacheable=False)  # It depends on where the op stands.

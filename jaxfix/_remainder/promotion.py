@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxfix._common.arguments import as_operand, require_broadcastable, static_flag
 from jaxfix._common.dtypes import FLOATS
 from jaxfix._common.errors import explained
-from jaxfix._common.narrowing import refuse_wrapping
+from jaxfix._common.narrowing import narrowed, refuse_wrapping
 from jaxfix._common.report import Report
 from jaxfix._jax import Fusible, guarded, is_traced
 from jaxfix._remainder.kernels import DIVMOD, FLOOR_DIVIDE, FMOD, REMAINDER
@@ -91,7 +91,7 @@ def _divide_promoted(
         return kernel(x=x1, y=x2, fuse=fuse), None
     if dtype == np.int32 and np.uint32 in (x1.dtype, x2.dtype):
         return _divide_magnitudes(kernel, x1, x2, fuse)
-    results = kernel(x=x1.astype(dtype), y=x2.astype(dtype), fuse=fuse)
+    results = kernel(x=narrowed(x1, dtype), y=narrowed(x2, dtype), fuse=fuse)
     # A Python integer that is traced is weakly typed, and may be promoted to a narrower dtype.
     for x in (x1, x2):
         if dtype.kind in "iu" and x.dtype.kind in "iu" and not np.can_cast(x.dtype, dtype):

@@ -41,9 +41,8 @@ def multinomial(
       num_samples: The draws for each row. Static.
       replacement: Whether a class may be drawn again. If not, the draws come in the order made.
       dtype: A signed integer type that holds every class. It never changes the draws.
-      check: What a row with bad weights or too few positive ones does. By default it raises:
-        `ValueError` at once, or `JaxRuntimeError` from compiled code. With `False` it gives -1, and
-        a GPU does not wait for the check.
+      check: What a row with bad weights or too few positive ones does. By default it raises,
+        from compiled code too. With `False` it gives -1, and the host does not wait for a GPU.
 
     Returns:
       `[..., num_samples]` indices, by default of JAX's default integer type.

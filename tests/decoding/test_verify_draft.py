@@ -141,22 +141,49 @@ def test_with_no_drafts_it_draws_from_the_target():
 @pytest.mark.parametrize(
     ("spoilt", "value", "cause"),
     [
-        ("draft", np.nan, "NaN"),
-        ("target", np.inf, "infinite"),
+        ("target", np.nan, "NaN logit in target_logits"),
+        ("target", np.inf, "infinite logit in target_logits"),
         ("tokens", 5000, "draft token"),
         ("tokens", -2, "draft token"),
         ("tokens", 2**32 - 1, "draft token"),
     ],
 )
-def test_a_request_is_bad_even_if_its_fault_is_not_reached(classes, spoilt, value, cause):
+def test_a_fault_counts_only_if_it_is_reached(classes, spoilt, value, cause):
     arrays = {
         "tokens": np.zeros((3, 2), np.int64),
         "draft": np.zeros((3, 2, classes), np.float32),
         "target": np.zeros((3, 3, classes), np.float32),
     }
-    arrays["target"][..., 0] = -np.inf  # So every first draft is rejected.
-    arrays[spoilt][1, -1] = value
+    arrays["target"][0, 0, 0] = -np.inf  # So the first request's first draft is rejected.
+    arrays[spoilt][:2, 1] = value
     tokens, counts = jaxfix.verify_draft(key(), *arrays.values(), check=False)
-    assert (counts.tolist(), tokens[1].tolist()) == ([1, 0, 1], [-1] * 3)
-    with pytest.raises(ValueError, match=f"verify_draft: row 1 has an? {cause}"):
-        jaxfix.verify_draft(key(), *arrays.values())
+    assert (counts.tolist(), tokens[1].tolist()) == ([1, 0, 3], [-1] * 3)
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=f"request 1, at position 1, has an? {cause}"
+    ):
+        jax.block_until_ready(jax.jit(lambda: jaxfix.verify_draft(key(), *arrays.values()))())
+
+
+@on_each_device
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_bad_draft_row_counts_as_a_certain_draft(value):
+    drafts, target = np.int32([2]), np.float32([[3, 2, 1, 0]] * 2)
+    draft = np.full((1, 4), value, np.float32)
+    tokens, _ = jaxfix.verify_draft(keys(REQUESTS), drafts, draft, target)
+    assert_array_equal(tokens, jaxfix.verify_draft(keys(REQUESTS), drafts, None, target)[0])
+    assert_distributed(tokens[:, 0], np.exp(target[0]))
+
+
+@on_each_device
+@pytest.mark.parametrize(("fewer", "more"), [(3, 6), (500, 5001)])
+@pytest.mark.parametrize("shorter", ["draft", "target"])
+def test_either_model_may_have_fewer_classes(fewer, more, shorter):
+    rng, count = np.random.default_rng(0), 20_000
+    whole = {"draft": rng.normal(size=(1, more)), "target": rng.normal(size=(2, more))}
+    whole = {name: np.float32(x) for name, x in whole.items()}
+    whole[shorter][:, fewer:] = -np.inf
+    given = whole | {shorter: whole[shorter][:, :fewer]}
+    drafts = jaxfix.sample_logits(keys(count, 1), given["draft"][0])[:, None]
+    tokens, _ = jaxfix.verify_draft(keys(count), drafts, *given.values())
+    assert_distributed(tokens[:, 0], np.exp(whole["target"][0]))
+    assert_array_equal(tokens, jaxfix.verify_draft(keys(count), drafts, *whole.values())[0])

@@ -89,7 +89,12 @@ def resample(stream, ends, draws, method):
         return sorted_draws(stream, ends, draws, draws)
     if method == "residual":
         masses = np.diff(ends, prepend=np.uint64(0)).tolist()
-        copies, rests = zip(*(divmod(mass * draws, total) for mass in masses), strict=True)
+        allowance = total >> max((draws - 1).bit_length() + 1, 17)
+        shares = (divmod(mass * draws, total) for mass in masses)
+        shares = (
+            (n + 1, 0) if total - rest <= allowance * (n + 1) else (n, rest) for n, rest in shares
+        )
+        copies, rests = zip(*shares, strict=True)
         left = draws - sum(copies)
         shift = max(left.bit_length() + total.bit_length() - 63, 0)
         residual = np.array(list(accumulate(rest >> shift for rest in rests)), np.uint64)

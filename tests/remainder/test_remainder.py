@@ -1,4 +1,4 @@
-"""The remainder family against NumPy, bit for bit."""
+"""The remainder family against NumPy, bit for bit, but for floors that NumPy misses."""
 
 import functools
 import itertools
@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import jaxfix
 from tests.helpers import FLOATS, assert_same_bits
+from tests.reference.remainders import true_divmod
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -33,7 +34,8 @@ all_results = jax.jit(family, static_argnames="fuse")
 
 def numpy_results(x, y):
     with np.errstate(all="ignore"):
-        return np.remainder(x, y), np.fmod(x, y), np.floor_divide(x, y), *np.divmod(x, y)
+        quotient, rest = true_divmod(x, y)
+        return np.remainder(x, y), np.fmod(x, y), quotient, quotient, rest
 
 
 def assert_equals_numpy(x, y):
@@ -190,17 +192,54 @@ def test_a_uint32_beside_a_signed_array_keeps_its_value(unsigned, signed):
     u, s = (np.concatenate([special_values(t), random_pairs(t, 40, 0)[1]]) for t in own)
     u, s = u.astype(unsigned)[:, None], s.astype(signed)
     for x, y in [(u, s), (s, u)]:
-        wide = x.astype(np.int64), y.astype(np.int64)
+        x, y = (np.ravel(a) for a in np.broadcast_arrays(x, y))
         for name in NAMES:
             with np.errstate(all="ignore"):
-                expected = np.array(getattr(np, name)(*wide)).astype(np.int32)
-            assert_same_bits(getattr(jaxfix, name)(x, y), expected)
+                expected = np.atleast_2d(getattr(np, name)(x.astype(np.int64), y.astype(np.int64)))
+            fits, function = (expected == np.int32(expected)).all(axis=0), getattr(jaxfix, name)
+            actual = function(np.where(fits, x, 0), y)
+            assert_same_bits(np.atleast_2d(actual)[:, fits], np.int32(expected)[:, fits])
+            for i in np.flatnonzero(~fits):
+                with pytest.raises(OverflowError, match=f"{name}: the element has a result that"):
+                    function(x[i], y[i])
 
 
 def test_a_python_scalar_beside_a_uint32_is_unsigned():
     big = np.uint32(3e9)
     assert [int(part) for part in jaxfix.divmod(big, np.int32(7))] == [428571428, 4]
-    assert_same_bits(jax.jit(jaxfix.remainder)(big, -7), big)
+    assert_same_bits(jax.jit(jaxfix.remainder)(big, 7), np.uint32(4))
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "y", "cause"),
+    [
+        ("floor_divide", np.uint32([5, 3e9]), np.int32(1), "element 1 has a result that int32"),
+        ("remainder", np.int32(-1), np.uint32(3e9), "has a result that int32"),
+        ("remainder", np.uint32(10), -7, "has a Python integer operand that uint32"),
+        ("fmod", -7, np.uint8([10]), "has a Python integer operand that uint8"),
+        ("divmod", np.int8(10), 300, "has a Python integer operand that int8"),
+    ],
+)
+def test_what_would_wrap_raises_from_compiled_code(name, x, y, cause):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=f"{cause} cannot hold. Cast both"):
+        jax.block_until_ready(jax.jit(getattr(jaxfix, name))(x, y))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("fuse", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_floor_that_the_dtype_holds_is_exact(dtype, fuse, x64):
+    bits, rng = np.finfo(dtype).nmant + 1, np.random.default_rng(0)
+    y = dtype(rng.uniform(1, 9, 4000) * rng.choice([-1, 1], 4000))
+    near = np.concatenate(
+        [2.0**bits + rng.integers(-4, 5, 1000), 2 ** rng.uniform(bits - 5, bits + 4, 3000)]
+    )
+    x = dtype(near * y * rng.choice([-1, 1], 4000))
+    floors = [Fraction(float(a)) // Fraction(float(b)) for a, b in zip(x, y, strict=True)]
+    is_held = np.array([int(dtype(floor)) == floor for floor in floors])
+    assert (is_held & (x // y != dtype(floors))).sum() > 100
+    assert_same_bits(jaxfix.floor_divide(x, y, fuse=fuse), np.where(is_held, dtype(floors), x // y))
+    assert jaxfix.floor_divide(np.float32(34e6), 7.0, fuse=fuse) == 4857142
 
 
 def test_python_scalars_keep_subnormals():

@@ -12,6 +12,7 @@ import pytest
 from tests import routes
 from tests.conftest import PLATFORMS
 from tests.helpers import FLOATS, assert_same_bits
+from tests.reference.remainders import true_divmod
 from tests.remainder.test_remainder import INTEGERS, all_results, random_pairs
 
 pytestmark = pytest.mark.exhaustive
@@ -41,7 +42,7 @@ def assert_blocks_equal_numpy(block_at, count):
     def check(index):
         x, y = block_at(index)
         with np.errstate(all="ignore"):
-            truncated, (quotient, rest) = np.fmod(x, y), np.divmod(x, y)
+            truncated, (quotient, rest) = np.fmod(x, y), true_divmod(x, y)
         for results in results_by_each_route(x, y):
             expected = rest, truncated, quotient, quotient, rest
             for actual, wanted in zip(results, expected, strict=True):

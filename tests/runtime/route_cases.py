@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import jaxfix
 from tests.helpers import assert_same_bits, key, keys, random_rows
 from tests.reference import decoding, polygamma, sampling, shuffles
+from tests.reference.remainders import true_divmod
 from tests.reference.streams import Stream
 from tests.sampling.rows import SETTINGS, expected_draws, extreme_rows, logit_shapes, some_rows
 
@@ -174,7 +175,7 @@ def remainder(count, scalar_divisor, dtype):
 
     def check(results):
         with np.errstate(all="ignore"):
-            for result, wanted in zip(results, np.divmod(x, y), strict=True):
+            for result, wanted in zip(results, true_divmod(x, y), strict=True):
                 assert_same_bits(result, wanted)
 
     return Call(jaxfix.divmod, (x, y), check)

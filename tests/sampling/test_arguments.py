@@ -130,16 +130,38 @@ def test_refused_while_tracing(call, error, message):
 
 @pytest.mark.parametrize("name", ["temperature", "top_k", "top_p", "min_p"])
 @pytest.mark.parametrize(("rows", "shape"), [((4,), (4, 1)), ((4, 1), (4,))])
-def test_a_setting_that_crosses_the_rows_warns(name, rows, shape):
+def test_a_setting_that_crosses_the_rows_is_refused(name, rows, shape):
     logits, values = np.zeros((*rows, 9), np.float32), np.ones(shape, np.int32)
     cure = re.escape(f"{name}.reshape({rows})")
-    with pytest.warns(UserWarning, match=cure) as caught:
-        crossed = sample_logits(key(), logits, **{name: values})
-    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(ValueError, match=cure):
+        sample_logits(key(), logits, **{name: values})
     # Both cures are silent, as is a setting that only adds an axis of size 1.
-    assert_array_equal(crossed, sample_logits(key(), logits, **{name: np.ones((4, 4), np.int32)}))
+    assert sample_logits(key(), logits, **{name: np.ones((4, 4), np.int32)}).shape == (4, 4)
     assert sample_logits(key(), logits, **{name: values.reshape(rows)}).shape == rows
     assert sample_logits(key(), logits, **{name: values.reshape(1, *rows)}).size == 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "shape", "is_ambiguous"),
+    [
+        ((4, 4), (4,), True),
+        ((4, 4, 4), (4, 1), True),
+        ((4, 3, 4), (4,), True),
+        ((3, 4), (4,), False),
+        ((4, 4), (1,), False),
+        ((4, 4), (4, 1), False),
+        ((4, 4), (1, 4), False),
+    ],
+)
+def test_a_setting_that_fits_either_end_of_the_rows_is_refused(rows, shape, is_ambiguous):
+    def call():
+        return sample_logits(key(), np.zeros((*rows, 9), np.float32), temperature=np.ones(shape))
+
+    if is_ambiguous:
+        with pytest.raises(ValueError, match="first axes as well as their last"):
+            jax.eval_shape(call)
+    else:
+        assert jax.eval_shape(call).shape == rows
 
 
 @pytest.mark.parametrize("wide", [False, True])

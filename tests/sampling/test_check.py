@@ -1,28 +1,38 @@
 """What each mode of `check` does about a bad row."""
 
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from jaxfix._jax import guard
-from jaxfix._sampling import faults
-from tests.helpers import key, keys
+from tests.helpers import key, keys, raises
 
 pytestmark = pytest.mark.usefixtures("device")
 
 # NaN is bad in all of them, as a weight or as a logit.
 SAMPLERS = {
     "multinomial": lambda key, x, check: jaxfix.multinomial(key, x, 2, check=check),
+    "multinomial_counts": lambda key, x, check: jaxfix.multinomial_counts(
+        key, 5, x, dtype=float, check=check
+    ),
     "sample_logits": lambda key, x, check: jaxfix.sample_logits(key, x, check=check),
+    "top_logprobs": lambda key, x, check: jaxfix.top_logprobs(x, 2, check=check)[1],
     "resample": lambda key, x, check: jaxfix.resample(key, x, check=check),
     "categorical": lambda key, x, check: jaxfix.categorical(key, x, check=check),
     "choice": lambda key, x, check: jaxfix.choice(key, 3, (2,), p=x, check=check),
 }
 each_sampler = pytest.mark.parametrize("name", SAMPLERS)
 GOOD, BAD = np.float32([1, 2, 3]), np.float32([1, np.nan, 3])
+
+
+def draw(x, check=None):
+    return jaxfix.categorical(key(), x, check=check)
 
 
 @each_sampler
@@ -35,101 +45,149 @@ def test_a_concrete_result(name):
 
 @each_sampler
 def test_under_jit(name):
+    """Later calls of a jitted function take another path through JAX, and may run at once."""
     call = jax.jit(SAMPLERS[name], static_argnums=2)
-    assert_array_equal(call(key(), BAD, None), -1)
-    assert_array_equal(call(key(), BAD, False), -1)
-    with pytest.raises(jax.errors.JaxRuntimeError, match=f"{name}: the row has a NaN"):
-        call(key(), BAD, True).block_until_ready()
-    assert_array_equal(call(key(), GOOD, True), SAMPLERS[name](key(), GOOD, None))
-
-
-@each_sampler
-def test_a_bad_call_raises_after_a_good_one(name):
-    """The second call of a jitted function takes another path through JAX."""
-    call = jax.jit(SAMPLERS[name], static_argnums=2)
-    # With its operands ready, a small program runs at once, and fails within the call.
     ready_key, good, bad = jax.block_until_ready(jax.device_put((key(), GOOD, BAD)))
-    call(ready_key, good, True).block_until_ready()
-    with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN"):
-        call(ready_key, bad, True).block_until_ready()
+    assert_array_equal(call(ready_key, bad, False), -1)
+    for check in (None, True, None, True):
+        with raises(f"{name}: the row has a NaN.* pass check=False"):
+            call(ready_key, bad, check).block_until_ready()
+        assert_array_equal(call(ready_key, good, check), SAMPLERS[name](key(), GOOD, False))
 
 
 @each_sampler
 def test_under_vmap(name):
     call, rows = jax.vmap(SAMPLERS[name], (0, 0, None)), np.stack([GOOD, BAD, GOOD])
-    drawn = np.asarray(call(keys(3), rows, None))
+    drawn = np.asarray(call(keys(3), rows, False))
     assert (drawn[1] == -1).all() and (drawn[::2] >= 0).all()
     with pytest.raises(ValueError, match="row 1 has a NaN"):
-        call(keys(3), rows, True)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="row 1 has a NaN"):
-        jax.jit(call, static_argnums=2)(keys(3), rows, True).block_until_ready()
+        call(keys(3), rows, None)
+    with raises("row 1 has a NaN"):
+        jax.jit(call, static_argnums=2)(keys(3), rows, None).block_until_ready()
 
 
-def test_inside_scan_and_grad():
-    def loss(rows):
-        def step(total, row):
-            return total + row[jaxfix.categorical(key(), row, check=True)], None
-
-        return jax.lax.scan(step, 0.0, rows)[0]
-
-    gradient = jax.jit(jax.grad(loss))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN logit"):
-        gradient(np.stack([GOOD, BAD])).block_until_ready()
-    assert gradient(np.stack([GOOD, GOOD])).sum() == 2
+def in_scan(x):
+    return lax.scan(lambda total, row: (total + row[draw(row)], None), 0.0, jnp.stack([GOOD, x]))[0]
 
 
-def test_using_only_the_log_probability_still_raises():
-    @jax.jit
-    def logprob(x):
-        return jaxfix.sample_logits(key(), x, return_logprob=True, check=True)[1]
+def in_long_steps(x):
+    """Enough launches on either side of the check for XLA to make CUDA graphs of them."""
 
-    with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN logit"):
-        logprob(BAD).block_until_ready()
+    def step(_, row):
+        for _ in range(2):
+            for _ in range(6):
+                row = jaxfix.remainder(row, 7.0)
+            row = row + draw(row)
+        return row
+
+    return lax.fori_loop(0, 5, step, x)
 
 
-def test_an_unused_draw_is_checked():
-    """Also where the first check of a process is traced with constants folded."""
-    guard._callback_effects.cache_clear()
+CONTEXTS = {
+    "an index": lambda x: jnp.arange(10, 13)[draw(x)],
+    "choice from an array": lambda x: jaxfix.choice(key(), jnp.arange(10, 13), p=x),
+    "only the log-probability": lambda x: jaxfix.sample_logits(key(), x, return_logprob=True)[1],
+    "scan": in_scan,
+    "grad of scan": jax.grad(in_scan),
+    "remat": jax.grad(jax.checkpoint(lambda x: x[draw(x)] ** 2)),
+    "cond": lambda x: lax.cond(x[0] > 0, draw, lambda x: x.argmax(), x),
+    "graphs": in_long_steps,
+}
 
-    @jax.jit
-    def call(x):
-        with jax.ensure_compile_time_eval():
-            jaxfix.categorical(key(), x, check=True)
-        return x
 
-    with pytest.raises(jax.errors.JaxRuntimeError, match="has a NaN logit"):
+@pytest.mark.parametrize("name", CONTEXTS)
+def test_the_default_raises_in_any_context_and_the_next_call_works(name):
+    call = jax.jit(CONTEXTS[name])
+    expected = np.asarray(call(GOOD))
+    with raises("the row has a NaN"):
         call(BAD).block_until_ready()
+    assert_array_equal(call(GOOD), expected)
 
 
-@pytest.mark.parametrize("depth", [0, 1, 2])
-def test_valid_rows_make_no_host_callback(depth, monkeypatch):
-    reports = []
-    monkeypatch.setattr(faults, "_fail", lambda *args: reports.append(args))
-
-    def call(x):
-        return jaxfix.multinomial(key(), x, 2, check=True)
-
-    for _ in range(depth):
-        call = jax.vmap(call)
-    call, rows = jax.jit(call), np.ones((4, 5, 3), np.float32)
-    call(rows).block_until_ready()
-    assert not reports
-    call(0 * rows).block_until_ready()
-    assert len(reports) == 1
+def test_with_donation():
+    call = jax.jit(lambda x: x + draw(x), donate_argnums=0)
+    with raises("has a NaN logit"):
+        call(jnp.array(BAD)).block_until_ready()
+    assert_array_equal(call(jnp.array(GOOD)), GOOD + draw(GOOD))
 
 
-@pytest.mark.parametrize("check", [None, False])
-def test_only_true_puts_a_callback_in_the_program(check):
-    call = jax.jit(SAMPLERS["multinomial"], static_argnums=2)
-    assert "callback" not in call.lower(key(), GOOD, check).as_text()
-    assert "callback" in call.lower(key(), GOOD, True).as_text()
+def test_a_callback_never_sees_an_invalid_token():
+    seen = []
+    call = jax.jit(lambda x: jax.pure_callback(lambda t: seen.append(t) or t, draw(GOOD), draw(x)))
+    with raises("has a NaN logit"):
+        call(BAD).block_until_ready()
+    assert not seen
 
 
-def test_true_cannot_be_exported(device):
-    platforms = ["cuda" if device.platform == "gpu" else "cpu"]
-    call = jax.jit(lambda x: jaxfix.multinomial(key(), x, 2, check=True))
-    with pytest.raises(NotImplementedError, match="callback"):
-        jax.export.export(call, platforms=platforms, disabled_checks=jaxfix.EXPORT_CHECKS)(GOOD)
+def test_sixteen_threads_each_get_their_own_verdict(device):
+    call, rows = jax.jit(draw), np.ones((16, 3), np.float32)
+
+    def work(thread):
+        own = np.where(np.arange(16)[:, None] == thread, np.nan, rows)
+        good, bad = jax.device_put((rows, own), device)
+        for _ in range(20):
+            assert (np.asarray(call(good)) >= 0).all()
+            with raises(f"row {thread} has a NaN"):
+                call(bad).block_until_ready()
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(work, range(16)))
+
+
+@pytest.mark.parametrize("rows", [17, 70_001, 1_100_000])
+def test_a_fault_is_found_among_many_rows(rows):
+    call = jax.jit(lambda at: draw(jnp.zeros((rows, 2)).at[at].set(np.nan, mode="drop")))
+    assert call(rows).min() == 0
+    for at in (0, rows // 2, rows - 1):
+        with raises(f"row {at} has a NaN"):
+            call(at).block_until_ready()
+
+
+def test_the_error_from_a_mapped_branch_names_the_cure():
+    def finished_or_drawn(x, check):
+        return lax.cond(jnp.isnan(x).any(), lambda x: x.argmax(), lambda x: draw(x, check), x)
+
+    call = jax.jit(jax.vmap(finished_or_drawn, (0, None)), static_argnums=1)
+    with raises(r"row 1 has a NaN.* lax.cond runs both branches.* check=False"):
+        call(np.stack([GOOD, BAD]), None).block_until_ready()
+    assert call(np.stack([GOOD, BAD]), False).min() >= 0
+
+
+def test_only_true_checks_an_unused_draw():
+    call = jax.jit(lambda x, check: (draw(x, check), x)[1], static_argnums=1)
+    assert_array_equal(call(BAD, None), BAD)
+    with raises("has a NaN logit"):
+        call(BAD, True).block_until_ready()
+
+
+def test_floats_report_a_bad_row_themselves():
+    call = jax.jit(jaxfix.filter_logits, static_argnames="check")
+    assert np.isnan(call(BAD)).all()
+    with raises("filter_logits: the row has a NaN"):
+        call(BAD, check=True).block_until_ready()
+
+
+@pytest.mark.parametrize("check", [None, True])
+def test_a_checked_program_is_exported(check):
+    call = jax.jit(functools.partial(draw, check=check))
+    exported = jax.export.export(
+        call, platforms=["cpu", "cuda"], disabled_checks=jaxfix.EXPORT_CHECKS
+    )(jax.ShapeDtypeStruct(jax.export.symbolic_shape("a, 2, 3"), np.float32))
+    loaded, rows = jax.export.deserialize(exported.serialize()), np.tile(GOOD, (5, 2, 1))
+    assert_array_equal(loaded.call(rows), draw(rows))
+    rows[3, 1] = BAD
+    with raises(r"row \(3, 1\) has a NaN"):
+        loaded.call(rows).block_until_ready()
+
+
+def test_export_for_other_platforms_names_the_cure():
+    with pytest.raises(ValueError, match=r"cannot be exported.* check=False"):
+        jax.export.export(jax.jit(draw), platforms=["tpu"])(GOOD)
+
+
+def test_false_compiles_no_check():
+    text = jax.jit(draw, static_argnums=1).lower(GOOD, False).as_text()
+    assert "jaxfix_check" not in text and "messages" not in text
 
 
 @pytest.mark.parametrize(

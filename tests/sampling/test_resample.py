@@ -92,3 +92,13 @@ def test_in_a_scan():
 
     expected = [step(None, inputs)[1] for inputs in zip(keys(5), logs, strict=True)]
     assert_array_equal(jax.lax.scan(step, None, (keys(5), logs))[1], expected)
+
+
+@pytest.mark.parametrize("draws", [10, 1000, 200_000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("log", [False, True])
+def test_residual_shares_that_are_whole_numbers_are_met_exactly(draws, dtype, log, x64):
+    weights = np.array([0.1, 0.2, 0.3, 0.4])
+    given = dtype(np.log(weights) if log else weights)
+    drawn = jaxfix.resample(keys(8), given, draws, method="residual", log=log)
+    assert (np.asarray(drawn) == np.repeat(np.arange(4), np.arange(1, 5) * draws // 10)).all()

@@ -142,3 +142,38 @@ def test_wrong_sums_never_lead_outside_the_row(classes, dtype, log):
         draws = spoilt.sample(key(), 50, check=False)
         assert draws.min() >= -1 and draws.max() < classes
         assert spoilt.probability(indices).block_until_ready().shape == (128, 2)
+
+
+@pytest.mark.parametrize("classes", [5, 3000])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda w: w.at[1, ::2].set(0),
+        lambda w: w.at[1].multiply(2),
+        lambda w: w.at[1].multiply(0.999),
+        lambda w: w.at[1, 1::2].set(np.nan),
+        lambda w: w.at[1, 1::2].multiply(-1),
+    ],
+)
+def test_weights_that_disagree_with_their_sums_are_a_fault(classes, change):
+    table = WeightTable(np.float32(np.random.default_rng(0).uniform(1, 2, (2, classes))))
+    stale = jax.tree.map(lambda x: change(x) if x.dtype == np.float32 else x, table)
+    draws = np.asarray(stale.sample(key(), 50, check=False))
+    np.testing.assert_array_equal(draws[0], table.sample(key(), 50)[0])
+    assert (draws[1] == -1).all()
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"row 1, at draw 0, .* stored sums"):
+        jax.jit(lambda table: table.sample(key(), 50))(stale).block_until_ready()
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_table_restored_with_the_wrong_log_is_a_fault(log):
+    leaves = jax.tree.leaves(WeightTable(np.float32([1, 2, 0, 4]), log=log))
+    like = jax.tree.structure(WeightTable(np.ones(4), log=not log))
+    with pytest.raises(ValueError, match=r"WeightTable\.sample: the row"):
+        jax.tree.unflatten(like, leaves).sample(key(), 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jax.numpy.bfloat16])
+def test_set_keeps_a_float64_that_is_subnormal_in_the_table(dtype, x64):
+    table = WeightTable(np.zeros(3, dtype)).set(np.array([1]), jax.numpy.array([1e-39]))
+    assert_same_bits(table.weights, np.array([0, 1e-39, 0]).astype(dtype))

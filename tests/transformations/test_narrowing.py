@@ -1,4 +1,4 @@
-"""NumPy integers that JAX, without `jax_enable_x64`, would wrap into 32 bits."""
+"""Values that 32 bits would wrap, round together or flush."""
 
 import jax
 import jax.numpy as jnp
@@ -91,3 +91,64 @@ def test_an_array_to_gather_from_is_refused(function):
     with pytest.raises(OverflowError, match=f"{function.__name__} got int64 .* jax_enable_x64"):
         function(key(), np.array([1, 10**10]))
     assert_array_equal(function(key(), np.array([-(2**31)])), -(2**31))
+
+
+@pytest.mark.parametrize("top", [1e9, -1e9, 3e38 * 10])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: jaxfix.categorical(key(), x, shape=(DRAWS,)),
+        lambda x: jaxfix.categorical(key(), x[:, None], axis=0, shape=(DRAWS, 1)),
+        lambda x: jaxfix.sample_logits(keys(DRAWS), x),
+        lambda x: jaxfix.resample(key(), x, DRAWS, log=True, return_weights=True, check=False)[0],
+        lambda x: jaxfix.WeightTable(x, log=True).sample(key(), DRAWS),
+    ],
+)
+def test_float64_logits_are_shifted_before_they_are_narrowed(draw, top):
+    logits = np.array([top - 3, top])
+    assert_share(draw(logits) == 1, 1 / (1 + np.exp(logits[0] - logits[1])))
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e-44, 1e60, 1e-320])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda w: jaxfix.multinomial(key(), w, DRAWS, True),
+        lambda w: jaxfix.multinomial(keys(DRAWS), w, 2)[:, 0],
+        lambda w: jaxfix.multinomial_counts(keys(DRAWS), 1, w)[:, 1],
+        lambda w: jaxfix.WeightTable(w).sample(key(), DRAWS),
+    ],
+)
+def test_float64_weights_are_scaled_before_they_are_narrowed(draw, scale):
+    assert_share(draw(np.array([1.0, 3.0]) * scale) == 1, 0.75)
+
+
+def test_only_the_rows_that_narrowing_would_spoil_are_moved():
+    logits = np.random.default_rng(0).normal(size=(2, 3000)) * 3 + [[20], [1e9]]
+    own, narrowed = (jaxfix.top_logprobs(x, 50)[0] for x in (logits, np.float32(logits)))
+    assert_array_equal(own[0], narrowed[0])
+    exact = np.sort(logits[1] - 1e9)[::-1]
+    np.testing.assert_allclose(own[1], exact[:50] - np.log(np.exp(exact).sum()), atol=1e-5)
+    assert_array_equal(jaxfix.multinomial(key(), np.array([1e-60, 1.0]), 2), [1, 0])
+
+
+@pytest.mark.parametrize("as_array", [np.int64, np.int32, jnp.int32])
+def test_a_table_of_large_integer_logits(as_array):
+    logits = as_array(np.array([10**9, 10**9 + 3]))
+    table = jaxfix.WeightTable(logits, log=True)
+    assert_share(jax.jit(lambda t: t.sample(key(), DRAWS))(table) == 1, 1 / (1 + np.exp(-3)))
+    with pytest.raises(ValueError, match="shifted or scaled"):
+        jax.tree.map(jnp.copy, table).set(np.array([0]), 10**9)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="Subtract each row's largest"):
+        jax.block_until_ready(jax.jit(lambda x: jaxfix.WeightTable(x, log=True))(logits))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "top"), [(np.int32, 2**25), (np.uint32, 2**32 - 1), (np.int64, 2**62)]
+)
+def test_integer_logits_keep_their_order_whatever_their_span(dtype, top):
+    logits = np.array([top, 0, 1, 5, 1, 2], dtype)
+    logprobs, tokens = jaxfix.top_logprobs(logits, 6)
+    assert_array_equal(tokens, [0, 3, 5, 2, 4, 1])
+    np.testing.assert_allclose(logprobs[1:], -float(top), rtol=1e-6)
+    assert_array_equal(np.isfinite(jaxfix.filter_logits(logits, top_k=3)), [1, 0, 0, 1, 0, 1])
