@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
+from jaxfix._backend import SIGNATURES
+
 DATA = Path(__file__).parent / "data"
 FLOATS = [np.dtype(t) for t in (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)]
 
@@ -18,6 +20,11 @@ SIGNIFICANCE = 1e-5
 def raises(match):
     """From compiled code. JAX's fast path makes a ValueError of an error that comes at once."""
     return pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=match)
+
+
+def scratch_bytes(op, index=0, **sizes):
+    """What a call asks of a GPU for each row of one of its scratch arrays."""
+    return SIGNATURES[op].scratch[index].row_bytes({"sharers": 1} | sizes)
 
 
 def key(seed=0):

@@ -141,16 +141,22 @@ def _check_together(
     if axes and faults.ndim == bool(report.last_axis):
         faults = faults[None]
     found = _first_fault(faults, axes, in_step and bool(axes))
-    frame, failed = report.frame(faults.ndim, in_shard=bool(axes)), found[0] != 0
-    if is_native:
+    frame = report.frame(faults.ndim, in_shard=bool(axes))
+
+    def check(found: Array) -> Array:
+        if not is_native:
+            return lax.cond(found[0] != 0, lambda: _call_back(report, frame, found), lambda: False)
         alone = bool(axes) and not in_step
-        (failed,) = _CHECK.bind(
-            found, failed, messages=report.lines(frame), alone=alone, always=always
-        )
-    else:
-        failed = lax.cond(
-            failed, functools.partial(_call_back, report, frame, found), lambda: False
-        )
+        options = {"messages": report.lines(frame), "alone": alone, "always": has_effect}
+        return _CHECK.bind(found, found[0] != 0, **options)[0]
+
+    # XLA cannot partition a call with a side effect, so that one is made on each device by hand.
+    mesh = jax.typeof(found).sharding.mesh
+    others, has_effect = {*mesh.axis_names} - {*mesh.manual_axes}, always and not mesh.empty
+    if others and (has_effect or not is_native):
+        whole = {"in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
+        check = jax.shard_map(check, mesh=mesh, axis_names=others, **whole)
+    failed = check(found)
     return [jnp.where(failed, jnp.zeros_like(x), x) for x in values]
 
 
@@ -158,17 +164,8 @@ def _call_back(report: Report, frame: str, found: Array) -> bool:
     def fail(found: Array) -> None:
         raise report.error(frame, *found.tolist())
 
-    def call(found: Array) -> None:
-        # Partitioned, so that every device raises and none is left waiting in a collective.
-        jax.debug.callback(fail, found, partitioned=True)
-
-    mesh = jax.typeof(found).sharding.mesh
-    if mesh.manual_axes and mesh.explicit_axes:
-        # JAX cannot lower a callback on such a mesh, so make the other axes manual too.
-        others = {*mesh.axis_names} - {*mesh.manual_axes}
-        jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=None, axis_names=others)(found)
-    else:
-        call(found)
+    # Partitioned, so that every device raises and none is left waiting in a collective.
+    jax.debug.callback(fail, found, partitioned=True)
     return True
 
 

@@ -121,14 +121,14 @@ def _with_totals_kept(weights: np.ndarray, log: bool) -> tuple[np.ndarray, np.nd
     if weights.dtype.kind in "iu" and not would_wrap(weights):
         return weights, None
     moved, tops = moved_rows(weights, log)
-    if tops is not None and not log:
+    if tops is None:
+        return moved.astype(np.float32) if would_wrap(moved) else moved, None
+    if not log or abs(tops).max() > np.finfo(np.float32).max:
         raise ValueError(
-            "resample cannot return weights so far outside float32's range. Pass their logarithms "
-            "with log=True, or set jax_enable_x64."
+            "resample cannot return weights so far outside float32's range. Set jax_enable_x64, or "
+            "pass logarithms that it holds, with log=True."
         )
-    return np.float32(moved) if would_wrap(moved) else moved, tops if tops is None else np.float32(
-        tops
-    )
+    return moved, tops.astype(np.float32)
 
 
 @functools.partial(jax.jit, static_argnames=("draws", "method", "log"), inline=True)

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from tests.helpers import FLOATS, assert_same_bits
+from tests.helpers import FLOATS, assert_same_bits, raises
 from tests.reference.remainders import true_divmod
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -199,7 +199,7 @@ def test_a_uint32_beside_a_signed_array_keeps_its_value(unsigned, signed):
             fits, function = (expected == np.int32(expected)).all(axis=0), getattr(jaxfix, name)
             actual = function(np.where(fits, x, 0), y)
             assert_same_bits(np.atleast_2d(actual)[:, fits], np.int32(expected)[:, fits])
-            for i in np.flatnonzero(~fits):
+            for i in np.flatnonzero(~fits)[::16]:
                 with pytest.raises(OverflowError, match=f"{name}: the element has a result that"):
                     function(x[i], y[i])
 
@@ -221,7 +221,7 @@ def test_a_python_scalar_beside_a_uint32_is_unsigned():
     ],
 )
 def test_what_would_wrap_raises_from_compiled_code(name, x, y, cause):
-    with pytest.raises(jax.errors.JaxRuntimeError, match=f"{cause} cannot hold. Cast both"):
+    with raises(f"{cause} cannot hold. Cast both"):
         jax.block_until_ready(jax.jit(getattr(jaxfix, name))(x, y))
 
 

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import jaxfix
-from jaxfix._backend import host
-from tests.helpers import key, keys
+from tests.helpers import key, keys, scratch_bytes
 
 MEGABYTE = 10**6
 
@@ -123,7 +122,9 @@ def test_no_shape_takes_over_16_bytes_a_class_without_replacement():
     """With many rows, the spare megabyte covers nothing."""
     for classes in [*range(4097, 20000, 53), 2**20 + 1, 2**31 - 1]:
         for count in {1, *(classes * i // 48 for i in range(1, 49))}:
-            assert host.multinomial_distinct_workspace(classes, count) <= 16 * classes, (
+            assert (
+                scratch_bytes("multinomial_distinct", classes=classes, draws=count) <= 16 * classes
+            ), (
                 classes,
                 count,
             )
@@ -133,5 +134,5 @@ def test_fewer_draws_never_need_more_room():
     """A shard runs in a workspace that was sized for the whole."""
     for classes in (4097, 16385, 2**19 + 1, 10**7):
         counts = np.unique(np.geomspace(1, 10 * classes, 300).astype(int)).tolist()
-        sizes = [host.multinomial_workspace(classes, count, 0, False) for count in counts]
+        sizes = [scratch_bytes("multinomial", classes=classes, draws=count) for count in counts]
         assert sizes == sorted(sizes), classes

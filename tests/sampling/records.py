@@ -50,7 +50,10 @@ RECORDS = [
                 key, x, shape=(3, *x.shape[:-1]), replace=False
             ),
         },
-        exports={"categorical": lambda key, x: [jaxfix.categorical(key, x)]},
+        exports={
+            "categorical": lambda key, x: [jaxfix.categorical(key, x, check=False)],
+            "check": lambda key, x: [jaxfix.categorical(key, x)],
+        },
         reads_classes=True,
     ),
     Record(

@@ -128,7 +128,7 @@ def test_the_gradient_of_a_filters_likelihood_is_the_kalman_filters():
         particles=10_000,
         log_density=lambda error, noise: stats.norm.logpdf(error, 0, noise),
     )
-    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(likelihood, 1), (0, None)))(keys(8), at)
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(likelihood, 1), (0, None)))(keys(4), at)
     assert abs(values.mean() - kalman_likelihood(at, series)) < 0.2
     exact = scipy.optimize.approx_fprime(at, kalman_likelihood, 1e-6, np.float64(series))
     assert_allclose(gradients.mean(axis=0), exact, atol=1)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from jaxfix._common.keys import SEED, seed_operands
+from jaxfix._common.keys import seed_operands
 from jaxfix._shuffle.permute import _by_values
 from tests.helpers import key, keys
 
@@ -30,7 +30,7 @@ def test_every_bit_pattern_is_moved(device, dtype, n):
     assert_array_equal(shuffled.view(np.uint32), expected)
     if n > 4096:  # The CPU has the target too, though only CUDA is lowered to it.
         seeds = seed_operands("test", key(), ())
-        moved = _by_values(*(seeds[name] for name in SEED), jax.device_put(words.view(dtype)))
+        moved = _by_values(*seeds.values(), jax.device_put(words.view(dtype)))
         assert_array_equal(np.asarray(moved).view(np.uint32), expected)
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxfix
 from jaxfix import WeightTable
-from tests.helpers import FLOATS, key, keys, random_rows, softmax
+from tests.helpers import FLOATS, assert_same_bits, key, keys, random_rows, softmax
 from tests.reference import table as reference
 
 pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("device", "x64")]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxfix
-from jaxfix._backend import TARGETS, host
+from jaxfix._backend import TARGETS, Filter, host
 from tests.calls import (
     BY_ROW,
     CALLS,
@@ -19,7 +19,7 @@ from tests.calls import (
     operands,
     together,
 )
-from tests.helpers import DATA, key, keys
+from tests.helpers import DATA, key, keys, scratch_bytes
 from tests.records import stored_programs
 
 STORED = sorted((DATA / "exported").glob("*.npz"))
@@ -127,12 +127,34 @@ def test_every_target_is_in_a_stored_program():
     assert set(re.findall(r"custom_call @(jaxfix_\w+)", text)) == set(TARGETS)
 
 
+# For each kind of line in workspaces.txt: the op, which of its scratch arrays, and the line's sizes.
+STORED_SCRATCH = {
+    "kept_set": ("kept_set", 0, "classes"),
+    "multinomial": ("resample", 0, "classes draws method filters"),
+    "multinomial_counts": ("multinomial_counts", 0, "classes"),
+    "multinomial_distinct": ("multinomial_distinct", 0, "classes draws"),
+    "randperm": ("randperm", 0, "n draws"),
+    "resample_residual": ("resample", 0, "classes"),
+    "resample_row": ("resample", 1, "draws method"),
+    "sample_gumbel_row": ("sample_gumbel", 1, "classes"),
+    "sample_logits_row": ("sample_logits", 1, "classes filters"),
+    "table_set": ("table_set", 0, "count"),
+    "verify_draft_request": ("verify_draft", 2, "classes"),
+}
+
+
 @pytest.mark.skipif(host.rigged, reason="the rigged build has other workspaces")
-def test_no_workspace_has_grown():
-    """A stored program brings the size that its version asked for."""
+def test_what_a_plan_needs_fits_the_scratch_that_programs_stored():
     lines = (DATA / "exported" / "workspaces.txt").read_text().splitlines()
     assert lines
     for line in lines:
         name, *words = line.split()
-        *args, stored = map(ast.literal_eval, words)
-        assert getattr(host, name)(*args) <= stored, line
+        op, index, names = STORED_SCRATCH[name.removesuffix("_workspace")]
+        *given, stored = (int(ast.literal_eval(word)) for word in words)
+        sizes = {"method": 3, "entropy": 0} | dict(zip(names.split(), given, strict=True))
+        optional = 0
+        if name == "multinomial_workspace" and sizes["filters"]:
+            op, sizes["filters"] = "sample_logits", Filter.TOP_P.value
+        elif name == "multinomial_workspace" and sizes["method"] != 3:
+            optional = 16  # A single draw's random word. With no room, it takes another route.
+        assert scratch_bytes(op, index, **sizes) - optional <= stored, line

@@ -100,7 +100,7 @@ def test_an_array_to_gather_from_is_refused(function):
         lambda x: jaxfix.categorical(key(), x, shape=(DRAWS,)),
         lambda x: jaxfix.categorical(key(), x[:, None], axis=0, shape=(DRAWS, 1)),
         lambda x: jaxfix.sample_logits(keys(DRAWS), x),
-        lambda x: jaxfix.resample(key(), x, DRAWS, log=True, return_weights=True, check=False)[0],
+        lambda x: jaxfix.resample(key(), x, DRAWS, log=True),
         lambda x: jaxfix.WeightTable(x, log=True).sample(key(), DRAWS),
     ],
 )
