@@ -29,7 +29,7 @@ struct CountsPlan {
 };
 
 inline ForestPass plan_forest_pass(const Tier& tier, int64_t rows, const Device& device) {
-  const CountsTuning& tuning = device.tuning(kCountsTuning);
+  const CountsTuning& tuning = kCountsTuning;
   const int64_t trees = rows * tier.trees, few = tuning.few_blocks * device.multiprocessors;
   const int most_trees = std::clamp(tuning.block_leaves >> tier.height, 1, kMostForestTrees);
   const int block_trees = std::clamp<int64_t>(ceil_div(trees, few), 1, most_trees);
@@ -48,11 +48,6 @@ inline CountsPlan plan_counts(const WeightRows& rows, const Device& device) {
     plan.passes[i] = plan_forest_pass(plan.tiers.tier[i], rows.distributions, device);
   }
   return plan;
-}
-
-inline void print(std::ostream& out, const CountsPlan& plan) {
-  for (int i = 0; i < plan.tiers.count - 1; ++i) print(out, "sum", plan.passes[i].grid);
-  for (int i = plan.tiers.count - 1; i >= 0; --i) print(out, "split", plan.passes[i].grid);
 }
 
 }  // namespace jaxfix::cuda

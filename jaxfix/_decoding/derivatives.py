@@ -1,4 +1,4 @@
-"""The derivatives of log-probabilities, to any order, with the kept set held fixed.
+"""The derivatives of log-probabilities and entropies, to any order, with the kept set held fixed.
 
 The kernels give the values, and `tangents` in plain JAX gives the derivatives. It is computed again
 when it is transposed. So a gradient saves a few numbers a row, and is one elementwise pass that XLA
@@ -14,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxfix._decoding import masks
 from jaxfix._decoding.kept_set import KeptSet, find_kept_set
 from jaxfix._decoding.near_certainty import LONE, precise_log_total
-from jaxfix._decoding.settings import Settings
+from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
 from jaxfix._jax import linear, with_tangents
 from jaxfix._sampling.weights import readable
 
@@ -29,20 +30,25 @@ class Scores(NamedTuple):
     """`[..., m]` for the tokens, and `[..., 1]` for each distribution."""
 
     logprobs: Array
+    entropy: Array | None
     log_total: Array
 
 
 def with_derivatives(
     logprobs: Array,
+    entropy: Array | None,
     logits: Array,
     settings: Settings,
     tokens: Array,
-    kept: KeptSet | None,
-    filters: int = 0,
-) -> Array:
-    """`logprobs`, those of `[..., m]` tokens. With no `kept`, the rows have no filter."""
-    inputs = moving_inputs(logits, settings) | {"tokens": tokens, "kept": kept}
-    return _attached(logprobs, inputs, filters=filters)
+    filters: int,
+    kept: KeptSet | None = None,
+) -> tuple[Array, Any]:
+    """The first two, as `Scores` has them. With no `kept`, a derivative finds it."""
+    inputs = moving_inputs(logits, settings) | {"tokens": tokens, "mask": settings.get("mask")}
+    if kept is None:
+        operands = setting_operands(settings)
+        inputs["settings"] = {name: operands[name][..., None] for name in SETTINGS}
+    return _attached((logprobs, entropy), inputs | {"kept": kept}, filters=filters)
 
 
 def moving_inputs(logits: Array, settings: Settings) -> dict[str, Any]:
@@ -56,17 +62,18 @@ def moving_inputs(logits: Array, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _first_rule(logprobs: Array, inputs: Any, moving: Any, *, filters: int) -> Array:
+def _first_rule(values: Any, inputs: Any, moving: Any, *, filters: int) -> Any:
     """Finds what only derivatives need. Theirs then start from it."""
-    logits, temperature, kept = inputs["logits"], inputs["temperature"], inputs["kept"]
+    logits, mask, kept = inputs["logits"], inputs["mask"], inputs["kept"]
     if kept is None:
-        kept, _ = find_kept_set(logits, {"temperature": temperature[..., 0]}, 0)
-    log_total = precise_log_total(logits, temperature, kept, filters)
-    values = lax.stop_gradient(logprobs)
-    values = sharded_by_xla(with_precise_top, values)(values, log_total)
+        settings = {name: x[..., 0] for name, x in inputs["settings"].items()}
+        kept, _, _ = find_kept_set(logits, settings | {"mask": mask}, filters)
+    log_total = precise_log_total(logits, inputs["temperature"], mask, kept, filters)
+    logprobs, entropy = lax.stop_gradient(values)
+    logprobs = sharded_by_xla(with_precise_top, logprobs)(logprobs, log_total)
     inputs = inputs | {"kept": kept}
-    scores = _scores_attached(Scores(values, log_total), inputs, filters=filters)
-    return _rule(scores, inputs, moving, filters=filters).logprobs
+    scores = _scores_attached(Scores(logprobs, entropy, log_total), inputs, filters=filters)
+    return _rule(scores, inputs, moving, filters=filters)[:2]
 
 
 def with_precise_top(logprobs: Array, log_total: Array) -> Array:
@@ -91,30 +98,40 @@ def sharded_by_xla(function: Callable[..., Any], results: Any) -> Callable[..., 
     return jax.sharding.auto_axes(function, axes=axes, out_sharding=shardings) if axes else function
 
 
-def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int) -> Scores:
-    """Linear in `moving`. What passes no gradient is masked at both ends, so even a NaN stops."""
-    kept, tokens = inputs["kept"], inputs["tokens"]
-    x = inputs["logits"].astype(kept.levels.dtype)
+def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: Any = 0) -> Scores:
+    """Linear in `moving`. What passes no gradient is masked at both ends, so even a NaN stops.
+
+    The logits may be a part of each row that starts at class `first`. The parts' tangents add up.
+    """
+    kept, mask, tokens = inputs["kept"], inputs["mask"], inputs["tokens"] - first
+    x = masks.applied(mask, inputs["logits"].astype(kept.levels.dtype))
     scale = kept.scale(inputs["temperature"])
     has_mass = scale.has_mass(x, filters)
-    valid = scale.live & jnp.isfinite(scores.logprobs)
     depths = scale.depths(x, has_mass)
+    valid = scale.live & jnp.isfinite(scores.logprobs)
+    faulty = jnp.isnan(scores.logprobs) & (inputs["tokens"] >= 0)
+    is_bad = jnp.isnan(kept.top)
 
-    # How far each class's depth moves, times the temperature.
+    # How far each class's depth moves, times the temperature, and whether anything moves at all.
     moves, token_moves, causes = [], [], []
-    faulty = jnp.isnan(scores.logprobs) & (tokens >= 0)
     if "logits" in moving:
-        dx = moving["logits"].astype(x.dtype)
+        dx = masks.applied(mask, moving["logits"].astype(x.dtype), 0)
         moves.append(dx)
         token_moves.append(_at_tokens(dx, tokens))
-        in_faulty_row = _summed_to((*x.shape[:-1], 1), faulty) > 0
-        causes.append(nan_unless_zero(dx, in_faulty_row).sum(axis=-1, keepdims=True))
+        is_spoilt = summed_to((*dx.shape[:-1], 1), faulty | is_bad) > 0
+        causes.append(nan_unless_zero(dx, is_spoilt).sum(axis=-1, keepdims=True))
     if "temperature" in moving:
         dt = moving["temperature"].astype(x.dtype)
+        logits = gathered(x, tokens, -np.inf)
+        token_depths = scale.depths(logits, valid & (logits > -np.inf))
         moves.append(-depths * jnp.where(scale.live, dt, 0))
-        token_moves.append(-scale.depths(_gathered(x, tokens), valid) * jnp.where(valid, dt, 0))
+        token_moves.append(-token_depths * jnp.where(valid, dt, 0))
         causes.append(dt)
     move, token_move, cause = (functools.reduce(jnp.add, t) for t in (moves, token_moves, causes))
+
+    def result(moved: Array, live: Array, faulty: Array) -> Array:
+        tangent = jnp.where(live, moved * (0.5 * scale.rate), 0) + nan_unless_zero(cause, faulty)
+        return tangent.astype(np.float32)
 
     # A class with most of the mass is kept apart, so that its 1 - p is no subtraction.
     logprobs = depths - jnp.where(scale.live, scores.log_total, 0)
@@ -124,16 +141,15 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int) -> Score
     others = jnp.where(is_lone, 0, weighted).sum(axis=-1, keepdims=True)
     own = jnp.where(valid, scores.logprobs, -1).astype(x.dtype)
     token_move = jnp.where(own > -LONE, -jnp.expm1(own) * token_move, token_move - lone) - others
-    rate = 0.5 * scale.rate
-    return Scores(
-        (jnp.where(valid, token_move * rate, 0) + nan_unless_zero(cause, faulty)).astype(
-            np.float32
-        ),
-        jnp.where(scale.live, (lone + others) * rate, 0),
-    )
+    entropy = None
+    if scores.entropy is not None:
+        surprise = -logprobs - jnp.where(scale.live, scores.entropy, 0).astype(x.dtype)
+        entropy = result((surprise * weighted).sum(axis=-1, keepdims=True), scale.live, is_bad)
+    log_total = jnp.where(scale.live, (lone + others) * (0.5 * scale.rate), 0)
+    return Scores(result(token_move, valid, faulty), entropy, log_total)
 
 
-def _summed_to(shape: tuple[int, ...], x: Array) -> Array:
+def summed_to(shape: tuple[int, ...], x: Array) -> Array:
     return x.sum(axis=[axis for axis, size in enumerate(shape) if size == 1], keepdims=True)
 
 
@@ -146,22 +162,21 @@ nan_unless_zero: Callable[[Array, Array], Array] = linear(
     "nan_unless_zero",
     _nan_unless_zero,
     lambda cotangent, where, x: jnp.broadcast_to(
-        _summed_to(x.shape, nan_unless_zero(cotangent, where)), x.shape
+        summed_to(x.shape, nan_unless_zero(cotangent, where)), x.shape
     ),
 )
 
 
-def _gathered(x: Array, tokens: Array) -> Array:
-    """0 for a token outside the row."""
+def gathered(x: Array, tokens: Array, outside: Any = 0) -> Array:
     inside = (tokens >= 0) & (tokens < x.shape[-1])
-    return jnp.where(inside, jnp.take_along_axis(x, tokens, axis=-1, mode="clip"), 0)
+    return jnp.where(inside, jnp.take_along_axis(x, tokens, axis=-1, mode="clip"), outside)
 
 
 def _scattered(values: Array, tokens: Array, x: Any) -> Array:
     count = tokens.shape[-1]
     few = not jax.export.is_symbolic_dim(count) and 0 < count <= _MOST_COMPARED_TOKENS
     if not few or values.shape[:-1] != x.shape[:-1]:
-        return jax.linear_transpose(lambda x: _gathered(x, tokens), x)(values)[0]
+        return jax.linear_transpose(lambda x: gathered(x, tokens), x)(values)[0]
     index = lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
     placed = (
         jnp.where(index == tokens[..., i, None], values[..., i, None], 0) for i in range(count)
@@ -169,7 +184,7 @@ def _scattered(values: Array, tokens: Array, x: Any) -> Array:
     return functools.reduce(jnp.add, placed)
 
 
-_at_tokens = linear("at_tokens", _gathered, _scattered)
+_at_tokens = linear("at_tokens", gathered, _scattered)
 
 
 def _refuse(*_: Any) -> Array:

@@ -1,18 +1,16 @@
 """A row's kept set and normaliser, as a few numbers."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxfix._backend import host
 from jaxfix._common.arguments import MAX_CLASSES
-from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
-from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._decoding.settings import Settings, setting_operands
+from jaxfix._jax import Kernel
 from jaxfix._plain import scores
-from jaxfix._sampling.draws import FAULTS
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.weights import readable
 
 # exp gives 0 this far down, in any dtype.
@@ -24,6 +22,15 @@ class KeptSet(NamedTuple):
 
     levels: Array
     words: Array
+
+    @property
+    def floor(self) -> Array:
+        return self.levels[..., :1]
+
+    @property
+    def last(self) -> Array:
+        """The last class at the floor that is kept."""
+        return self.words[..., :1].astype(np.int32)
 
     @property
     def top(self) -> Array:
@@ -38,11 +45,11 @@ class KeptSet(NamedTuple):
         live = (temperature > 0) & jnp.isfinite(self.top)
         temperature = jnp.where(live, temperature, 1)
         top = jnp.where(live, self.top, jnp.inf)
-        own, least = self.levels[..., :1], jnp.where(live, self.top - _DEEPEST * temperature, top)
-        last = jnp.where(least > own, MAX_CLASSES, self.words[..., :1].astype(np.int32))
+        least = jnp.where(live, self.top - _DEEPEST * temperature, top)
+        last = jnp.where(least > self.floor, MAX_CLASSES, self.last)
         # Or XLA works these out again for every class.
         numbers = lax.optimization_barrier(
-            (0.5 * top, 2 / temperature, jnp.maximum(own, least), last)
+            (0.5 * top, 2 / temperature, jnp.maximum(self.floor, least), last)
         )
         return Scale(live, *numbers)
 
@@ -69,35 +76,16 @@ class Scale(NamedTuple):
         return jnp.where(where, 0.5 * x - self.half_top, 0) * self.rate
 
 
-def find_kept_set(logits: Array, settings: Settings, filters: int) -> tuple[KeptSet, Array]:
-    """Also gives the faults."""
-    levels, words, faults = _KEPT_SET(
-        logits=readable(logits, log=True), **setting_operands(settings), filters=filters
+def find_kept_set(
+    logits: Array, settings: Settings, filters: int, *, entropy: bool = False
+) -> tuple[KeptSet, Array, Array | None]:
+    """Also gives the faults, and the entropies if they are wanted."""
+    logits = readable(logits, log=True)
+    wide = np.dtype(np.float64 if logits.dtype == np.float64 else np.float32)
+    levels, words, faults, *entropies = _KEPT_SET(
+        logits=logits, **setting_operands(settings), filters=filters, dtype=wide, entropy=entropy
     )
-    return KeptSet(levels, words), faults
+    return KeptSet(levels, words), faults, entropies[0] if entropy else None
 
 
-def kept_workspace(operands: Operands, logits: str = "logits") -> Workspace:
-    """Rows that differ in neither these logits nor a setting share it."""
-    *positions, classes = operands.core(logits)
-    names = [name for name in operands.avals if name == logits or name in SETTINGS]
-    return Workspace(math.prod(positions) * host.kept_set_workspace(classes), names)
-
-
-def kept_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    return [kept_workspace(operands)]
-
-
-def _results(operands: Operands, **_: Any) -> list[Result]:
-    wide = np.float64 if operands.dtype("logits") == np.float64 else np.float32
-    return [Result((3,), wide), Result((3,), np.uint32), FAULTS]
-
-
-_KEPT_SET = Kernel(
-    "kept_set",
-    {"logits": 1} | SETTINGS,
-    _results,
-    kept_workspaces,
-    ["filters"],
-    plain=scores.kept_set,
-)
+_KEPT_SET = Kernel("kept_set", masked(scores.kept_set))

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxfix._decoding import masks
 from jaxfix._decoding.kept_set import KeptSet
 from jaxfix._jax import Target, by_target
 
@@ -22,9 +23,11 @@ LONE = 0.5
 _STEP = {"cpu": 2**15, "cuda": 2**25}
 
 
-def precise_log_total(logits: Array, temperature: Array, kept: KeptSet, filters: int) -> Array:
+def precise_log_total(
+    logits: Array, temperature: Array, mask: Array | None, kept: KeptSet, filters: int
+) -> Array:
     """`kept.log_total`, to a relative 2^-17."""
-    return (_filtered if filters else _unfiltered)(kept.log_total, logits, temperature, kept)
+    return (_filtered if filters else _unfiltered)(kept.log_total, logits, temperature, mask, kept)
 
 
 def _precise(filters: int, target: Target, log_total: Array, *operands: Any) -> Array:
@@ -50,8 +53,10 @@ def _precise(filters: int, target: Target, log_total: Array, *operands: Any) -> 
     return lax.fori_loop(0, -(-is_coarse.sum() // group), step, log_total)
 
 
-def _summed_again(filters: int, logits: Array, temperature: Array, kept: KeptSet) -> Array:
-    x, scale = logits.astype(kept.levels.dtype), kept.scale(temperature)
+def _summed_again(
+    filters: int, logits: Array, temperature: Array, mask: Array | None, kept: KeptSet
+) -> Array:
+    x, scale = masks.applied(mask, logits.astype(kept.levels.dtype)), kept.scale(temperature)
     others = scale.has_mass(x, filters) & (x < kept.top)
     total = jnp.where(others, jnp.exp(scale.depths(x, others)), 0).sum(axis=-1, keepdims=True)
     return jnp.where(kept.log_total < 1.2 * LONE, jnp.log1p(total), kept.log_total)

@@ -1,34 +1,31 @@
 """Filtered decoding: temperature, top-k, top-p and min-p."""
 
 import functools
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 import jax
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._backend import Filter, host
 from jaxfix._common.arguments import one_of, static_flag
 from jaxfix._common.dtypes import default_int
-from jaxfix._common.keys import SEED, Key, as_key, seed_operands
+from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding.derivatives import moving_inputs, refusing_gradients
-from jaxfix._decoding.kept_set import kept_workspace
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
-    SETTINGS,
     Settings,
     Ties,
-    as_settings,
+    as_rows,
     filter_bits,
     rows_with,
     setting_operands,
+    with_one_mask,
 )
-from jaxfix._jax import Kernel, Operands, Result, Workspace
+from jaxfix._jax import Kernel
 from jaxfix._plain import decoding
-from jaxfix._sampling.draws import FAULTS, distribution_workspace
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights, readable
+from jaxfix._sampling.weights import readable
 
 Method = Literal["cdf", "gumbel"]
 
@@ -40,6 +37,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = ...,
     temperature: ArrayLike = ...,
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
@@ -56,6 +54,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = ...,
     temperature: ArrayLike = ...,
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
@@ -72,6 +71,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = ...,
     temperature: ArrayLike = ...,
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
@@ -87,6 +87,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
     temperature: ArrayLike = DEFAULT_TEMPERATURE,
     top_k: ArrayLike | None = None,
     top_p: ArrayLike | None = None,
@@ -100,13 +101,14 @@ def sample_logits(
 
     Each setting is a scalar or one value for each row, and may be traced. They apply in the order
     below, and the first maximum always survives.
-    Settings broadcast against the rows, so one of shape `[rows, 1]` gives `[rows, rows]` tokens,
-    with a `UserWarning`.
 
     Args:
       key: A key, or a batch of keys that broadcasts against the rows. Rows under one key are
         independent. Under `vmap`, an unmapped key gives every row the same random numbers.
       logits: `[..., classes]`, of any real dtype. -inf excludes a class.
+      mask: The allowed classes: bools `[..., classes]`, or uint32 or int32 bits
+        `[..., ceil(classes / 32)]` with class i at bit i % 32 of word i // 32. Its rows broadcast
+        like a setting's. The result is that of `where(mask, logits, -inf)`, with no copy.
       temperature: Divides the logits. 0 gives the argmax, the first on ties.
       top_k: Keeps a class if fewer than this many are strictly larger. 0 or less turns it off.
       top_p: Keeps a class if the strictly larger survivors hold less than this share of the
@@ -124,20 +126,16 @@ def sample_logits(
     Returns:
       `[...]` tokens of JAX's default integer type, or `(tokens, logprobs)`.
 
-    A bad row gives -1 and NaN under `jit`, and -1 used as an index selects the last element.
-
     >>> logits = jnp.array([[1.0, 5.0, 3.0], [4.0, 0.0, 0.0]])
     >>> print(jaxfix.sample_logits(jax.random.key(0), logits, top_p=0.5))
     [1 0]
     """
-    logits = as_weights(_OP, "logits", logits, 1, log=True)
-    return_logprob = static_flag(_OP, "return_logprob", return_logprob)
-    *rows, classes = np.shape(logits)
-    settings = as_settings(
-        _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
+    logits, settings = as_rows(
+        _OP, logits, mask=mask, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
+    return_logprob = static_flag(_OP, "return_logprob", return_logprob)
     key = as_key(_OP, key)
-    filters = filter_bits(_OP, settings, ties, classes, key, logits)
+    filters = filter_bits(_OP, settings, ties, logits.shape[-1], key, logits)
     gumbel = one_of(_OP, "method", method, Method) == "gumbel"
     tokens, faults, *logprobs = _sample(key, logits, settings, filters, return_logprob, gumbel)
     return checked(_OP, (tokens, *logprobs) if logprobs else tokens, faults, check, log=True)
@@ -147,8 +145,8 @@ def sample_logits(
 def _sample(
     key: Array, logits: Array, settings: Settings, filters: int, logprob: bool, gumbel: bool
 ) -> list[Array]:
-    by_cdf = _SAMPLE_FIRST_TIES if filters & Filter.FIRST_TIES.value else _SAMPLE_LOGITS
-    tokens, faults, *logprobs = (_SAMPLE_GUMBEL if gumbel else by_cdf)(
+    logits, settings = with_one_mask(logits, settings)
+    tokens, faults, *logprobs = (_SAMPLE_GUMBEL if gumbel else _SAMPLE_LOGITS)(
         **seed_operands(_OP, key, rows_with(_OP, settings, logits.shape[:-1])),
         logits=readable(logits, log=True),
         **setting_operands(settings),
@@ -156,41 +154,11 @@ def _sample(
         filters=filters,
         logprob=logprob,
     )
-    if logprob:
-        logprobs = [
-            refusing_gradients(logprobs[0][..., None], moving_inputs(logits, settings))[..., 0]
-        ]
-    return [tokens, faults, *logprobs]
+    moving = moving_inputs(logits, settings) if logprob else {}
+    return [tokens, faults, *(refusing_gradients(x[..., None], moving)[..., 0] for x in logprobs)]
 
 
-def _results(operands: Operands, *, dtype: np.dtype, logprob: bool, **_: Any) -> list[Result]:
-    return [Result((), dtype), FAULTS, Result((), np.float32, written=logprob)]
-
-
-def _workspaces(operands: Operands, *, filters: int, **_: Any) -> list[Workspace]:
-    (classes,) = operands.core("logits")
-    return [
-        distribution_workspace(operands, classes, 1, filtered=filters != 0),
-        Workspace(host.sample_logits_row_workspace(classes, filters)),
-    ]
-
-
-def _gumbel_workspaces(operands: Operands, **_: Any) -> list[Workspace]:
-    (classes,) = operands.core("logits")
-    return [kept_workspace(operands), Workspace(host.sample_gumbel_row_workspace(classes))]
-
-
-def _kernel(name: str, *, gumbel: bool) -> Kernel:
-    return Kernel(
-        name,
-        SEED | {"logits": 1} | SETTINGS,
-        _results,
-        _gumbel_workspaces if gumbel else _workspaces,
-        ["filters", "logprob"],
-        plain=functools.partial(decoding.sample_logits, gumbel=gumbel),
-    )
-
-
-_SAMPLE_LOGITS = _kernel("sample_logits", gumbel=False)
-_SAMPLE_FIRST_TIES = _kernel("sample_first_ties", gumbel=False)
-_SAMPLE_GUMBEL = _kernel("sample_gumbel", gumbel=True)
+_SAMPLE_LOGITS = Kernel(_OP, masked(functools.partial(decoding.sample_logits, gumbel=False)))
+_SAMPLE_GUMBEL = Kernel(
+    "sample_gumbel", masked(functools.partial(decoding.sample_logits, gumbel=True))
+)

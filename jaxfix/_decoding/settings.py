@@ -1,7 +1,7 @@
 """The temperature and the filters, as arguments and as the kernels read them."""
 
+import functools
 import math
-import warnings
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -11,9 +11,13 @@ from jax import Array, lax
 from jaxfix._backend import Filter
 from jaxfix._common.arguments import MAX_CLASSES, as_operand, one_of
 from jaxfix._common.errors import explained
+from jaxfix._common.narrowing import narrowed
+from jaxfix._decoding import masks
+from jaxfix._decoding.tokens import token_operand
 from jaxfix._jax import is_traced
+from jaxfix._sampling.weights import as_weights, require_weights
 
-# Those that a call was given, by name.
+# Those that a call was given, by name. `mask` and `among` have one more axis than their rows.
 Settings = dict[str, Any]
 
 Ties = Literal["keep", "first"]
@@ -30,20 +34,42 @@ _OFF: Settings = {
 _LARGEST = {"temperature": math.inf, "top_k": math.inf, "top_p": 1, "min_p": 1}
 _FILTERS = {"top_k": Filter.TOP_K, "top_p": Filter.TOP_P, "min_p": Filter.MIN_P}
 
-# The core ranks of the operands that `setting_operands` gives.
-SETTINGS = dict.fromkeys(_OFF, 0)
+SETTINGS = tuple(_OFF)
 
 
-def as_settings(op: str, rows: tuple[int, ...], **given: Any) -> Settings:
-    """Call it from the public function, to whose caller a warning points."""
-    settings = {
-        name: _as_setting(op, name, value)
-        for name, value in given.items()
-        if value is not None and value is not DEFAULT_TEMPERATURE
-    }
-    for name, value in settings.items():
-        _warn_if_rows_are_crossed(op, name, value.shape, rows)
+def as_rows(op: str, logits: Any, **given: Any) -> tuple[Any, Settings]:
+    """Checks the logits and the settings that apply to their rows."""
+    logits = require_weights(op, "logits", logits, 1)
+    settings = as_settings(op, logits.shape[:-1], logits.shape[-1], **given)
+    rows_with(op, settings, logits.shape[:-1])
+    return as_logits(op, logits, settings), settings
+
+
+def as_logits(op: str, logits: Any, settings: Settings) -> Any:
+    """Readies NumPy's for narrowing, in which a masked class must have no say."""
+    mask = settings.get("mask")
+    if isinstance(logits, np.ndarray) and logits.itemsize > 4 and not is_traced(mask):
+        logits = logits if mask is None else masks.applied_on_host(logits, mask)
+    temperature = settings.get("temperature", 1.0)
+    return as_weights(op, "logits", logits, 1, log=True, temperature=temperature)
+
+
+def as_settings(op: str, rows: tuple[int, ...], classes: int, **given: Any) -> Settings:
+    settings = {}
+    for name, value in given.items():
+        if value is None or value is DEFAULT_TEMPERATURE:
+            continue
+        if name == "mask":
+            value = masks.as_mask(op, value, classes)
+        else:
+            value = masks.as_among(op, value) if name == "among" else _as_setting(op, name, value)
+        require_plain_rows(op, name, value.shape, rows)
+        settings[name] = value
     return settings
+
+
+def _rows_of(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[:-1] if name in ("mask", "among") else shape
 
 
 def _as_setting(op: str, name: str, value: Any) -> Any:
@@ -66,22 +92,30 @@ def _as_setting(op: str, name: str, value: Any) -> Any:
     return rounded
 
 
-def _warn_if_rows_are_crossed(
-    op: str, name: str, shape: tuple[int, ...], rows: tuple[int, ...]
-) -> None:
-    """A setting with one value a row, on other axes than the rows', is most likely a slip."""
-    if shape in ((), rows) or math.prod(shape) != math.prod(rows):
+def require_plain_rows(op: str, name: str, shape: tuple[int, ...], rows: tuple[int, ...]) -> None:
+    """Refuses a shape that broadcasts against the rows, but most likely not as it was meant to."""
+    given = f"{op} got {name} of shape {shape} for rows of shape {rows}"
+    shape, core = _rows_of(name, shape), shape[len(_rows_of(name, shape)) :]
+    if shape in ((), rows):
         return
     try:
         crossed = lax.broadcast_shapes(rows, shape)
     except (TypeError, ValueError):
         return
-    if math.prod(crossed) != math.prod(rows):
-        warnings.warn(
-            f"{op} got {name} of shape {shape} for rows of shape {rows}, so every row "
-            f"meets every value and the result has shape {crossed}. For one value a row, pass "
-            f"{name}.reshape({rows}). To cross them, broadcast {name} to {crossed}.",
-            stacklevel=4,
+    if math.prod(shape) == math.prod(rows) != math.prod(crossed):
+        raise ValueError(
+            f"{given}, so every row would meet every value, in a result of shape {crossed}. For "
+            f"one value a row, pass {name}.reshape({rows + core}). To cross them, broadcast "
+            f"{name} to {crossed + core}."
+        )
+    ones = (1,) * (len(rows) - len(shape))
+    leading, trailing = (*shape, *ones), (*ones, *shape)
+    if leading != trailing and all(
+        size in (1, own) for way in (leading, trailing) for size, own in zip(way, rows, strict=True)
+    ):
+        raise ValueError(
+            f"{given}, which fits their first axes as well as their last. Pass "
+            f"{name}.reshape({leading + core}) or {name}.reshape({trailing + core})."
         )
 
 
@@ -101,7 +135,7 @@ def filter_bits(op: str, settings: Settings, ties: Ties, classes: int, *operands
 def rows_with(op: str, settings: Settings, rows: tuple[int, ...]) -> tuple[int, ...]:
     """What the settings and `rows` broadcast to."""
     try:
-        return lax.broadcast_shapes(rows, *(x.shape for x in settings.values()))
+        return lax.broadcast_shapes(rows, *(_rows_of(k, x.shape) for k, x in settings.items()))
     except (TypeError, ValueError):
         shapes = ", ".join(f"{name} {x.shape}" for name, x in settings.items())
         raise ValueError(
@@ -110,25 +144,35 @@ def rows_with(op: str, settings: Settings, rows: tuple[int, ...]) -> tuple[int, 
         ) from None
 
 
-def setting_operands(settings: Settings) -> dict[str, Array]:
-    return {name: _as_operand(name, jnp.asarray(x)) for name, x in (_OFF | settings).items()}
+def with_one_mask(logits: Array, settings: Settings) -> tuple[Array, Settings]:
+    """Gives the settings one packed mask for `mask` and `among`, as `setting_operands` needs."""
+    logits, settings, found = jnp.asarray(logits), dict(settings), []
+    if "mask" in settings:
+        found.append(masks.packed(jnp.asarray(settings["mask"])))
+    if "among" in settings:
+        among = masks.distinct(token_operand(settings.pop("among")))
+        found.append(masks.listed(among, logits.shape[-1]))
+    if found:
+        rank = max(x.ndim for x in found)
+        settings["mask"] = functools.reduce(jnp.bitwise_and, (_of_rank(x, rank) for x in found))
+        logits = masks.without_masked_integers(logits, settings["mask"])
+    return logits, settings
+
+
+def _of_rank(x: Array, rank: int) -> Array:
+    return lax.expand_dims(x, range(rank - x.ndim))
+
+
+def setting_operands(settings: Settings) -> dict[str, Any]:
+    operands = {
+        name: _as_operand(name, jnp.asarray(settings.get(name, x))) for name, x in _OFF.items()
+    }
+    return operands | {"mask": settings.get("mask")}
 
 
 def _as_operand(name: str, value: Array) -> Array:
     if name != "top_k":
-        return _as_float32(lax.stop_gradient(value))
+        return narrowed(lax.stop_gradient(value), np.float32)
     if not np.can_cast(value.dtype, np.int32):
         value = jnp.clip(value, 0, MAX_CLASSES)
     return value.astype(np.int32)
-
-
-def _as_float32(value: Array) -> Array:
-    """On a CPU, XLA's own conversion gives 0 for a subnormal."""
-    rounded = value.astype(np.float32)
-    if value.dtype != np.float64:
-        return rounded
-    steps = jnp.round(abs(value) * 2.0**149).astype(np.uint32)
-    sign = lax.bitcast_convert_type(rounded, np.uint32) & np.uint32(2**31)
-    return jnp.where(
-        abs(value) < 2.0**-126, lax.bitcast_convert_type(sign | steps, np.float32), rounded
-    )

@@ -11,19 +11,20 @@ from jax.typing import ArrayLike
 from jaxfix._common.arguments import static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._decoding.derivatives import with_derivatives
-from jaxfix._decoding.kept_set import kept_workspaces
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     Settings,
-    as_settings,
-    rows_with,
+    Ties,
+    as_rows,
+    filter_bits,
     setting_operands,
+    with_one_mask,
 )
-from jaxfix._jax import Kernel, Operands, Result
+from jaxfix._jax import Kernel
 from jaxfix._plain import scores
-from jaxfix._sampling.draws import FAULTS
+from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights, readable
+from jaxfix._sampling.weights import readable
 
 _OP = "top_logprobs"
 
@@ -32,53 +33,56 @@ def top_logprobs(
     logits: ArrayLike,
     n: int | np.integer,
     *,
+    mask: ArrayLike | None = None,
     temperature: ArrayLike = DEFAULT_TEMPERATURE,
+    top_k: ArrayLike | None = None,
+    top_p: ArrayLike | None = None,
+    min_p: ArrayLike | None = None,
+    ties: Ties = "keep",
     check: bool | None = None,
 ) -> tuple[Array, Array]:
     """The `n` likeliest tokens of each row, with no sort of the vocabulary.
 
-    At any temperature they rank by logit, then by index, so classes of -inf come last. Their
-    log-probabilities and gradients are those of `token_logprobs`.
+    Under any settings they rank by logit, then by index, so classes of -inf and masked ones come
+    last. Their log-probabilities and gradients are those of `token_logprobs`: a cut class has -inf,
+    and keeps its index. So with `n >= top_k` and `ties="first"`, the finite entries are the kept
+    set.
 
     Args:
       logits: `[..., classes]`, of any real dtype.
       n: A static number, from 0 to the class count.
-      temperature, check: As in `sample_logits`.
+      mask, temperature, top_k, top_p, min_p, ties, check: As in `sample_logits`.
 
     Returns:
-      `(logprobs, tokens)`, each `[..., n]`: float32, and JAX's default integer type. With
-      `check=False`, a bad row gives NaN and -1.
+      `(logprobs, tokens)`, each `[..., n]`: float32, and JAX's default integer type.
 
     >>> logprobs, tokens = jaxfix.top_logprobs(jnp.log(jnp.array([1.0, 2.0, 1.0])), 2)
     >>> print(tokens, jnp.exp(logprobs).round(2))
     [1 0] [0.5  0.25]
     """
-    logits = as_weights(_OP, "logits", logits, 1, log=True)
-    *rows, classes = np.shape(logits)
-    count = static_size(_OP, "n", n, classes)
-    settings = as_settings(_OP, tuple(rows), temperature=temperature)
-    logprobs, tokens, faults = _rank(logits, settings, count)
+    logits, settings = as_rows(
+        _OP, logits, mask=mask, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
+    )
+    count = static_size(_OP, "n", n, logits.shape[-1])
+    filters = filter_bits(_OP, settings, ties, logits.shape[-1], logits)
+    logprobs, tokens, faults = _rank(logits, settings, count, filters)
     return checked(_OP, (logprobs, tokens), faults, check, log=True)
 
 
-@functools.partial(jax.jit, static_argnames="count", inline=True)
-def _rank(logits: Array, settings: Settings, count: int) -> tuple[Array, Array, Array]:
-    rows_with(_OP, settings, logits.shape[:-1])
+@functools.partial(jax.jit, static_argnames=("count", "filters"), inline=True)
+def _rank(
+    logits: Array, settings: Settings, count: int, filters: int
+) -> tuple[Array, Array, Array]:
+    logits, settings = with_one_mask(logits, settings)
     logprobs, tokens, faults = _TOP_LOGPROBS(
         logits=readable(logits, log=True),
-        temperature=setting_operands(settings)["temperature"],
+        **setting_operands(settings),
         count=count,
         dtype=default_int(),
+        filters=filters,
     )
-    # The -1 of a bad row is no padding.
-    scored = jnp.maximum(tokens, 0).astype(np.int32)
-    return with_derivatives(logprobs, logits, settings, scored, None), tokens, faults
+    scored = jnp.maximum(tokens, 0).astype(np.int32)  # The -1 of a bad row is no padding.
+    return with_derivatives(logprobs, None, logits, settings, scored, filters)[0], tokens, faults
 
 
-def _results(operands: Operands, *, count: int, dtype: np.dtype) -> list[Result]:
-    return [Result((count,), np.float32), Result((count,), dtype), FAULTS]
-
-
-_TOP_LOGPROBS = Kernel(
-    _OP, {"logits": 1, "temperature": 0}, _results, kept_workspaces, plain=scores.top_logprobs
-)
+_TOP_LOGPROBS = Kernel(_OP, masked(scores.top_logprobs))

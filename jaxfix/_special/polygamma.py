@@ -160,9 +160,9 @@ _with_next_order = with_tangents(
     lambda _, inputs, moving, order: moving["z"] * _complex(order + 1, inputs["z"]),
 )
 
-_DIGAMMA = Elementwise("digamma", "x", plain=special.digamma)
-_TRIGAMMA = Elementwise("trigamma", "x", plain=special.trigamma)
-_POLYGAMMA = Elementwise("polygamma", "n", "x", plain=special.polygamma)
+_DIGAMMA = Elementwise("digamma", special.digamma)
+_TRIGAMMA = Elementwise("trigamma", special.trigamma)
+_POLYGAMMA = Elementwise("polygamma", special.polygamma)
 
 _DIGAMMA.define_derivatives(x=lambda dx, x: dx * _TRIGAMMA(x=x)[0])
 _TRIGAMMA.define_derivatives(x=lambda dx, x: dx * _POLYGAMMA(n=jnp.int32(2), x=x)[0])
