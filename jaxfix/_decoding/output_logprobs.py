@@ -1,6 +1,5 @@
 """A language model's output layer, scored without holding its logits."""
 
-import functools
 import math
 from typing import Any, Literal, Unpack, overload
 
@@ -25,6 +24,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._decoding.tokens import CAUSES, as_tokens, token_operand
+from jaxfix._jax import is_traced
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import require_weights
 
@@ -126,8 +126,10 @@ def output_logprobs(  # type: ignore[misc]
         jax.default_matmul_precision.value,
     )
     tokens = as_tokens(_OP, "tokens", tokens)
+    # An inner jit would hide that the weight is a transpose.
+    score = _score if is_traced(weights["weight"]) else _compiled_score
     with jax.debug_nans(False):  # Padding scores NaN, and is no error.
-        results, faults = _score(hidden, weights, tokens, settings, options)
+        results, faults = score(hidden, weights, tokens, settings, options)
     return checked(_OP, results, faults, check, log=True, in_band=True, causes=CAUSES)
 
 
@@ -165,7 +167,6 @@ def _as_softcap(softcap: Any) -> float | None:
     return softcap
 
 
-@functools.partial(jax.jit, static_argnames="options", inline=True)
 def _score(
     hidden: Array, weights: dict[str, Array], tokens: Array, settings: Settings, options: Options
 ) -> tuple[Any, Array]:
@@ -186,3 +187,6 @@ def _score(
     return results_and_faults(
         scores, faults, tokens, settings.get("among"), options.classes, several
     )
+
+
+_compiled_score = jax.jit(_score, static_argnames="options", inline=True)

@@ -233,20 +233,14 @@ def backward(
         }
         found = tiles.tokens.loop(lambda i, sums: of_tile(i, j, sums), sums | zeros)
         return found | {
-            key: tiles.classes.put(sums[key], _bits(lax.psum(found[key], row_axes), x), j, axis)
-            for key, (x, axis) in by_class.items()
+            key: tiles.classes.put(sums[key], lax.psum(found[key], row_axes), j, axis)
+            for key, (_, axis) in by_class.items()
         }
 
     by_token = {"hidden": tiles.hidden, "temperature": tiles.rows["temperature"]}
     sums = {key: jnp.zeros_like(x, wide) for key, x in by_token.items() if key in wanted}
-    sums |= {key: lax.empty(x.shape, f"u{x.itemsize}") for key, (x, _) in by_class.items()}
-    sums = tiles.classes.loop(of_classes, sums)
-    return sums | {k: lax.bitcast_convert_type(sums[k], x.dtype) for k, (x, _) in by_class.items()}
-
-
-def _bits(gradient: Array, like: Array) -> Array:
-    """On a CPU, XLA would widen the whole of a 16-bit float array to write a block of it."""
-    return lax.bitcast_convert_type(gradient.astype(like.dtype), f"u{like.itemsize}")
+    sums |= {key: lax.empty(x.shape, x.dtype) for key, (x, _) in by_class.items()}
+    return tiles.classes.loop(of_classes, sums)
 
 
 def _added(tiles: Tiles, total: Array, term: Array, i: Array, axis: int) -> Array:
