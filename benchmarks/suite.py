@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from benchmarks import operands
-from benchmarks.jobs import elementwise, resampling, scoring, shuffles, tables
+from benchmarks.jobs import elementwise, resampling, scoring, shuffles, tables, training
 from benchmarks.jobs.counts import counts
 from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, Filters, sample_logits, serve
 from benchmarks.jobs.weighted import multinomial, vmapped_softmax
@@ -36,12 +36,14 @@ def workloads(device: str) -> list[Workload]:
         targeted = [
             *_gpu_serving(),
             *_gpu_decoding_step(),
+            *_gpu_training(),
             *_gpu_sampling(),
             *_gpu_shuffles(),
             *_gpu_remainders(),
             *_gpu_digamma(),
             *_gpu_other_ops(),
         ]
+        targeted += _under_masks(targeted)
     else:
         targeted = [*_cpu_targeted(), *_cpu_decoding_step()]
     return [*targeted, *_resampling(), *_hard_logits(device), *_composites(device)]
@@ -92,7 +94,7 @@ def _gpu_decoding_step() -> Iterator[Workload]:
     for requests, us in [(8, 45), (64, 210)]:
         verify = functools.partial(scoring.verify_draft, "XLM-R", requests, 4, "bfloat16")
         yield from _with_filters(f"V8-b{requests}", verify, us)
-    for name, gradient, us in [("V9", False, 270), ("V9-grad", True, 640)]:
+    for name, gradient, us in [("V9", False, 270), ("V9-grad", True, 600)]:
         score = functools.partial(scoring.token_logprobs, served(1024), gradient=gradient)
         yield from _with_filters(name, score, us)
     yield Workload("V11", serve(served(256), (UNFILTERED,), method="gumbel"), Target(225))
@@ -102,6 +104,34 @@ def _gpu_decoding_step() -> Iterator[Workload]:
         yield Workload(f"{plain}-first", serve(served(rows), (TOP_K_TOP_P,), ties="first"), target)
         job = serve(served(rows), (TOP_K_TOP_P,), method="gumbel")
         yield Workload(f"{plain}-gumbel", job, target)
+
+
+def _gpu_training() -> Iterator[Workload]:
+    job = training.kept_set(operands.served_logits("XLM-R", 256, "bfloat16"), 512, 0.95)
+    yield Workload("V14", job, Target(180))
+    scored = operands.served_logits("XLM-R", 1024, "bfloat16")
+    yield Workload("T1", training.with_entropy(scored, gradient=False), Target(300))
+    yield Workload("T1-grad", training.with_entropy(scored, gradient=True), Target(720))
+    layer = functools.partial(training.output_layer, (16384, 2048, 151936), "bfloat16")
+    for name, job, us in [
+        ("T2", layer(gradient=False), 17000),
+        ("T2-grad", layer(), 64000),
+        ("T2-entropy", layer(entropy=True), 66000),
+        ("T2-p", layer(top_p=0.95), 70000),
+        ("T2-among", layer(among=512), 70000),
+        ("T3", training.output_layer((16384, 896, 151936), "bfloat16", entropy=True), 37000),
+    ]:
+        yield Workload(name, job, Target(us))
+
+
+def _under_masks(unmasked: list[Workload]) -> list[Workload]:
+    names = ("V1-bf16-b256", "V3-bf16-b256", "V5-b256", "V6-b256", "V8-b64", "V9", "V9-grad", "V11")
+    return [
+        Workload(f"V13-{w.id}-{kind}", training.masked(w.job, share), Target(multiple=(1.25, w.id)))
+        for w in unmasked
+        if w.id in names
+        for kind, share in (("half", 0.5), ("few", 0.001))
+    ]
 
 
 def _with_filters(name: str, job: Callable[[Filters], Job], us: float) -> Iterator[Workload]:
@@ -123,6 +153,8 @@ def _cpu_decoding_step() -> Iterator[Workload]:
             ("CV1-first", serve(served, (TOP_K_TOP_P,), ties="first"), 2),
         ]:
             yield Workload(name + variant, job, Target(leads=(("JAX", lead),)))
+    job = training.output_layer((2048, 256, 50257), "float32", peers=("chunked",))
+    yield Workload("CT2", job, Target(leads=(("JAX", 1),)))
 
 
 def _gpu_sampling() -> Iterator[Workload]:

@@ -11,6 +11,7 @@ import jaxfix
 from tests.calls import BY_ROW, CALLS, assert_same_results, collectives, operands, together
 from tests.helpers import key, keys
 from tests.transformations import test_sharded_classes as sharded_classes
+from tests.transformations.test_sharded_layer import check_an_explicit_mesh
 
 
 def distributed(address, process):
@@ -48,6 +49,7 @@ def eight_devices():
     sharded_classes.check_a_large_vocabulary(mesh)
     sharded_classes.check_every_function(mesh, 8, {"all-to-all", "all-gather"})
     sharded_classes.check_every_function(mesh, 4, {"all-gather"})
+    check_an_explicit_mesh(mesh)
 
 
 def four_gpus():

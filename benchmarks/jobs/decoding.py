@@ -120,9 +120,11 @@ def _forms(static: Static, logits: Operand) -> list[Form]:
     return forms
 
 
-def _ours(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
-    settings: dict[str, Any] = vars(static.filters(arrays)) | dict(static.options)
-    return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob)
+def _ours(
+    static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array, mask: Any = None
+) -> Any:
+    settings: dict[str, Any] = vars(static.filters(arrays)) | dict(static.options, mask=mask)
+    return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob, check=False)
 
 
 def _jax_search(key: jax.Array, logits: jax.Array) -> jax.Array:

@@ -82,25 +82,31 @@ def _rankings(name: str, function: Callable[..., Any], static: Any) -> list[Form
     ]
 
 
-def _filter(static: Static, logits: jax.Array, *arrays: jax.Array) -> jax.Array:
-    return jaxfix.filter_logits(logits, **vars(static.filters(arrays)))
+def _filter(static: Static, logits: jax.Array, *arrays: jax.Array, mask: Any = None) -> jax.Array:
+    return jaxfix.filter_logits(logits, mask=mask, **vars(static.filters(arrays)))
 
 
-def _top(n: int, logits: jax.Array) -> Any:
-    return jaxfix.top_logprobs(logits, n)
+def _top(n: int, logits: jax.Array, mask: Any = None) -> Any:
+    return jaxfix.top_logprobs(logits, n, mask=mask, check=False)
 
 
-def _score(static: Static, logits: jax.Array, tokens: jax.Array, *arrays: jax.Array) -> jax.Array:
-    return jaxfix.token_logprobs(logits, tokens, **vars(static.filters(arrays)))
+def _score(
+    static: Static, logits: jax.Array, tokens: jax.Array, *arrays: jax.Array, mask: Any = None
+) -> jax.Array:
+    return jaxfix.token_logprobs(logits, tokens, mask=mask, **vars(static.filters(arrays)))
 
 
-def _verify(static: Static, *arrays: jax.Array) -> Any:
+def _verify(static: Static, *arrays: jax.Array, mask: Any = None) -> Any:
     key, drafts, draft, target, *settings = arrays
-    return jaxfix.verify_draft(key, drafts, draft, target, **vars(static.filters(settings)))
+    return jaxfix.verify_draft(
+        key, drafts, draft, target, mask=mask, **vars(static.filters(settings)), check=False
+    )
 
 
-def _with_gradient(score: Callable[..., jax.Array], logits: jax.Array, *arrays: jax.Array) -> Any:
-    return jax.value_and_grad(lambda x: score(x, *arrays).sum())(logits)
+def _with_gradient(
+    score: Callable[..., jax.Array], logits: jax.Array, *arrays: jax.Array, **options: Any
+) -> Any:
+    return jax.value_and_grad(lambda x: score(x, *arrays, **options).sum())(logits)
 
 
 def _at(rows: jax.Array, index: jax.Array) -> jax.Array:

@@ -23,11 +23,12 @@ def word_count(classes: int) -> int:
 
 def as_mask(op: str, mask: Any, classes: int) -> Any:
     mask = as_operand(op, "mask", mask)
-    dtype, shape, words = getattr(mask, "dtype", type(mask)), np.shape(mask), word_count(classes)
+    mask = mask if hasattr(mask, "dtype") else np.asarray(mask)
+    dtype, shape, words = mask.dtype, mask.shape, word_count(classes)
     forms = f"bools of shape [..., {classes}], or uint32 or int32 bits of shape [..., {words}]"
     if dtype not in (np.bool_, np.uint32, np.int32):
         cure = "Pass mask != 0 for zeros and ones, or mask == 0 for one that is added to logits."
-        raise TypeError(f"{op} needs a mask of {forms}, got dtype {np.dtype(dtype)}. {cure}")
+        raise TypeError(f"{op} needs a mask of {forms}, got dtype {dtype}. {cure}")
     if shape[-1:] != (classes if dtype == np.bool_ else words,):
         cure = "Make it for the logits' class count, padding included."
         if shape[-1:] == (classes,):

@@ -55,7 +55,13 @@ def true_layer(layer, tokens, incoming, *, softcap=None, **options):
 def own_layer(layer, tokens, incoming, **options):
     def score(hidden, weight, bias, temperature):
         return jaxfix.output_logprobs(
-            hidden, weight, tokens, bias=bias, temperature=temperature, return_entropy=True, **options
+            hidden,
+            weight,
+            tokens,
+            bias=bias,
+            temperature=temperature,
+            return_entropy=True,
+            **options,
         )
 
     scores, pull_back = jax.vjp(score, *layer)
@@ -67,8 +73,13 @@ def random_layer(rows, width, classes, dtype=jnp.float32, seed=0):
     rng = np.random.default_rng(seed)
     hidden = rng.standard_normal((rows, width)) * rng.choice([0.01, 1, 4], (rows, 1))
     weight, bias = rng.standard_normal((width, classes)) / width**0.5, rng.standard_normal(classes)
-    tokens = np.stack([(hidden @ weight + bias).argmax(axis=1), rng.integers(classes, size=rows)], 1)
-    layer = *(x.astype(dtype) for x in (hidden, weight, bias)), np.float32(rng.uniform(0.6, 2, rows))
+    tokens = np.stack(
+        [(hidden @ weight + bias).argmax(axis=1), rng.integers(classes, size=rows)], 1
+    )
+    layer = (
+        *(x.astype(dtype) for x in (hidden, weight, bias)),
+        np.float32(rng.uniform(0.6, 2, rows)),
+    )
     incoming = tuple(rng.standard_normal(shape, np.float32) for shape in ((rows, 2), rows))
     return layer, np.int32(tokens), incoming
 

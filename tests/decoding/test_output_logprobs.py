@@ -51,7 +51,9 @@ def compiled(layer=LAYER, tokens=TOKENS, incoming=INCOMING, **options):
         ({"mask": pack(MASK), "among": AMONG}, MASK & as_mask(AMONG, CLASSES)),
         ({"mask": MASK, "top_k": 40, "top_p": 0.9, "softcap": 9.0}, MASK),
         pytest.param({"mask": MASK[1]}, MASK[1], marks=pytest.mark.exhaustive),
-        pytest.param({"among": AMONG, "min_p": 0.1}, as_mask(AMONG, CLASSES), marks=pytest.mark.exhaustive),
+        pytest.param(
+            {"among": AMONG, "min_p": 0.1}, as_mask(AMONG, CLASSES), marks=pytest.mark.exhaustive
+        ),
     ],
     ids=["softcap", "bits and among", "bools and filters", "one mask", "among and min-p"],
 )
@@ -73,12 +75,15 @@ def test_both_passes_keep_the_same_side_of_a_tie(ties):
 
 @pytest.mark.parametrize("filters", [{}, {"top_p": 0.9}], ids=str)
 def test_real_flat_tied_and_masked_rows(filters):
-    """Each is a row of the weight, so that the product is exact. They span the device's own tiles."""
+    """Each is a row of the weight, so the product is exact. They span the device's own tiles."""
     logits = rows(50257, np.float32)[:6]
     picks = np.arange(90) % len(logits)
     layer = np.eye(6, dtype=np.float32)[picks], logits, np.zeros(50257, np.float32), np.ones(90)
     tokens = np.int32(np.argsort(-logits, kind="stable")[picks][:, [0, 2]])
-    incoming = tuple(np.resize(x, (90, *x.shape[1:])) * (np.arange(90) < 6).reshape(-1, *[1] * (x.ndim - 1)) for x in INCOMING)
+    incoming = tuple(
+        np.resize(x, (90, *x.shape[1:])) * (np.arange(90) < 6).reshape(-1, *[1] * (x.ndim - 1))
+        for x in INCOMING
+    )
     mask = np.arange(50257) % 7 != 3
     scores, (dh, dw, db, dt) = compiled(layer, tokens, incoming, mask=mask, **filters)
     few = layer[0][:6], *layer[1:3], np.ones(6)
@@ -139,9 +144,14 @@ def test_faults_padding_and_masked_classes():
 
 @pytest.mark.usefixtures("small_tiles")
 def test_a_nearly_certain_token_keeps_its_own_gradient():
-    gaps, logits = np.float32([10, 17, 25, 40, 70] * 2), RNG.standard_normal((10, CLASSES), np.float32)
+    gaps, logits = (
+        np.float32([10, 17, 25, 40, 70] * 2),
+        RNG.standard_normal((10, CLASSES), np.float32),
+    )
     logits[:, 77] = gaps
-    gradient = jax.jit(jax.grad(lambda w: jaxfix.output_logprobs(np.eye(10), w, np.full(10, 77)).sum()))
+    gradient = jax.jit(
+        jax.grad(lambda w: jaxfix.output_logprobs(np.eye(10), w, np.full(10, 77)).sum())
+    )
     rest = np.exp(np.delete(np.float64(logits), 77, axis=1) - gaps[:, None]).sum(axis=1)
     assert_allclose(gradient(logits)[:, 77], rest / (1 + rest), rtol=2**-16)
 
@@ -152,7 +162,9 @@ def test_bfloat16_gradients_are_no_further_from_float64_than_those_of_a_plain_la
     layer, tokens, incoming = random_layer(300, 32, 2001, jnp.bfloat16)
 
     def plain(hidden, weight, bias, temperature):
-        logs = jax.nn.log_softmax((hidden @ weight + bias).astype(np.float32) / temperature[:, None])
+        logs = jax.nn.log_softmax(
+            (hidden @ weight + bias).astype(np.float32) / temperature[:, None]
+        )
         return jnp.take_along_axis(logs, tokens, 1), -(jnp.exp(logs) * logs).sum(axis=1)
 
     true_scores, true = true_layer(layer, tokens, incoming)
@@ -161,7 +173,9 @@ def test_bfloat16_gradients_are_no_further_from_float64_than_those_of_a_plain_la
     assert_near((scores, ()), (true_scores, ()))
     for ours, theirs, exact, operand in zip(own, others, true, layer, strict=True):
         assert ours.dtype == operand.dtype
-        assert np.linalg.norm(np.float64(ours) - exact) <= np.linalg.norm(np.float64(theirs) - exact)
+        assert np.linalg.norm(np.float64(ours) - exact) <= np.linalg.norm(
+            np.float64(theirs) - exact
+        )
 
 
 def summed(hidden, weight, **options):
@@ -207,7 +221,9 @@ def test_a_batch_of_weights_under_remat():
     ],
     ids=str,
 )
-def test_scratch_has_a_bound_and_a_transposed_weight_is_not_copied(tokens, classes, filters, mapped):
+def test_scratch_has_a_bound_and_a_transposed_weight_is_not_copied(
+    tokens, classes, filters, mapped
+):
     def loss(hidden, embedding):
         score = functools.partial(summed, weight=embedding.T, **filters)
         return (jax.vmap(score) if mapped else score)(hidden).sum()
@@ -257,4 +273,6 @@ def test_shapes(hidden, tokens, temperature, shape):
 )
 def test_bad_arguments(changed, error, message):
     with pytest.raises(error, match=re.escape(message)):
-        jaxfix.output_logprobs(**{"hidden": LAYER[0], "weight": LAYER[1], "tokens": TOKENS} | changed)
+        jaxfix.output_logprobs(
+            **{"hidden": LAYER[0], "weight": LAYER[1], "tokens": TOKENS} | changed
+        )

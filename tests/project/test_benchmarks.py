@@ -20,7 +20,7 @@ from benchmarks import (
     sweep,
     values,
 )
-from benchmarks.jobs import decoding, resampling, scoring, shuffles, tables, weighted
+from benchmarks.jobs import decoding, resampling, scoring, shuffles, tables, training, weighted
 from benchmarks.programs import Programs
 from benchmarks.results import Result, Run, published_runs
 from benchmarks.runner import Runner
@@ -135,6 +135,23 @@ def test_each_decoding_form_draws_from_the_kept_set(requests):
         tokens, logprobs = jax.jit(form.function)(jax.random.key(0), logits, *settings)
         assert set(tokens.tolist()) == {1, 3}, form.name
         np.testing.assert_allclose(np.exp(logprobs), shares[np.asarray(tokens)] / 0.7, rtol=1e-5)
+
+
+@pytest.mark.examples
+def test_the_forms_of_each_training_job_agree():
+    logits = operands.served_logits("FLAN-T5", 2)
+    for job in (
+        training.kept_set(logits, 20, 0.9),
+        training.with_entropy(logits, gradient=True),
+        training.output_layer((8, 4, 50), "float32", entropy=True),
+    ):
+        arrays = [
+            x.make(jax.random.key(0), *x.given) if x.make else x.given[0] for x in job.operands
+        ]
+        with jax.default_matmul_precision("highest"):
+            ours, *others = (jax.jit(form.function)(*arrays) for form in job.forms)
+        for other in others:
+            jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), ours, other)
 
 
 @pytest.mark.parametrize("filters", [decoding.UNFILTERED, decoding.TOP_K_TOP_P], ids=str)

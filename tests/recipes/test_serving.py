@@ -33,18 +33,19 @@ def test_a_request_is_served_as_if_it_were_alone():
 
 @pytest.fixture
 def penalise():
-    return run_section("serving.md", "Penalties and a grammar")["penalise"]
+    return run_section("serving.md", "Penalties")["penalise"]
 
 
-def test_penalties_and_a_grammar(penalise):
-    logits = jnp.array([[4, -4, 4, -4, 1, 9]] * 2, jnp.bfloat16)
-    prompt_counts, output_counts = np.array([[[1, 3, 0, 0, 0, 0]], [[0, 0, 1, 3, 0, 0]]])
-    allowed = np.array([[1, 1, 1, 1, 1, 0], [0] * 6], bool)
-    penalties = np.array([[2.0, 1], [0.001, 0], [0.25, 0]])
-    penalised = penalise(logits, prompt_counts, output_counts, allowed, *penalties)
-    assert_allclose(penalised[0], [2, -8, 1.749, -8.253, 1, -np.inf], rtol=1e-6)
-    tokens = jax.jit(lambda x: jaxfix.sample_logits(keys(2), x, top_k=1))(penalised)
-    assert_array_equal(tokens, [0, -1])
+def test_penalties(penalise):
+    logits = jnp.array([[4, -4, 4, -4, 1]], jnp.bfloat16)
+    prompt_counts, output_counts = np.array([[[1, 3, 0, 0, 0]], [[0, 0, 1, 3, 0]]])
+    penalised = penalise(logits, prompt_counts, output_counts, *np.array([[2.0], [0.001], [0.25]]))
+    assert_allclose(penalised[0], [2, -8, 1.749, -8.253, 1], rtol=1e-6)
+
+
+def test_a_padded_vocabulary():
+    draw = run_section("serving.md", "Masks")["draw_from_a_padded_vocabulary"]
+    assert set(draw(keys(50), np.float32([0, 0, 9, np.nan]), 2).tolist()) == {0, 1}
 
 
 @pytest.mark.peers
@@ -59,7 +60,7 @@ def test_the_repetition_penalty_is_that_of_hugging_face(penalise):
         np.stack([np.bincount(row, minlength=logits.shape[-1]) for row in half])
         for half in np.hsplit(seen, 2)
     ]
-    penalised = penalise(logits, *counts, True, np.full(8, 1.3), np.zeros(8), np.zeros(8))
+    penalised = penalise(logits, *counts, np.full(8, 1.3), np.zeros(8), np.zeros(8))
     assert_allclose(penalised, expected.numpy(), rtol=1e-6)
 
 

@@ -45,6 +45,17 @@ def test_on_policy_the_loss_has_the_gradient_of_the_filtered_policy(losses, roll
     assert_allclose(gradient, -(REAL * advantages)[..., None] * score / REAL.sum(), atol=1e-6)
 
 
+def test_one_product_gives_replayed_and_raw_scores(rollout):
+    both = jax.jit(run_section("training.md", "The output layer")["replayed_and_raw"])
+    tokens, kept = rollout[0].clip(0), np.argsort(-LOGITS)[..., :10]
+    with jax.default_matmul_precision("highest"):
+        replayed, raw, entropy = both(LOGITS, np.eye(40), tokens, kept, 0.7)
+    p, chosen = softmax(LOGITS), np.arange(40) == tokens[..., None]
+    assert_allclose(replayed[0][REAL[0]], rollout[1][0][REAL[0]], atol=1e-5)
+    assert_allclose(raw.ravel(), np.log(p[chosen]), rtol=1e-5)
+    assert_allclose(entropy, -(p * np.log(p)).sum(axis=-1), rtol=1e-5)
+
+
 def test_a_token_that_has_left_the_kept_set_gives_no_gradient(losses, rollout):
     logits = LOGITS.copy()
     logits[1, 4, rollout[0][1, 4]] = -9
