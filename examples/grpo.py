@@ -76,7 +76,7 @@ def score_with_jax(
     return jnp.take_along_axis(logprobs, tokens[..., None], axis=-1)[..., 0], entropy
 
 
-score_with_jaxfix = partial(jaxfix.output_logprobs, return_entropy=True)
+score_with_jaxfix: Any = partial(jaxfix.output_logprobs, return_entropy=True)
 
 
 def loss(score: Scorer, model: Model, rollout: Rollout) -> tuple[Array, Array]:
@@ -106,8 +106,8 @@ def descend(model: Model, gradient: Model) -> Model:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--classes", type=int, default=32000)
-    parser.add_argument("--rollouts", type=int, default=12)
+    parser.add_argument("--classes", type=int, default=16000)
+    parser.add_argument("--rollouts", type=int, default=20)
     arguments = parser.parse_args()
     jax.config.update("jax_default_matmul_precision", "highest")  # For the checks at the end.
 

@@ -137,13 +137,15 @@ def _summary(
     if for_gradient:
         precise = precise_log_total(x, rows["temperature"], mask, kept, options.filters)
     faults = faults[:, None]
-    numbers = kept.log_total, precise, kept.log_total if entropy is None else entropy[:, None]
+    is_good = faults == 0
     return Summary(
-        jnp.where(faults == 0, kept.top, -np.inf),
-        *(jnp.where(faults == 0, number, 0) for number in numbers),
-        kept.floor,
-        kept.last,
-        jnp.where(faults == Fault.NO_MASS.value, 0, faults),
+        top=jnp.where(is_good, kept.top, -np.inf),
+        log_total=jnp.where(is_good, kept.log_total, 0),
+        precise_log_total=jnp.where(is_good, precise, 0),
+        entropy=jnp.where(is_good, np.float32(0) if entropy is None else entropy[:, None], 0),
+        floor=kept.floor,
+        last=kept.last,
+        fault=jnp.where(faults == Fault.NO_MASS.value, 0, faults),
     )
 
 
@@ -223,8 +225,8 @@ def backward(
             sums["bias"] += gradient.sum(axis=0)
         return sums
 
-    by_class = {"weight": (tiles.weight, class_axis), "bias": (tiles.bias, 0)}
-    by_class = {key: by_class[key] for key in by_class if key in wanted}
+    axes = {"weight": class_axis, "bias": 0}
+    by_class = {key: (tiles.weights[key], axis) for key, axis in axes.items() if key in wanted}
 
     def of_classes(j: Array, sums: Arrays) -> Arrays:
         zeros = {

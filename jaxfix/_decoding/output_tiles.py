@@ -46,7 +46,7 @@ class Limits(NamedTuple):
 
 _LIMITS = {
     "cuda": Limits(tile=2**26, block=2**25, rows=5 * 2**25, tokens=16384),
-    "cpu": Limits(tile=2**21, block=2**23, rows=2**24, tokens=1024),
+    "cpu": Limits(tile=2**22, block=2**23, rows=2**24, tokens=2048),
     None: Limits(tile=2**24, block=2**24, rows=2**24, tokens=4096),
 }
 # The summaries of tiles that the forward pass holds before it merges them.
@@ -118,7 +118,7 @@ class Tiles:
         row_copies: int,
     ) -> None:
         self.options, self.first_class = options, first_class
-        self.weight, self.bias = weights["weight"], weights.get("bias")
+        self.weights, self.weight = weights, weights["weight"]
         self.class_axis = 0 if "weight" in site.transposed else 1
         *own, width = rows["hidden"].shape
         self.shape = lax.broadcast_shapes(*(x.shape[:-1] for x in rows.values()))
@@ -182,16 +182,16 @@ class Tiles:
 
     def logits(self, hidden: Array, weight: Array, j: Array) -> Array:
         x = lax.optimization_barrier(self.product(hidden, 1, weight, 1 - self.class_axis))
-        if self.bias is not None:
-            x += self.classes.take(self.bias, j, 0).astype(x.dtype)
+        if "bias" in self.weights:
+            x += self.classes.take(self.weights["bias"], j, 0).astype(x.dtype)
         if cap := self.options.softcap:
             x = cap * jnp.tanh(x / cap)
         return lax.optimization_barrier(x) if self.options.filters else x
 
     def mask(self, rows: dict[str, Array], j: Array | None) -> Array | None:
         """The packed mask of one variant's rows: of block j's fresh classes, or of all ours."""
-        start, size = (0, self.classes.size)
-        found = []
+        start: Any = 0
+        size, found = self.classes.size, []
         if j is not None:
             start, size = self.classes.start(j), self.classes.length
             if self.classes.size % size:

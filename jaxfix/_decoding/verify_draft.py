@@ -100,7 +100,7 @@ def verify_draft(
     fewest = min(x.shape[-1] for x in (draft_logits, target) if x is not None)
     filters = filter_bits(_OP, settings, ties, fewest, key, target)
     tokens, count, faults = _verify(key, drafts, draft_logits, target, mask, settings, filters)
-    naming = {"noun": "request", "last_axis": "position"}
+    naming: Any = {"noun": "request", "last_axis": "position"}
     return checked(_OP, (tokens, count), faults, check, log=True, causes=_CAUSES, **naming)
 
 

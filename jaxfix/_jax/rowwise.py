@@ -52,7 +52,8 @@ def with_tangents(name: str, rule: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(values: Any, inputs: dict[str, Any], **params: Any) -> Any:
         leaves, tree = jax.tree.flatten((values, inputs))
-        return tree.children()[0].unflatten(primitive.bind(*alike(leaves), tree=tree, **params))
+        results = primitive.bind(*alike(leaves), tree=tree, **params)
+        return jax.tree.unflatten(jax.tree.structure(values), results)
 
     return call
 

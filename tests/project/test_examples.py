@@ -13,7 +13,7 @@ PROGRAMS = sorted(path.name for path in EXAMPLES.glob("*.py") if "__main__" in p
 SMALL_SIZE = {
     "bootstrap.py": ["--resamples", "5000"],
     "generate_text.py": ["--tokens", "4"],
-    "grpo.py": ["--classes", "4000", "--rollouts", "8"],
+    "grpo.py": ["--classes", "4000", "--rollouts", "14"],
     "particle_filter.py": ["--particles", "10000"],
     "permutation_test.py": ["--batches", "5"],
     "prioritised_replay.py": ["--calls", "4"],
