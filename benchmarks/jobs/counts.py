@@ -35,7 +35,11 @@ def counts(rows: int, classes: int, trials: int) -> Job:
         return np.asarray(recipes.NUMPY_GENERATOR.multinomial(trials, shares))
 
     forms = [
-        Form("jaxfix", "multinomial_counts", lambda k, w: jaxfix.multinomial_counts(k, trials, w)),
+        Form(
+            "jaxfix",
+            "multinomial_counts",
+            lambda k, w: jaxfix.multinomial_counts(k, trials, w, check=False),
+        ),
         # It takes the classes one by one, each with several launches on a GPU.
         Form("jax", "random.multinomial", jax_binomials, "cpu" if classes > 16 else None),
         Form("numpy", "Generator.multinomial", numpy_binomials),

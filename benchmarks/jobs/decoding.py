@@ -122,7 +122,7 @@ def _forms(static: Static, logits: Operand) -> list[Form]:
 
 def _ours(static: Static, key: jax.Array, logits: jax.Array, *arrays: jax.Array) -> Any:
     settings: dict[str, Any] = vars(static.filters(arrays)) | dict(static.options)
-    return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob)
+    return jaxfix.sample_logits(key, logits, **settings, return_logprob=static.logprob, check=False)
 
 
 def _jax_search(key: jax.Array, logits: jax.Array) -> jax.Array:

@@ -16,7 +16,11 @@ from benchmarks.workload import Form, Job, bound
 
 def resample(weights: Operand, method: Any, *, log: bool = False) -> Job:
     forms = [
-        Form("jaxfix", "resample", lambda key, w: jaxfix.resample(key, w, method=method, log=log)),
+        Form(
+            "jaxfix",
+            "resample",
+            lambda key, w: jaxfix.resample(key, w, method=method, log=log, check=False),
+        ),
         *(
             recipes.search_form(search, bound(_jax_resample, method, log, search))
             for search in (*recipes.SEARCHES, "sort")

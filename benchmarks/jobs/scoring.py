@@ -87,7 +87,7 @@ def _filter(static: Static, logits: jax.Array, *arrays: jax.Array) -> jax.Array:
 
 
 def _top(n: int, logits: jax.Array) -> Any:
-    return jaxfix.top_logprobs(logits, n)
+    return jaxfix.top_logprobs(logits, n, check=False)
 
 
 def _score(static: Static, logits: jax.Array, tokens: jax.Array, *arrays: jax.Array) -> jax.Array:
@@ -96,7 +96,9 @@ def _score(static: Static, logits: jax.Array, tokens: jax.Array, *arrays: jax.Ar
 
 def _verify(static: Static, *arrays: jax.Array) -> Any:
     key, drafts, draft, target, *settings = arrays
-    return jaxfix.verify_draft(key, drafts, draft, target, **vars(static.filters(settings)))
+    return jaxfix.verify_draft(
+        key, drafts, draft, target, **vars(static.filters(settings)), check=False
+    )
 
 
 def _with_gradient(score: Callable[..., jax.Array], logits: jax.Array, *arrays: jax.Array) -> Any:

@@ -21,7 +21,7 @@ Arrays = tuple[jax.Array, ...]
 
 def fixed_weights(classes: int, draws: int) -> Job:
     def ours(key: jax.Array, _: jax.Array, *leaves: jax.Array) -> jax.Array:
-        return _table(leaves).sample(key, draws)
+        return _table(leaves).sample(key, draws, check=False)
 
     def jax_search(method: str, key: jax.Array, cdf: jax.Array, *_: jax.Array) -> jax.Array:
         return jnp.searchsorted(cdf, jax.random.uniform(key, (draws,)) * cdf[-1], method=method)
@@ -48,7 +48,7 @@ def replay(classes: int, count: int) -> Job:
 
     def ours(key: jax.Array, at: jax.Array, new: jax.Array, *state: jax.Array) -> Arrays:
         table = _table(state[1:]).set(at, new)
-        return table.sample(key, count), state[0], *jax.tree.leaves(table)
+        return table.sample(key, count, check=False), state[0], *jax.tree.leaves(table)
 
     def jax_cumsum(key: jax.Array, at: jax.Array, new: jax.Array, *state: jax.Array) -> Arrays:
         weights = state[1].at[at].set(new)

@@ -33,7 +33,9 @@ def multinomial(weights: Operand, draws: int, *, replacement: bool) -> Job:
 
     forms = [
         Form(
-            "jaxfix", "multinomial", lambda key, w: jaxfix.multinomial(key, w, draws, replacement)
+            "jaxfix",
+            "multinomial",
+            lambda key, w: jaxfix.multinomial(key, w, draws, replacement, check=False),
         ),
         Form("jax", "random.choice", jax_choice),
         Form("torch", "multinomial", lambda torch, w: torch.multinomial(w, draws, replacement)),
@@ -69,7 +71,7 @@ def vmapped_softmax(logits: Operand, draws: int) -> Job:
     rows, classes = logits.shape
 
     def ours(key: jax.Array, row: jax.Array) -> jax.Array:
-        return jaxfix.multinomial(key, jax.nn.softmax(row), draws, replacement=True)
+        return jaxfix.multinomial(key, jax.nn.softmax(row), draws, replacement=True, check=False)
 
     def theirs(key: jax.Array, row: jax.Array) -> jax.Array:
         return jax.random.choice(key, classes, (draws,), p=jax.nn.softmax(row))

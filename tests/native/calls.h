@@ -108,13 +108,42 @@ inline SampleCall sample_call(Memory& memory, const DrawShape& shape, const Arra
   call.sharers = shape.sharers;
   call.distribution_rows = row_map(shape.distributions, shape.distributions);
   call.sharer_rows = row_map(shape.sharers, shape.sharers, shape.distributions);
-  const SampleLayout layout(shape.classes, call.lookups(), method, filters != 0);
+  const SampleLayout layout(shape.classes, call.lookups(), method, filters);
   const bool residual = method == Method::kResidual;
   call.workspace = memory.workspace(shape.distributions,
                                     residual ? ResidualLayout(shape.classes).bytes : layout.bytes);
   call.row_workspace = memory.workspace(shape.rows(), SpacingLayout(shape.draws, method).bytes);
   return call;
 }
+
+// In every third turn, a mask that allows from one class in 64 to most of them.
+class MaskArray {
+ public:
+  MaskArray(int64_t rows, int64_t classes, int turn)
+      : rows_(turn % 3 == 0 ? rows : 0),
+        row_words_(ceil_div(classes, kMaskWordBits)),
+        words_(DType::kU32, rows_ * row_words_, [count = rows_ * row_words_, turn](void* out) {
+          Random random(turn);
+          const int thinnings = random.one_of({0, 1, 2, 6});
+          std::generate_n(static_cast<uint32_t*>(out), count, [&] {
+            uint32_t word = random.bits() | random.bits();
+            for (int i = 0; i < thinnings; ++i) word &= random.bits();
+            return word;
+          });
+        }) {}
+
+  const char* name() const { return rows_ > 0 ? " masked" : ""; }
+
+  void put(Memory& memory, WeightRows& rows, int64_t positions = 1) const {
+    if (rows_ == 0) return;
+    rows.mask = {memory.operand(words_), row_map(rows_, rows_).repeated(positions)};
+    rows.mask_words = row_words_;
+  }
+
+ private:
+  int64_t rows_, row_words_;
+  Array words_;
+};
 
 // By distribution.
 struct SettingArrays {

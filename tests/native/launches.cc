@@ -51,7 +51,8 @@ std::vector<Launch> rehearse(bool ask_gpu, const std::function<void()>& call) {
 std::set<std::string> compiled_kernels() {
   std::set<std::string> names;
   for (const auto& [kernel, name] : kernel_names()) names.insert(name);
-  names.erase("probe");  // It exists only to be asked about.
+  names.erase("probe");         // It exists only to be asked about.
+  names.erase("find_nonzero");  // Its caller waits for it, so the Python tests run it.
   return names;
 }
 

@@ -155,11 +155,8 @@ void report_decoding(DType dtype) {
   const Indices out{tokens.data(), false};
   std::iota(tokens.begin(), tokens.end(), 0);
   kept_set({}, {rows, levels, words, faults, {}});
-  token_logprobs({}, {dtype,
-                      2,
+  token_logprobs({}, {rows,
                       kClasses,
-                      kClasses,
-                      rows.weights,
                       rows.temperature,
                       {levels, {}},
                       {words, {}},

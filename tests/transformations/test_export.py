@@ -127,7 +127,7 @@ def test_every_target_is_in_a_stored_program():
     assert set(re.findall(r"custom_call @(jaxfix_\w+)", text)) == set(TARGETS)
 
 
-# For each kind of line in workspaces.txt: the op, which of its scratch arrays, and the line's sizes.
+# For each kind of line in workspaces.txt: an op, which of its scratch arrays, and the line's sizes.
 STORED_SCRATCH = {
     "kept_set": ("kept_set", 0, "classes"),
     "multinomial": ("resample", 0, "classes draws method filters"),

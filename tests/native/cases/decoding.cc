@@ -30,16 +30,19 @@ void check_round(const Checker& checker, const RowKinds& kinds, DrawShape shape,
   const RandomSettings settings(random, shape, filters);
   const SettingArrays arrays = settings.arrays();
   const KeyArrays keys(shape.rows(), turn);
+  const MaskArray mask(shape.distributions, shape.classes, turn);
 
   Case which{text("sample_logits ", name_of(logits.dtype()), " rows=", shape.distributions,
                   " classes=", shape.classes, " keys=", shape.sharers, " filters=", filter_names,
-                  logprobs ? " logprobs" : "", " case=", turn),
+                  logprobs ? " logprobs" : "", mask.name(), " case=", turn),
              max(logits.count(), shape.rows()), [&](int64_t row) {
                row %= shape.distributions;
                return RowKinds::name(turn + row) + settings.describe(row, filters);
              }};
   checker.check(which, JAXFIX_EITHER(sample_logits), [&](Memory& memory) {
-    return decoding_call(memory, shape, logits, keys, arrays, filters, logprobs);
+    SampleCall call = decoding_call(memory, shape, logits, keys, arrays, filters, logprobs);
+    mask.put(memory, call);
+    return call;
   });
 }
 

@@ -22,11 +22,12 @@ struct Round {
   RandomSettings settings{random, shape, filters};
   SettingArrays arrays = settings.arrays();
   Array logits = kinds.batch(shape.distributions, turn);
+  MaskArray mask{shape.distributions, shape.classes, turn};
 
   Case named(const char* op, const std::string& details = "") const {
     return {text(op, " ", name_of(logits.dtype()), " rows=", shape.distributions,
                  " classes=", shape.classes, " filters=", filter_names,
-                 filters & kFirstTies ? " ties=first" : "", details, " case=", turn),
+                 filters & kFirstTies ? " ties=first" : "", mask.name(), details, " case=", turn),
             logits.count(), [this](int64_t row) {
               row %= shape.distributions;
               return RowKinds::name(turn + row) + settings.describe(row, filters);
@@ -44,6 +45,7 @@ struct Round {
     rows.top_p = {memory.operand(arrays.top_p), map};
     rows.min_p = {memory.operand(arrays.min_p), map};
     rows.filters = filters;
+    mask.put(memory, rows, positions);
   }
 
   template <class Call>
@@ -67,9 +69,9 @@ void check_draw(const Checker& checker, Round round, bool gumbel) {
   const auto make_call = [&](Memory& memory) {
     SampleCall call =
         decoding_call(memory, shape, round.logits, keys, round.arrays, round.filters, logprobs);
+    round.mask.put(memory, call);
     if (!gumbel) return call;
     call.workspace = memory.workspace(shape.distributions, KeptLayout(shape.classes).bytes);
-    call.row_workspace = memory.workspace(shape.rows(), FinishLayout(shape.classes).bytes);
     return call;
   };
   if (gumbel) return checker.check(which, JAXFIX_EITHER(sample_gumbel), make_call);
@@ -94,6 +96,7 @@ void check_token_logprobs(const Checker& checker, Round round) {
   const int64_t rows = round.shape.distributions, classes = round.shape.classes;
   const bool every_class = round.random.below(4) > 0;
   const int64_t count = every_class ? classes + 2 : round.random.one_of({1, 5});
+  const bool entropy = round.random.below(3) > 0;
   const int64_t token_rows = every_class ? 1 : rows;
   const Array tokens(DType::kS32, token_rows * count, [&](void* out) {
     for (int64_t i = 0; i < token_rows * count; ++i)
@@ -104,12 +107,13 @@ void check_token_logprobs(const Checker& checker, Round round) {
     const int64_t level_bytes = find.dtype == DType::kF64 ? 8 : 4;
     find.levels = memory.intermediate(rows * KeptSetCall::kLevels * level_bytes);
     find.words = static_cast<uint32_t*>(memory.intermediate(rows * KeptSetCall::kWords * 4));
+    if (entropy) {
+      find.entropies = static_cast<float*>(memory.result("entropies", DType::kF32, rows, 1));
+      find.workspace = memory.workspace(rows, KeptSetLayout(classes, true).bytes);
+    }
     return ScoreCall{find,
-                     {find.dtype,
-                      rows,
-                      classes,
+                     {find,
                       count,
-                      find.weights,
                       find.temperature,
                       {find.levels, row_map(rows, rows)},
                       {find.words, row_map(rows, rows)},
@@ -120,7 +124,8 @@ void check_token_logprobs(const Checker& checker, Round round) {
     kept_set(context, call.find);
     token_logprobs(context, call.look_up);
   };
-  checker.check(round.named("token_logprobs", text(" tokens=", count)), score, make_call);
+  checker.check(round.named("token_logprobs", text(" tokens=", count, entropy ? " entropy" : "")),
+                score, make_call);
 }
 
 void check_top_logprobs(const Checker& checker, Round round) {
@@ -128,12 +133,9 @@ void check_top_logprobs(const Checker& checker, Round round) {
   const int64_t most = round.logits.count() <= 300'000 ? classes : 5000;
   const int64_t count =
       min(round.random.one_of<int64_t>({0, 1, 5, 20, 20, 33, 256, 1025, most}), classes);
-  round.filter_names = "none";
-  round.filters = 0;
   checker.check(round.named("top_logprobs", text(" n=", count)), JAXFIX_EITHER(top_logprobs),
                 [&](Memory& memory) {
                   auto call = round.call_by_row<TopLogprobsCall>(memory);
-                  call.top_k = call.top_p = call.min_p = {};
                   call.count = count;
                   call.logprobs =
                       static_cast<float*>(memory.result("logprobs", DType::kF32, rows, count));
@@ -211,7 +213,8 @@ void check_verify_draft(const Checker& checker, Round round) {
       rows.workspace = memory.workspace(rows.distributions, KeptLayout(shape.classes).bytes);
       return rows;
     };
-    return VerifyDraftCall{
+    const int64_t reports = round.turn % 2 ? most + 1 : 1;
+    VerifyDraftCall call{
         requests,
         most,
         model(target, most + 1),
@@ -221,8 +224,12 @@ void check_verify_draft(const Checker& checker, Round round) {
         {memory.result("tokens", shape.wide ? DType::kS64 : DType::kS32, requests, most + 1),
          shape.wide},
         indices(memory, requests, 1, shape.wide),
-        static_cast<Fault*>(memory.result("faults", DType::kU8, requests, 1)),
-        memory.workspace(requests, RequestLayout(shape.classes).bytes)};
+        static_cast<Fault*>(memory.result("faults", DType::kU8, requests, reports)),
+        memory.workspace(requests, RequestLayout(shape.classes).bytes),
+        reports};
+    // At times the draft model has fewer classes.
+    if (round.turn % 5 == 0) call.draft.classes -= call.draft.unread = call.draft.classes / 3;
+    return call;
   });
 }
 

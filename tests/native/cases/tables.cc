@@ -89,14 +89,14 @@ void check_shape(const Checker& checker, const TableShape& shape, DType dtype, b
     const TableResult table =
         new_table(memory, {dtype, log, n, shape.classes, {data, row_map(n, n)}});
     const Draws drawn{shape.draws, keys.in(memory), indices(memory, n, shape.draws, wide),
-                      static_cast<Fault*>(memory.result("faults", DType::kU8, n, 1))};
+                      static_cast<Fault*>(memory.result("faults", DType::kU8, n, shape.draws))};
     return TableSteps{
         {table,
          data,
          {by_row(memory, updated, n), wide, shape.updates},
          by_row(memory, values, n),
          memory.workspace(n, SetLayout(shape.updates).bytes)},
-        {as_operands(table), drawn},
+        {as_operands(table), drawn, static_cast<Method>(turn / 3 % 3), shape.draws},
         {as_operands(table),
          {by_row(memory, asked, n), wide, shape.draws},
          static_cast<float*>(memory.result("probabilities", DType::kF32, n, shape.draws))}};
