@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,39 +22,44 @@ import jaxfix
 
 PRIOR_MEAN, PRIOR_STD, DRIFT_STD, NOISE_STD = 1000.0, 200.0, 38.0, 123.0
 
-Resampler = Callable[[Array, Array], Array]
+Resampler = Callable[[Array, Array], tuple[Array, Array]]
 
 
-def resample_with_jaxfix(key: Array, log_weights: Array) -> Array:
-    return jaxfix.resample(key, log_weights, log=True)
+def resample_with_jaxfix(key: Array, log_weights: Array) -> tuple[Array, Array]:
+    return jaxfix.resample(key, log_weights, log=True, return_weights=True)
 
 
-def resample_with_jax(key: Array, log_weights: Array) -> Array:
+def resample_with_jax(key: Array, log_weights: Array) -> tuple[Array, Array]:
     """Plain JAX's fastest form: each particle counts the evenly spaced points before its end."""
     n, ends = len(log_weights), jnp.cumsum(jnp.exp(log_weights - log_weights.max()))
     points_before = jnp.ceil(ends * (n / ends[-1]) - jax.random.uniform(key)).astype(int)
-    return jnp.cumsum(jnp.zeros(n, int).at[points_before].add(1, mode="drop")).clip(max=n - 1)
+    ancestors = jnp.cumsum(jnp.zeros(n, int).at[points_before].add(1, mode="drop")).clip(max=n - 1)
+    return ancestors, jnp.full(n, log_weights.max() + jnp.log(ends[-1] / n))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def particle_filter(resample: Resampler, n: int, key: Array, flows: Array) -> tuple[Array, ...]:
+def particle_filter(
+    resample: Resampler, n: int, key: Array, flows: Array, drift: float = DRIFT_STD
+) -> tuple[Array, tuple[Array, Array]]:
     """Return the log-likelihood, and the mean and standard deviation of each year's level."""
 
-    def step(levels: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-        key, flow = inputs
+    def step(state: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[Any, Any]:
+        (levels, log_weights), (key, flow) = state, inputs
         resample_key, drift_key = jax.random.split(key)
-        log_weights = jax.scipy.stats.norm.logpdf(flow, levels, NOISE_STD)
-        levels = levels[resample(resample_key, log_weights)]
-        summary = (jax.nn.logsumexp(log_weights) - math.log(n), levels.mean(), levels.std())
-        return levels + DRIFT_STD * jax.random.normal(drift_key, (n,)), jnp.stack(summary)
+        log_weights += jax.scipy.stats.norm.logpdf(flow, levels, NOISE_STD)
+        ancestors, log_weights = resample(resample_key, log_weights)
+        levels = levels[ancestors]
+        moved = levels + drift * jax.random.normal(drift_key, (n,))
+        return (moved, log_weights), (levels.mean(), levels.std())
 
     keys = jax.random.split(key, len(flows) + 1)
     levels = PRIOR_MEAN + PRIOR_STD * jax.random.normal(keys[0], (n,))
-    log_likelihoods, means, stds = jax.lax.scan(step, levels, (keys[1:], flows))[1].T
-    return log_likelihoods.sum(), means, stds
+    start = levels, jnp.full(n, -math.log(n))
+    (_, log_weights), summaries = jax.lax.scan(step, start, (keys[1:], flows))
+    return jax.nn.logsumexp(log_weights), summaries
 
 
-def kalman_filter(flows: np.ndarray) -> tuple[float, np.ndarray]:
+def kalman_filter(flows: np.ndarray, drift: float = DRIFT_STD) -> tuple[float, np.ndarray]:
     """Return the exact log-likelihood, and the exact mean of each year's level."""
     mean, variance, log_likelihood, means = PRIOR_MEAN, PRIOR_STD**2, 0.0, []
     for flow in flows:
@@ -61,9 +67,21 @@ def kalman_filter(flows: np.ndarray) -> tuple[float, np.ndarray]:
         log_likelihood -= (math.log(2 * math.pi * spread) + (flow - mean) ** 2 / spread) / 2
         gain = variance / spread
         mean += gain * (flow - mean)
-        variance = (1 - gain) * variance + DRIFT_STD**2
+        variance = (1 - gain) * variance + drift**2
         means.append(mean)
     return log_likelihood, np.array(means)
+
+
+def check_slope(particles: int, flows: np.ndarray, drift: float = 60.0) -> None:
+    """The returned weights make the gradient right, here at a drift that fits the series badly."""
+
+    def likelihood(drift: float) -> Array:
+        return particle_filter(resample_with_jaxfix, particles, jax.random.key(1), flows, drift)[0]
+
+    slope = jax.jacfwd(likelihood)(drift)
+    exact = kalman_filter(flows, drift + 0.5)[0] - kalman_filter(flows, drift - 0.5)[0]
+    np.testing.assert_allclose(slope, exact, rtol=0, atol=2 / math.sqrt(particles))
+    print(f"Checked: its slope in the drift is {slope:.4f}, and the exact one {exact:.4f}.")
 
 
 def main() -> None:
@@ -87,10 +105,11 @@ def main() -> None:
         print(f"{name:>9}: log-likelihood {results[name][0]:.3f} in {elapsed:.2f} s", flush=True)
 
     # On this series the estimate's standard deviation is about 10 / sqrt(particles).
-    log_likelihood, means, stds = results["jaxfix"]
+    log_likelihood, (means, stds) = results["jaxfix"]
     tolerance = 50 / math.sqrt(options.particles)
     np.testing.assert_allclose(log_likelihood, exact_log_likelihood, rtol=0, atol=tolerance)
     print(f"Checked: the log-likelihood is within {tolerance:.2g} of the exact one.")
+    check_slope(options.particles, flows)
 
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
