@@ -29,7 +29,7 @@ JAXFIX_INLINE void store_kept_set(const KeptSetCall& call, int64_t row, const Cu
   // One form for each kept set: -inf is never kept, and zero has no sign.
   const Cutoff<Real> finite = cutoff.at_least(-kLargest<Real>);
   levels[C::kFloor] = good ? finite.floor + 0 : kNaN<Real>;
-  levels[C::kTop] = good ? LogitScale<Real>::value(summary.top_rank) : kNaN<Real>;
+  levels[C::kTop] = good ? LogitScale<Real>::value(summary.ordered_top) : kNaN<Real>;
   levels[C::kRoundedLogTotal] = good ? static_cast<Real>(exact) : kNaN<Real>;
   words[C::kLast] = good ? finite.last : 0;
   words[C::kLogTotalLow] = static_cast<uint32_t>(to_bits(exact));

@@ -17,7 +17,7 @@ template <class Scale, class Real = typename Scale::Real>
 JAXFIX_INLINE void store_mean_weight(const MeanWeightCall& call, int64_t row,
                                      const RowSummary& summary) {
   Real& out = static_cast<Real*>(call.out)[row];
-  const Real top = Scale::value(summary.top_rank);
+  const Real top = Scale::value(summary.ordered_top);
   if (summary.fault != Fault::kNone) {
     out = summary.fault == Fault::kNoMass ? top : kNaN<Real>;
     return;

@@ -19,19 +19,19 @@ JAXFIX_INLINE bool ranks_before(Real x, uint32_t index, Real other, uint32_t oth
   return x > other || (x == other && index < other_index);
 }
 
-// Writes the class at `place` in a row's ranking. `summary` is of what `cutoff` keeps. With a
+// Writes the class at `rank` in a row's ranking. `summary` is of what `cutoff` keeps. With a
 // fault, `index` and `logit` are not used.
 template <class Real>
-JAXFIX_INLINE void store_ranked(const TopLogprobsCall& call, int64_t row, int64_t place,
+JAXFIX_INLINE void store_ranked(const TopLogprobsCall& call, int64_t row, int64_t rank,
                                 uint32_t index, Real logit, const RowSummary& summary,
                                 float temperature, const Cutoff<Real>& cutoff = {}) {
   const bool good = summary.fault == Fault::kNone;
   const bool kept =
-      temperature == 0 ? place == 0 : logit > -kInfinity<Real> && cutoff.keeps(logit, index);
-  call.tokens.store(row * call.count + place, good ? int64_t{index} : -1);
-  call.logprobs[row * call.count + place] = !good  ? kNaN<float>
-                                            : kept ? log_probability(logit, summary, temperature)
-                                                   : -kInfinity<float>;
+      temperature == 0 ? rank == 0 : logit > -kInfinity<Real> && cutoff.keeps(logit, index);
+  call.tokens.store(row * call.count + rank, good ? int64_t{index} : -1);
+  call.logprobs[row * call.count + rank] = !good  ? kNaN<float>
+                                           : kept ? log_probability(logit, summary, temperature)
+                                                  : -kInfinity<float>;
 }
 
 inline Signature top_logprobs_signature() {

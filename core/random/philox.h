@@ -57,8 +57,8 @@ JAXFIX_INLINE Words<V> philox(Words<V> counter, V key0, V key1) {
 // Keeps the uses of one row's stream apart.
 enum class Purpose : uint32_t {
   kDraw,
-  kRaceHigh,
-  kRaceLow,
+  kScoreHigh,
+  kScoreLow,
   kSpacing,
   kSwap,
   kDigit,

@@ -51,7 +51,8 @@ JAXFIX_INLINE float log_probability(double logit, double top, double log_total, 
 
 template <class Real>
 JAXFIX_COLD float log_probability(Real logit, RowSummary row, float temperature) {
-  return log_probability(logit, LogitScale<Real>::value(row.top_rank), log_total(row), temperature);
+  return log_probability(logit, LogitScale<Real>::value(row.ordered_top), log_total(row),
+                         temperature);
 }
 
 // For one distribution: what the stage that finds its kept set leaves.

@@ -45,7 +45,7 @@ JAXFIX_INLINE void store_draw(const SampleCall& call, int64_t distribution, int6
 enum class Table { kNone, kRuns, kClasses };
 
 // The random words of a row that makes one draw: that draw's, and then those of any trials.
-JAXFIX_INLINE constexpr int lone_word_count(int filters) {
+JAXFIX_INLINE constexpr int single_draw_word_count(int filters) {
   return may_have_trials(filters) ? 1 + kTrials : 1;
 }
 
@@ -56,7 +56,7 @@ struct SampleLayout : Layout {
   uint32_t guide_edges;
   int64_t tiles;
   int64_t cutoff = 0, summary = 0, records = 0, ends = 0, guide = 0;
-  int64_t lone_words = 0;  // 0 if there is no room for them.
+  int64_t single_draw_words = 0;  // 0 if there is no room for them.
 
   SampleLayout(int64_t classes, int64_t lookups, Method method, int filters,
                int64_t offered = INT64_MAX)
@@ -76,8 +76,9 @@ struct SampleLayout : Layout {
       guide = reserve<uint32_t>(guide_edges);
     }
     // For any number of lookups, as a shard may be left with one.
-    const int words = lone_word_count(filters);
-    if (bytes + words * int64_t{sizeof(uint64_t)} <= offered) lone_words = reserve<uint64_t>(words);
+    const int words = single_draw_word_count(filters);
+    if (bytes + words * int64_t{sizeof(uint64_t)} <= offered)
+      single_draw_words = reserve<uint64_t>(words);
   }
 
  private:

@@ -21,13 +21,13 @@ class RowEntropy {
   // The mean depth is under 32 octaves, so the gain leaves room for the sum.
   JAXFIX_INLINE RowEntropy(const RowSummary& row, float temperature)
       : row_(row),
-        scale_(Scale::value(row.top_rank), temperature),
+        scale_(Scale::value(row.ordered_top), temperature),
         gain_(power_of_two<double>(min(58 - bit_length(row.total), 10))),
         is_greedy_(temperature == 0) {}
 
   // A tile's part in the row's depth sum. Its `mass` is on the row's scale.
-  JAXFIX_INLINE uint64_t part(uint64_t top_rank, uint64_t mass, uint64_t depth_sum) const {
-    const Real top = Scale::value(top_rank);
+  JAXFIX_INLINE uint64_t part(uint64_t ordered_top, uint64_t mass, uint64_t depth_sum) const {
+    const Real top = Scale::value(ordered_top);
     const double factor = scale_.factor(top) * power_of_two<double>(-row_.shift);
     return rescale(depth_sum, factor * gain_) +
            rescale(mass, scale_.depth(top) * kDeepestOctave * gain_);

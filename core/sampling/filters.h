@@ -93,11 +93,11 @@ struct Settings {
   }
 
   template <class Scale>
-  JAXFIX_INLINE Fault fault(uint64_t top_rank) const {
+  JAXFIX_INLINE Fault fault(uint64_t ordered_top) const {
     if (!(temperature >= 0)) return Fault::kTemperature;
     if (!(top_p >= 0 && top_p <= 1)) return Fault::kTopP;
     if (!(min_p >= 0 && min_p <= 1)) return Fault::kMinP;
-    return fault_of<Scale>(top_rank);
+    return fault_of<Scale>(ordered_top);
   }
 
   JAXFIX_INLINE bool greedy() const { return temperature == 0; }
@@ -123,7 +123,7 @@ struct Settings {
     const double depth = temperature * natural_log(min_p);
     const Real nearest = static_cast<Real>(max(top + depth, -double{kLargest<Real>}));
     if (static_cast<double>(nearest) - top >= depth) return nearest;
-    return LogitScale<Real>::value(LogitScale<Real>::rank(nearest) + 1);
+    return LogitScale<Real>::value(LogitScale<Real>::ordered_bits(nearest) + 1);
   }
 
   // No lower logit adds to any sum of masses, on any scale.

@@ -59,8 +59,8 @@ struct Slope {
 
 // A scale turns the values of a tile or a row into masses, given the largest, its `top`.
 //
-// Its `rank` orders values as unsigned integers, with every bad value above every good one, so one
-// maximum both finds the top and checks the row.
+// A value's `ordered_bits` compare as unsigned integers, like the keys of a radix sort. Every bad
+// value is above every good one, so one maximum both finds the top and checks the row.
 template <class R>
 class WeightScale {
  public:
@@ -68,8 +68,9 @@ class WeightScale {
   static constexpr bool kLog = false;
   static constexpr Real kAbsent = 0;
 
-  JAXFIX_INLINE static Bits<Real> rank(Real x) { return to_bits(x + 0); }  // -0 is a plain zero.
-  JAXFIX_INLINE static Real value(uint64_t rank) { return bit_cast<Real>(Bits<Real>(rank)); }
+  // -0 is a plain zero.
+  JAXFIX_INLINE static Bits<Real> ordered_bits(Real x) { return to_bits(x + 0); }
+  JAXFIX_INLINE static Real value(uint64_t ordered) { return bit_cast<Real>(Bits<Real>(ordered)); }
 
   JAXFIX_INLINE WeightScale(Real top, const Slope<Real>&)
       : exponent_(exponent_of(top)), scale_(kMassBits - exponent_) {}
@@ -92,14 +93,14 @@ class LogitScale {
   static constexpr bool kLog = true;
   static constexpr Real kAbsent = -kInfinity<Real>;
 
-  JAXFIX_INLINE static Bits<Real> rank(Real x) {
+  JAXFIX_INLINE static Bits<Real> ordered_bits(Real x) {
     using Word = Bits<Real>;
     const Word bits = to_bits(x + 0), negative = 0 - (bits >> (8 * sizeof(Word) - 1));
     return (bits ^ (negative | kSignBit<Real>)) | (0 - Word{x != x});
   }
 
-  JAXFIX_INLINE static Real value(uint64_t rank) {
-    const Bits<Real> bits = static_cast<Bits<Real>>(rank);
+  JAXFIX_INLINE static Real value(uint64_t ordered) {
+    const Bits<Real> bits = static_cast<Bits<Real>>(ordered);
     return bit_cast<Real>(bits & kSignBit<Real> ? bits ^ kSignBit<Real> : ~bits);
   }
 
@@ -133,8 +134,8 @@ void dispatch_weighted(const WeightRows& call, Visit&& visit) {
 }
 
 template <class Scale>
-JAXFIX_INLINE Fault fault_of(uint64_t top_rank) {
-  const auto top = Scale::value(top_rank);
+JAXFIX_INLINE Fault fault_of(uint64_t ordered_top) {
+  const auto top = Scale::value(ordered_top);
   if (top != top) return Fault::kNaN;
   if (top == Scale::kAbsent) return Fault::kNoMass;
   if (!Scale::kLog && top < 0) return Fault::kNegative;
@@ -170,11 +171,11 @@ JAXFIX_INLINE int shift_for(uint64_t coarse_total) { return max(bit_length(coars
 
 struct alignas(16) TileRecord {
   uint64_t mass;  // On the tile's scale. A scan makes it the tile's end, on the row's.
-  uint64_t top_rank;
+  uint64_t ordered_top;
 };
 
 struct RowSummary {
-  uint64_t top_rank;
+  uint64_t ordered_top;
   uint64_t total;
   int shift;
   Fault fault;
@@ -184,14 +185,15 @@ template <class Scale>
 class RowScale {
  public:
   JAXFIX_INLINE RowScale(const RowSummary& row, float temperature)
-      : scale_(Scale::value(row.top_rank), temperature), unit_(power_of_two<double>(-row.shift)) {}
+      : scale_(Scale::value(row.ordered_top), temperature),
+        unit_(power_of_two<double>(-row.shift)) {}
 
-  JAXFIX_INLINE double factor(uint64_t tile_top_rank) const {
-    return scale_.factor(Scale::value(tile_top_rank)) * unit_;
+  JAXFIX_INLINE double factor(uint64_t ordered_tile_top) const {
+    return scale_.factor(Scale::value(ordered_tile_top)) * unit_;
   }
 
   JAXFIX_INLINE uint64_t mass(const TileRecord& tile) const {
-    return rescale(tile.mass, factor(tile.top_rank));
+    return rescale(tile.mass, factor(tile.ordered_top));
   }
 
  private:

@@ -19,7 +19,7 @@ class Probabilities {
  public:
   JAXFIX_INLINE Probabilities(const Cutoff<Real>& cutoff, const RowSummary& row, float temperature)
       : cutoff_(cutoff),
-        scale_(LogitScale<Real>::value(row.top_rank), temperature),
+        scale_(LogitScale<Real>::value(row.ordered_top), temperature),
         gain_(static_cast<float>(power_of_two<double>(kCertainBits - row.shift) /
                                  static_cast<double>(row.total))) {}
 

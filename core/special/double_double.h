@@ -1,4 +1,4 @@
-// Numbers held as the sum of two doubles, in lanes.
+// Numbers stored as the sum of two doubles, in lanes.
 //
 // Results are not renormalised: `high` is what plain double arithmetic would give and `low` is its
 // error. So `high` overflows as a double does, and a divisor must not come from a cancellation.

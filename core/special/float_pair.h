@@ -1,4 +1,4 @@
-// Numbers held as the sum of two floats, good to about 2^-44. Sums and products are those of
+// Numbers stored as the sum of two floats, good to about 2^-44. Sums and products are those of
 // double_double.h, and nothing here uses a double.
 #pragma once
 

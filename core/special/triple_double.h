@@ -1,4 +1,4 @@
-// Numbers held as the sum of three doubles: errors are about 2^-150 of the larger operand.
+// Numbers stored as the sum of three doubles: errors are about 2^-150 of the larger operand.
 #pragma once
 
 #include "core/special/double_double.h"

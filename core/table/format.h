@@ -16,7 +16,7 @@ struct TableWords {
   int64_t run_ends;   // On their tile's scale. Runs past the row's end repeat the last.
   int64_t tiles;      // Each a TileRecord, with its mass on its own scale.
   int64_t tile_ends;  // On the row's scale.
-  int64_t scale;      // The row's shift, then the rank of its top.
+  int64_t scale;      // The row's shift, then the ordered bits of its top.
 
   JAXFIX_INLINE TableWords(int64_t classes, bool float64) {
     const int64_t count = ceil_div(classes, kTile);
@@ -38,8 +38,8 @@ struct RowSums {
 
   template <class Scale>
   JAXFIX_INLINE void store(const RowSummary& row) const {
-    scale[0] = row.shift, scale[1] = static_cast<uint32_t>(row.top_rank);
-    if (sizeof(typename Scale::Real) == 8) scale[2] = static_cast<uint32_t>(row.top_rank >> 32);
+    scale[0] = row.shift, scale[1] = static_cast<uint32_t>(row.ordered_top);
+    if (sizeof(typename Scale::Real) == 8) scale[2] = static_cast<uint32_t>(row.ordered_top >> 32);
   }
 
   template <class Scale>
@@ -77,23 +77,23 @@ struct TableResult : WeightRows {
   }
 };
 
-// Devices differ in the NaN that their arithmetic gives, so every NaN gets the highest rank.
+// Devices differ in the NaN that their arithmetic gives, so every NaN is stored as all ones.
 template <class Scale, class Real>
-JAXFIX_INLINE Bits<Real> stored_rank(Real x) {
-  return Scale::rank(x) | (0 - Bits<Real>{x != x});
+JAXFIX_INLINE Bits<Real> stored_ordered_bits(Real x) {
+  return Scale::ordered_bits(x) | (0 - Bits<Real>{x != x});
 }
 
 // A bad tile's masses, and a bad row's ends, are stored as 0.
 template <class Scale>
-JAXFIX_INLINE bool has_mass(uint64_t top_rank) {
-  return fault_of<Scale>(top_rank) == Fault::kNone;
+JAXFIX_INLINE bool has_mass(uint64_t ordered_top) {
+  return fault_of<Scale>(ordered_top) == Fault::kNone;
 }
 
 // A record as it was stored, or if it is corrupt one that cannot overflow.
 template <class Scale>
 JAXFIX_INLINE TileRecord in_range(const TileRecord& stored) {
   constexpr uint64_t kMostMass = uint64_t{2 * kTile} << kMassBits;
-  return {min(stored.mass, kMostMass), static_cast<Bits<typename Scale::Real>>(stored.top_rank)};
+  return {min(stored.mass, kMostMass), static_cast<Bits<typename Scale::Real>>(stored.ordered_top)};
 }
 
 // An int32 or int64 operand that names `count` classes in each row.

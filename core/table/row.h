@@ -10,7 +10,7 @@ namespace jaxfix {
 struct TileUnderPoint {
   uint32_t first_class;
   const uint64_t* run_ends;
-  uint64_t top_rank;
+  uint64_t ordered_top;
   double factor;    // From the tile's scale to the row's.
   uint64_t offset;  // Of the point in the tile, on the row's scale.
 
@@ -44,9 +44,9 @@ class TableRow {
   }
 
   JAXFIX_INLINE TileUnderPoint tile_under(uint64_t point, uint32_t tile) const {
-    const uint64_t top_rank = sums_.tiles[tile].top_rank;
-    return {tile * kTile, sums_.run_ends + tile * kTileRuns, top_rank,
-            RowScale<Scale>(summary_, 1).factor(top_rank),
+    const uint64_t ordered_top = sums_.tiles[tile].ordered_top;
+    return {tile * kTile, sums_.run_ends + tile * kTileRuns, ordered_top,
+            RowScale<Scale>(summary_, 1).factor(ordered_top),
             point - (tile > 0 ? sums_.tile_ends[tile - 1] : 0)};
   }
 
@@ -58,7 +58,7 @@ class TableRow {
   // Gives a fault unless they end as stored and hold the point, whose class then has mass.
   JAXFIX_INLINE Fault sum_run(const TileUnderPoint& tile, uint32_t first,
                               const Real (&values)[kRun], uint64_t (&ends)[kRun]) const {
-    const Scale scale(Scale::value(tile.top_rank), 1);
+    const Scale scale(Scale::value(tile.ordered_top), 1);
     const uint32_t run = first / kRun % kTileRuns;
     uint64_t sum = run > 0 ? tile.run_ends[run - 1] : 0;
 #ifdef JAXFIX_SIMD
@@ -66,10 +66,10 @@ class TableRow {
 #endif
     for (int i = 0; i < kRun; ++i) ends[i] = to_mass(scale.relative(values[i]));
     Bits<Real> top = 0;
-    for (int i = 0; i < kRun; ++i) top = max(top, Scale::rank(values[i]));
+    for (int i = 0; i < kRun; ++i) top = max(top, Scale::ordered_bits(values[i]));
     const bool starts_by_point = tile.passes(sum);
     for (int i = 0; i < kRun; ++i) ends[i] = sum += ends[i];
-    const bool agrees = top <= tile.top_rank && sum == tile.run_ends[run];
+    const bool agrees = top <= tile.ordered_top && sum == tile.run_ends[run];
     return agrees && starts_by_point && !tile.passes(sum) ? Fault::kNone : Fault::kStaleSums;
   }
 
@@ -78,7 +78,7 @@ class TableRow {
   JAXFIX_INLINE float probability(RowView<T> values, int32_t index) const {
     if (index < 0 || fault() != Fault::kNone) return kNaN<float>;
     const double value = values[index] + 0;
-    const double top = Scale::value(summary_.top_rank);
+    const double top = Scale::value(summary_.ordered_top);
     const double total =
         to_double(summary_.total) * power_of_two<double>(summary_.shift - kMassBits);
     if constexpr (Scale::kLog) {

@@ -1,5 +1,5 @@
 // Many binomials at once. Those of one method fill the SIMD lanes together, and the rejected ones
-// close ranks for their next attempt.
+// are compacted for their next attempt.
 #pragma once
 
 #include "core/counts/tree.h"

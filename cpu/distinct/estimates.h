@@ -1,7 +1,7 @@
-// Cheap bounds on finishing times, which spare most classes an exact score.
+// Cheap bounds on scores, which spare most classes an exact one.
 #pragma once
 
-#include "core/sampling/race.h"
+#include "core/sampling/exponential_scores.h"
 
 namespace jaxfix::cpu {
 
@@ -16,18 +16,18 @@ JAXFIX_INLINE float rough_log2(Real x) {
   return leading * power_of_two<float>(kDropped - kFractionBits<Real>) - kExponentBias<Real>;
 }
 
-// Below log2 of the class's finishing time, as E >= u.
+// Below log2 of the class's score, as E >= u.
 template <class Scale>
-JAXFIX_INLINE float earliest_log2_time(const Race<Scale>& race, typename Scale::Real x,
-                                       uint32_t high) {
+JAXFIX_INLINE float log2_score_below(const ExponentialScorer<Scale>& scorer, typename Scale::Real x,
+                                     uint32_t high) {
   const float log2_u = rough_log2(static_cast<float>(static_cast<int32_t>(high >> 1))) - 31;
   const float log2_weight =
-      Scale::kLog ? static_cast<float>(race.depth(x)) * float{kLog2E} : rough_log2(x);
+      Scale::kLog ? static_cast<float>(scorer.depth(x)) * float{kLog2E} : rough_log2(x);
   return log2_u - log2_weight - kLog2Slack;
 }
 
-// Above log2 of the finishing time that has this score.
-JAXFIX_INLINE float latest_log2_time(uint64_t score) {
+// Above log2 of the score that has these bits.
+JAXFIX_INLINE float log2_score_above(uint64_t score) {
   return static_cast<float>(score) * power_of_two<float>(-kScoreFractionBits) - kScoreBias +
          kLog2Slack;
 }

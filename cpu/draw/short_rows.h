@@ -19,7 +19,7 @@ inline void draw_by_counting(const Context& context, const SampleCall& call, int
                 }});
 }
 
-// A lone tile is on its row's scale already, so its running sums are the classes' ends.
+// A single tile is on its row's scale already, so its running sums are the classes' ends.
 template <class T, bool kLog>
 class ShortRows {
   using Scale = ScaleFor<T, kLog>;
@@ -38,7 +38,7 @@ class ShortRows {
         classes_(call.classes),
         stride_(stride_of(classes_)) {
     for (int r = 0; r < count; ++r)
-      tops_[r] = top_rank_of<Scale>(row_of<T>(call, first + r).values, classes_);
+      tops_[r] = ordered_top_of<Scale>(row_of<T>(call, first + r).values, classes_);
     for (int r = 0; r < count; ++r) {
       const TileScale<Scale> scale(tops_[r], settings_of(r).temperature);
       const T* values = row_of<T>(call, first + r).values;

@@ -13,7 +13,7 @@ int64_t class_at(const WeighedRow<T, kLog>& weighed, uint64_t point) {
   const Tile<T> tile = weighed.row.tile(index);
   const auto mass_of = weighed.masses_in(index);
   const RowScale<ScaleFor<T, kLog>> scale(weighed.summary, weighed.temperature);
-  const double factor = scale.factor(weighed.tops.ranks[index]);
+  const double factor = scale.factor(weighed.tops.ordered_tops[index]);
   const uint64_t offset = point - weighed.start_of(index);
   // A step's total vectorises and running sums do not, so only the point's step gets those.
   uint64_t masses[kSearchStep], before = 0;

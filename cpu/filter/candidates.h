@@ -51,8 +51,8 @@ struct LogitRow {
 
   int64_t size() const { return row.classes; }
   Real operator[](int64_t i) const { return widen(row.values[i]); }
-  Real top() const { return LogitScale<Real>::value(tops.top_rank); }
-  Real top_of(int64_t tile) const { return LogitScale<Real>::value(tops.ranks[tile]); }
+  Real top() const { return LogitScale<Real>::value(tops.ordered_top); }
+  Real top_of(int64_t tile) const { return LogitScale<Real>::value(tops.ordered_tops[tile]); }
 
   int64_t ties(Real x) const {
     int64_t count = 0;

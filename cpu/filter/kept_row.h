@@ -22,15 +22,15 @@ struct KeptRow {
   TileTops tops;
   Fault fault;
 
-  Wide<T> top() const { return LogitScale<Wide<T>>::value(tops.top_rank); }
-  Wide<T> top_of(int64_t tile) const { return LogitScale<Wide<T>>::value(tops.ranks[tile]); }
+  Wide<T> top() const { return LogitScale<Wide<T>>::value(tops.ordered_top); }
+  Wide<T> top_of(int64_t tile) const { return LogitScale<Wide<T>>::value(tops.ordered_tops[tile]); }
   bool keeps_none_in(int64_t tile) const { return top_of(tile) < row.floor_in(tile); }
 };
 
 template <class T>
 KeptRow<T> filter_row(const Context& context, Row<T> row, TileTops tops, const Settings& settings,
                       KeptScratch<T>& scratch) {
-  const Fault fault = settings.fault<LogitScale<Wide<T>>>(tops.top_rank);
+  const Fault fault = settings.fault<LogitScale<Wide<T>>>(tops.ordered_top);
   if (fault != Fault::kNone) return {{row}, tops, fault};
   const Cutoff<Wide<T>> cutoff = find_kept_set(context, row, tops, settings, scratch.filter);
   return {cut_row(row, cutoff, scratch.split_tile), tops, fault};
@@ -48,8 +48,11 @@ WeighedRow<T, true> weigh_kept(const Context& context, const KeptRow<T>& kept,
                                const Settings& settings, KeptScratch<T>& scratch) {
   if (kept.fault == Fault::kNone)
     return weigh_kept(context, kept.row, kept.tops, settings, scratch.kept_tiles);
-  return {
-      kept.row, settings.temperature, kept.tops, nullptr, {kept.tops.top_rank, 0, 0, kept.fault}};
+  return {kept.row,
+          settings.temperature,
+          kept.tops,
+          nullptr,
+          {kept.tops.ordered_top, 0, 0, kept.fault}};
 }
 
 // Both stages. A row that nothing cuts takes one pass.

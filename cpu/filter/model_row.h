@@ -40,9 +40,9 @@ class ModelRowOf final : public ModelRow {
       distribution_ = distribution;
       probabilities_.reset();
       row_ = row_of(context, model_, distribution, masked_);
-      tops_ = find_tops<Scale>(context, row_, ranks_);
+      tops_ = find_tops<Scale>(context, row_, ordered_tops_);
     }
-    return Settings(model_, distribution).fault<Scale>(tops_.top_rank);
+    return Settings(model_, distribution).fault<Scale>(tops_.ordered_top);
   }
 
   void weigh(const Context& context) override {
@@ -55,7 +55,7 @@ class ModelRowOf final : public ModelRow {
   }
 
   bool has_mass_in(int64_t tile) const override {
-    return Scale::value(tops_.ranks[tile]) >= least_;
+    return Scale::value(tops_.ordered_tops[tile]) >= least_;
   }
 
   void write_probabilities(int64_t first, int size, float* __restrict out) const override {
@@ -70,7 +70,7 @@ class ModelRowOf final : public ModelRow {
   const FilteredRows& model_;
   std::shared_ptr<KeptScratch<T>> scratch_;
   Scratch<T> masked_;
-  Scratch<uint64_t> ranks_;
+  Scratch<uint64_t> ordered_tops_;
   int64_t distribution_ = -1;
   Row<T> row_ = {};
   TileTops tops_ = {};

@@ -15,12 +15,12 @@ float entropy_of(const Context& context, const WeighedRow<T, true>& weighed) {
     const uint64_t mass = weighed.tile_ends[index] - weighed.start_of(index);
     if (mass == 0) return;
     const Tile<T> tile = weighed.row.tile(index);
-    const Scale scale(Scale::value(weighed.tops.ranks[index]), weighed.temperature);
+    const Scale scale(Scale::value(weighed.tops.ordered_tops[index]), weighed.temperature);
     const Wide<T> floor = weighed.row.floor_in(index);
     uint64_t sum = 0;
     for (int i = 0; i < tile.size; ++i)
       sum += mass_times_octaves(scale, above_floor<Scale>(widen(tile.values[i]), floor));
-    parts += entropy.part(weighed.tops.ranks[index], mass, sum);
+    parts += entropy.part(weighed.tops.ordered_tops[index], mass, sum);
   });
   return entropy.nats(parts);
 }

@@ -8,8 +8,8 @@ namespace jaxfix::cpu {
 namespace {
 
 template <class T>
-void race(const Context& context, const SampleCall& call, int64_t distribution, Row<T> row,
-          const Settings& settings, KeptScratch<T>& scratch) {
+void draw_from_row(const Context& context, const SampleCall& call, int64_t distribution, Row<T> row,
+                   const Settings& settings, KeptScratch<T>& scratch) {
   const KeptRow<T> kept = filter_row(context, row, settings, scratch);
   if (kept.fault != Fault::kNone) {
     fail_draws(call, distribution, kept.fault);
@@ -32,8 +32,9 @@ void race(const Context& context, const SampleCall& call, int64_t distribution, 
 }  // namespace
 
 void sample_gumbel(const Context& context, const SampleCall& call) {
-  for_each_distribution(context, call, call.classes * call.sharers,
-                        [&](const Context& inner, auto&&... row) { race(inner, call, row...); });
+  for_each_distribution(
+      context, call, call.classes * call.sharers,
+      [&](const Context& inner, auto&&... row) { draw_from_row(inner, call, row...); });
 }
 
 }  // namespace jaxfix::cpu

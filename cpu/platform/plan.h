@@ -22,7 +22,7 @@ struct ThreadPlan {
 inline ThreadPlan plan_threads(const Context& context, int64_t rows, int64_t row_work) {
   using R = ThreadRoute;
   const int64_t threads = context.threads;
-  const int64_t repaid = row_work / (rows > 1 ? kSharedRowWorkPerThread : kLoneRowWorkPerThread);
+  const int64_t repaid = row_work / (rows > 1 ? kSharedRowWorkPerThread : kSingleRowWorkPerThread);
   const int64_t nested = std::min({threads, repaid, ceil_div(kOversubscription * threads, rows)});
   const bool huge =
       row_work >= kRowWorkForAllThreads && rows < kRowsPerThreadThatHideScratch * threads;

@@ -15,7 +15,7 @@ inline constexpr int64_t kRangesPerThread = 16;
 inline constexpr int kSpinsBeforeSleep = 1 << 16;
 
 // A row takes several passes, and wakes its threads for each.
-inline constexpr int64_t kLoneRowWorkPerThread = 4 * kGrain;
+inline constexpr int64_t kSingleRowWorkPerThread = 4 * kGrain;
 // Threads that other rows keep busy are slower to answer.
 inline constexpr int64_t kSharedRowWorkPerThread = 16 * kGrain;
 // Parts of a row are serial, so the rows together ask for more threads than there are.

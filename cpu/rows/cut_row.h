@@ -22,7 +22,7 @@ struct CutRow : Row<T> {
 
   Real floor_in(int64_t tile) const {
     if (tile * kTile <= cutoff.last) return cutoff.floor;
-    return LogitScale<Real>::value(LogitScale<Real>::rank(cutoff.floor) + 1);
+    return LogitScale<Real>::value(LogitScale<Real>::ordered_bits(cutoff.floor) + 1);
   }
 };
 

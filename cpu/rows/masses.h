@@ -21,8 +21,10 @@ struct WeighedRow {
 
   // A function from one of the tile's values to its mass before rounding, on the tile's scale.
   JAXFIX_INLINE auto relatives_in(int64_t tile) const {
-    return [scale = TileScale<Scale>(tops.ranks[tile], temperature), floor = row.floor_in(tile)](
-               T x) { return scale.relative(above_floor<Scale>(widen(x), floor)); };
+    return [scale = TileScale<Scale>(tops.ordered_tops[tile], temperature),
+            floor = row.floor_in(tile)](T x) {
+      return scale.relative(above_floor<Scale>(widen(x), floor));
+    };
   }
 
   JAXFIX_INLINE auto masses_in(int64_t tile) const {
@@ -47,7 +49,7 @@ struct WeighedRow {
   // Of the tile's largest value and its ties.
   uint64_t mass_of_top(int64_t index) const {
     const Tile<T> tile = row.tile(index);
-    const Wide<T> top = Scale::value(tops.ranks[index]);
+    const Wide<T> top = Scale::value(tops.ordered_tops[index]);
     return count_equal(tile.values, tile.size, top) *
            to_mass(Scale(top, temperature).relative(top));
   }
@@ -56,18 +58,18 @@ struct WeighedRow {
 // Turns the tiles' masses, each on its own scale, into their ends on the row's.
 template <class Scale>
 RowSummary scan_tiles(TileTops tops, int64_t classes, const Settings& settings, uint64_t* masses) {
-  RowSummary row{tops.top_rank, 0, 0, settings.fault<Scale>(tops.top_rank)};
+  RowSummary row{tops.ordered_top, 0, 0, settings.fault<Scale>(tops.ordered_top)};
   if (row.fault != Fault::kNone) return row;
   const int64_t tiles = ceil_div(classes, kTile);
   if (classes > kUnshiftedClasses) {
     const RowScale<Scale> unshifted(row, settings.temperature);
     uint64_t coarse = 0;
     for (int64_t t = 0; t < tiles; ++t)
-      coarse += coarse_mass(unshifted.mass({masses[t], tops.ranks[t]}));
+      coarse += coarse_mass(unshifted.mass({masses[t], tops.ordered_tops[t]}));
     row.shift = shift_for(coarse);
   }
   const RowScale<Scale> scale(row, settings.temperature);
-  for (int64_t t = 0; t < tiles; ++t) masses[t] = scale.mass({masses[t], tops.ranks[t]});
+  for (int64_t t = 0; t < tiles; ++t) masses[t] = scale.mass({masses[t], tops.ordered_tops[t]});
   for (int64_t t = 0; t < tiles; ++t) masses[t] = row.total += masses[t];
   return row;
 }
@@ -77,15 +79,15 @@ template <bool kLog, class T>
 WeighedRow<T, kLog> weigh_row(const Context& context, Row<T> row, const Settings& settings,
                               Scratch<uint64_t>& scratch) {
   using Scale = ScaleFor<T, kLog>;
-  uint64_t* ranks = scratch.reserve(2 * row.tiles());
-  uint64_t* masses = ranks + row.tiles();
-  WeighedRow<T, kLog> weighed{{row}, settings.temperature, {ranks, 0}, masses, {}};
+  uint64_t* ordered_tops = scratch.reserve(2 * row.tiles());
+  uint64_t* masses = ordered_tops + row.tiles();
+  WeighedRow<T, kLog> weighed{{row}, settings.temperature, {ordered_tops, 0}, masses, {}};
   for_each_tile(context, row.classes, [&](int64_t tile) {
-    ranks[tile] = row.tile(tile).template top_rank<Scale>();
+    ordered_tops[tile] = row.tile(tile).template ordered_top<Scale>();
     if (tile + 1 < row.tiles()) row.tile(tile + 1).prefetch();
     masses[tile] = weighed.mass_of_tile(tile);
   });
-  weighed.tops.top_rank = *std::max_element(ranks, ranks + row.tiles());
+  weighed.tops.ordered_top = *std::max_element(ordered_tops, ordered_tops + row.tiles());
   weighed.summary = scan_tiles<Scale>(weighed.tops, row.classes, settings, masses);
   return weighed;
 }
@@ -97,9 +99,9 @@ WeighedRow<T, true> weigh_kept(const Context& context, const CutRow<T>& row, Til
   using Scale = LogitScale<Wide<T>>;
   uint64_t* masses = scratch.reserve(row.tiles());
   WeighedRow<T, true> weighed{row, settings.temperature, tops, masses, {}};
-  const Wide<T> deepest = settings.deepest_with_mass(Scale::value(tops.top_rank));
+  const Wide<T> deepest = settings.deepest_with_mass(Scale::value(tops.ordered_top));
   for_each_tile(context, row.classes, [&](int64_t tile) {
-    const Wide<T> top = Scale::value(tops.ranks[tile]), floor = row.floor_in(tile);
+    const Wide<T> top = Scale::value(tops.ordered_tops[tile]), floor = row.floor_in(tile);
     // Ties with the floor can be in every tile, however few classes a filter asks for.
     masses[tile] = top < max(floor, deepest) ? 0
                    : top == floor            ? weighed.mass_of_top(tile)
@@ -125,7 +127,7 @@ ClassEnds write_class_ends(const Context& context, const WeighedRow<T, kLog>& we
   for_each_tile(context, weighed.row.classes, [&](int64_t index) {
     const Tile<T> tile = weighed.row.tile(index);
     const auto mass_of = weighed.masses_in(index);
-    const double factor = scale.factor(weighed.tops.ranks[index]);
+    const double factor = scale.factor(weighed.tops.ordered_tops[index]);
     const uint64_t start = weighed.start_of(index);
     uint64_t* __restrict sums = ends + index * kTile;
     for (int i = 0; i < tile.size; ++i) sums[i] = mass_of(tile.values[i]);

@@ -12,9 +12,9 @@
 namespace jaxfix::cpu {
 
 template <class Scale, class T>
-JAXFIX_INLINE uint64_t top_rank_of(const T* values, int size) {
+JAXFIX_INLINE uint64_t ordered_top_of(const T* values, int size) {
   Bits<Wide<T>> top = 0;
-  for (int i = 0; i < size; ++i) top = max(top, Scale::rank(widen(values[i])));
+  for (int i = 0; i < size; ++i) top = max(top, Scale::ordered_bits(widen(values[i])));
   return top;
 }
 
@@ -35,8 +35,8 @@ class TileScale {
   static constexpr int kMasslessOctaves = kMassBits + 3, kLiftOctaves = 64;
 
  public:
-  JAXFIX_INLINE TileScale(uint64_t top_rank, float temperature)
-      : top_(Scale::value(top_rank)),
+  JAXFIX_INLINE TileScale(uint64_t ordered_top, float temperature)
+      : top_(Scale::value(ordered_top)),
         tiny_(!Scale::kLog && top_ < kLeastNormal * power_of_two<Real>(kMasslessOctaves)),
         scale_(tiny_ ? lifted(top_) : top_, temperature),
         massless_(tiny_ ? 0 : top_ * power_of_two<Real>(-kMasslessOctaves)) {}
@@ -67,8 +67,8 @@ struct Tile {
   int size;
 
   template <class Scale>
-  JAXFIX_INLINE uint64_t top_rank() const {
-    return top_rank_of<Scale>(values, size);
+  JAXFIX_INLINE uint64_t ordered_top() const {
+    return ordered_top_of<Scale>(values, size);
   }
 
   // So that it arrives during the arithmetic on the tile before.
@@ -128,18 +128,19 @@ Row<T> row_of(const Context& context, const WeightRows& rows, int64_t distributi
   return {masked, rows.classes};
 }
 
-// The rank of the largest value in each tile, and in the row. The row's tells its fault.
+// The ordered bits of the largest value in each tile, and in the row. The row's tell its fault.
 struct TileTops {
-  const uint64_t* ranks;
-  uint64_t top_rank;
+  const uint64_t* ordered_tops;
+  uint64_t ordered_top;
 };
 
 template <class Scale, class T>
 TileTops find_tops(const Context& context, Row<T> row, Scratch<uint64_t>& scratch) {
-  uint64_t* ranks = scratch.reserve(row.tiles());
-  for_each_tile(context, row.classes,
-                [&](int64_t tile) { ranks[tile] = row.tile(tile).template top_rank<Scale>(); });
-  return {ranks, *std::max_element(ranks, ranks + row.tiles())};
+  uint64_t* ordered_tops = scratch.reserve(row.tiles());
+  for_each_tile(context, row.classes, [&](int64_t tile) {
+    ordered_tops[tile] = row.tile(tile).template ordered_top<Scale>();
+  });
+  return {ordered_tops, *std::max_element(ordered_tops, ordered_tops + row.tiles())};
 }
 
 }  // namespace jaxfix::cpu

@@ -10,7 +10,8 @@ namespace {
 template <class Scale, class T>
 void sum_tile(Tile<T> tile, TileRecord& record, uint64_t* __restrict run_ends) {
   Bits<Wide<T>> top = 0;
-  for (int i = 0; i < tile.size; ++i) top = max(top, stored_rank<Scale>(widen(tile.values[i])));
+  for (int i = 0; i < tile.size; ++i)
+    top = max(top, stored_ordered_bits<Scale>(widen(tile.values[i])));
   const TileScale<Scale> scale(top, 1);
   const int size = has_mass<Scale>(top) ? tile.size : 0, runs = ceil_div(size, kRun);
   uint64_t masses[kTile], end = 0;
@@ -76,17 +77,18 @@ void scan_table(const TableResult& table, int64_t row) {
   const RowSums<uint32_t> sums = table.sums_of(row);
   const int64_t tiles = ceil_div(table.classes, kTile);
   Scratch<uint64_t> scratch;
-  uint64_t* __restrict ranks = scratch.reserve(tiles);
+  uint64_t* __restrict ordered_tops = scratch.reserve(tiles);
   dispatch_weighted(table, [&](auto element, auto log) {
     using Scale = ScaleFor<decltype(element), decltype(log)::value>;
     uint64_t top = 0;
     for (int64_t t = 0; t < tiles; ++t) {
       const TileRecord record = in_range<Scale>(sums.tiles[t]);
       sums.tile_ends[t] = record.mass;
-      ranks[t] = record.top_rank;
-      top = max(top, record.top_rank);
+      ordered_tops[t] = record.ordered_top;
+      top = max(top, record.ordered_top);
     }
-    const RowSummary summary = scan_tiles<Scale>({ranks, top}, table.classes, {}, sums.tile_ends);
+    const RowSummary summary =
+        scan_tiles<Scale>({ordered_tops, top}, table.classes, {}, sums.tile_ends);
     if (summary.fault != Fault::kNone) std::fill_n(sums.tile_ends, tiles, 0);
     sums.store<Scale>(summary);
   });

@@ -1,7 +1,7 @@
-// A team's histogram, asked one question: in which bin does a budget run out?
+// A thread group's histogram, asked one question: in which bin does a budget run out?
 #pragma once
 
-#include "cuda/collectives/team.cuh"
+#include "cuda/collectives/thread_group.cuh"
 
 namespace jaxfix::cuda {
 
@@ -18,7 +18,7 @@ class Histogram {
 
   __device__ static int size() { return block_warps() * kBinsPerWarp; }
 
-  // `bins` is shared memory, free once the team has next synced after `find`. It syncs the block.
+  // `bins` is shared memory, free once the group has next synced after `find`. It syncs the block.
   __device__ explicit Histogram(uint64_t* bins) : bins_(bins) {
     reinterpret_cast<uint4*>(bins_)[threadIdx.x] = {};
     __syncthreads();
@@ -35,33 +35,33 @@ class Histogram {
 
   // The first bin at which the sum reaches the budget, or size() if none does. A `budget` of 0 is
   // first set to budget_of(the sum of all). The bins before are taken from it.
-  template <class AnyTeam, class BudgetOf>
-  __device__ __forceinline__ int find(AnyTeam& team, uint64_t& budget, BudgetOf budget_of) const {
+  template <class Group, class BudgetOf>
+  __device__ __forceinline__ int find(Group& group, uint64_t& budget, BudgetOf budget_of) const {
     __shared__ int found_bin;
     __shared__ uint64_t found_budget;
     __syncthreads();
-    // First among the groups of bins, one to a warp, and then within one group.
+    // First among the warps' shares of the bins, and then within one share.
     const uint64_t* pair = bins_ + 2 * threadIdx.x;
-    const uint64_t* group_sums = team.exchange(warp_sum(pair[0] + pair[1]));
+    const uint64_t* share_sums = group.exchange(warp_sum(pair[0] + pair[1]));
     if (warp_id() == 0) {
       uint64_t sum = 0;
 #pragma unroll 1
-      for (int block = 0; block < team.blocks() && lane_id() < block_warps(); ++block) {
-        sum += group_sums[block * block_warps() + lane_id()];
+      for (int block = 0; block < group.blocks() && lane_id() < block_warps(); ++block) {
+        sum += share_sums[block * block_warps() + lane_id()];
       }
       uint64_t left = budget > 0 ? budget : budget_of(warp_sum(sum));
       int bin = size();
-      const int group = spend(sum, left);
-      if (group < kWarp) {
+      const int share = spend(sum, left);
+      if (share < kWarp) {
         uint64_t even = 0, odd = 0;
 #pragma unroll 4
-        for (int block = 0; block < team.blocks(); ++block) {
-          pair = team.in_block(bins_, block) + group * kBinsPerWarp + 2 * lane_id();
+        for (int block = 0; block < group.blocks(); ++block) {
+          pair = group.in_block(bins_, block) + share * kBinsPerWarp + 2 * lane_id();
           even += pair[0], odd += pair[1];
         }
         const int lane = spend(even + odd, left);
         even = __shfl_sync(kAllLanes, even, lane);
-        bin = group * kBinsPerWarp + 2 * lane + (even < left);
+        bin = share * kBinsPerWarp + 2 * lane + (even < left);
         if (even < left) left -= even;
       }
       if (lane_id() == 0) found_bin = bin, found_budget = left;
@@ -71,9 +71,9 @@ class Histogram {
     return found_bin;
   }
 
-  template <class AnyTeam>
-  __device__ __forceinline__ int find(AnyTeam& team, uint64_t budget) const {
-    return find(team, budget, [](uint64_t) { return 1; });
+  template <class Group>
+  __device__ __forceinline__ int find(Group& group, uint64_t budget) const {
+    return find(group, budget, [](uint64_t) { return 1; });
   }
 
  private:

@@ -18,7 +18,7 @@ __device__ inline int lane_id() { return threadIdx.x % kWarp; }
 __device__ inline int warp_id() { return threadIdx.x / kWarp; }
 __device__ inline int block_warps() { return blockDim.x / kWarp; }
 
-// A group is `width` neighbouring lanes, a power of two. All 32 lanes must call these.
+// Here a thread group is `width` neighbouring lanes, a power of two. All 32 lanes must call these.
 template <class T>
 __device__ __forceinline__ T group_max(T x, int width = kWarp) {
 #if __CUDA_ARCH__ >= 800

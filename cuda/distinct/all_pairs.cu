@@ -1,4 +1,4 @@
-// A race among a few classes: a class's place is the number of scores ahead of its own.
+// Orders a few classes by score: a class's rank is the number of scores ahead of its own.
 #include "cuda/distinct/scores.cuh"
 #include "cuda/platform/packs.cuh"
 
@@ -8,26 +8,26 @@ namespace {
 // A thread for each class. Shared memory is read four classes at a time, so rows are padded.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kAllPairsThreads)
-    compare_all_pairs(const __grid_constant__ RaceCall call) {
+    compare_all_pairs(const __grid_constant__ DistinctCall call) {
   using Scale = ScaleFor<T, kLog>;
-  using Rank = Bits<Wide<T>>;
-  // The high words of scores for classes that do not compete. Their indices keep them in order.
+  using OrderedBits = Bits<Wide<T>>;
+  // The high words that stand in for classes with no score. Their indices keep them in order.
   constexpr uint32_t kPadding = ~0u, kAbsent = kPadding - kMostAllPairsClasses,
                      kTrailing = kAbsent - kMostAllPairsClasses;
-  __shared__ Four<Rank> all_ranks[kAllPairsThreads];
+  __shared__ Four<OrderedBits> all_ordered[kAllPairsThreads];
   __shared__ Four<uint32_t> all_highs[kAllPairsThreads];
   __shared__ uint32_t lows[kAllPairsThreads];
-  const int classes = static_cast<int>(call.classes), held = kAllPairsThreads / classes;
+  const int classes = static_cast<int>(call.classes), block_rows = kAllPairsThreads / classes;
   const int local = threadIdx.x / classes, index = threadIdx.x % classes, fours = (classes + 3) / 4;
-  Four<Rank>* ranks = all_ranks + local * fours;
+  Four<OrderedBits>* ordered = all_ordered + local * fours;
   Four<uint32_t>* highs = all_highs + local * fours;
-  const int64_t row = int64_t{blockIdx.x} * held + local;
-  const bool active = local < held && row < call.distributions;
+  const int64_t row = int64_t{blockIdx.x} * block_rows + local;
+  const bool active = local < block_rows && row < call.distributions;
   const Wide<T> x = active ? call.view<T, false>(row)[index] : 0;
   if (active) {
-    ranks[index / 4].word[index % 4] = Scale::rank(x);
+    ordered[index / 4].word[index % 4] = Scale::ordered_bits(x);
     for (int i = classes % 4; index == 0 && i % 4 != 0; ++i) {
-      ranks[fours - 1].word[i] = 0;
+      ordered[fours - 1].word[i] = 0;
       highs[fours - 1].word[i] = kPadding;
     }
   }
@@ -36,16 +36,18 @@ __global__ void __launch_bounds__(kAllPairsThreads)
   Fault fault = Fault::kNone;
   uint32_t high = kAbsent + index;
   if (active) {
-    Rank top_rank = 0;
+    OrderedBits ordered_top = 0;
 #pragma unroll 1
     for (int i = 0; i < fours; ++i) {
-      for (const Rank rank : Four<Rank>(ranks[i]).word) top_rank = max(top_rank, rank);
+      for (const OrderedBits bits : Four<OrderedBits>(ordered[i]).word)
+        ordered_top = max(ordered_top, bits);
     }
-    fault = fault_of<Scale>(top_rank);
-    const Race<Scale> race(top_rank);
-    if (fault == Fault::kNone && race.trails(x)) high = kTrailing + index;
-    if (fault == Fault::kNone && race.runs(x)) {
-      const uint64_t score = score_of(race, call.keys.stream(row), call.view<T, false>(row), index);
+    fault = fault_of<Scale>(ordered_top);
+    const ExponentialScorer<Scale> scorer(ordered_top);
+    if (fault == Fault::kNone && scorer.trails(x)) high = kTrailing + index;
+    if (fault == Fault::kNone && scorer.has_score(x)) {
+      const uint64_t score =
+          score_of(scorer, call.keys.stream(row), call.view<T, false>(row), index);
       high = score >> 32;
       lows[threadIdx.x] = static_cast<uint32_t>(score);
     }
@@ -54,30 +56,31 @@ __global__ void __launch_bounds__(kAllPairsThreads)
   __syncthreads();
 
   if (!active) return;
-  int place = 0, through = 0;
+  int rank = 0, through = 0;
 #pragma unroll 1
   for (int i = 0; i < fours; ++i) {
     for (const uint32_t other : Four<uint32_t>(highs[i]).word) {
-      place += other < high;
+      rank += other < high;
       through += other <= high;
     }
   }
-  if (JAXFIX_RARELY(through - place > 1)) {
+  if (JAXFIX_RARELY(through - rank > 1)) {
 #pragma unroll 1
     for (uint32_t i = 0; i < classes; ++i) {
       if (highs[i / 4].word[i % 4] != high) continue;
-      place +=
-          Finisher{lows[local * classes + i], i} < Finisher{lows[threadIdx.x], uint32_t(index)};
+      rank += ScoredClass{lows[local * classes + i], i} <
+              ScoredClass{lows[threadIdx.x], uint32_t(index)};
     }
   }
   const bool absent = high >= kAbsent;
-  if (place < call.draws) call.out.store(row * call.draws + place, absent ? -1 : index);
-  if (place == call.draws - 1) call.faults[row] = race_fault(fault, !absent);
+  if (rank < call.draws) call.out.store(row * call.draws + rank, absent ? -1 : index);
+  if (rank == call.draws - 1) call.faults[row] = distinct_fault(fault, !absent);
 }
 
 }  // namespace
 
-void race_all_pairs(const Context& context, const Grid& grid, const RaceCall& call) {
+void draw_distinct_by_all_pairs(const Context& context, const Grid& grid,
+                                const DistinctCall& call) {
   dispatch_weighted(call, [&](auto element, auto log) {
     launch(context, compare_all_pairs<decltype(element), decltype(log)::value>, grid, call);
   });

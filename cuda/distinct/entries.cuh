@@ -1,4 +1,4 @@
-// Where a long race's entries are, at each level of partitioning.
+// Where a long row's entries are, at each level of partitioning.
 #pragma once
 
 #include "cuda/distinct/stages.h"
@@ -11,7 +11,7 @@ class EntryList {
   // What a level reads. Levels swap two lists, and the leaves end up in the one that leaves the
   // result free.
   __device__ EntryList(const CandidateRows& job, int64_t row, int level) {
-    const RaceCall& call = job.call;
+    const DistinctCall& call = job.call;
     const bool spare = (job.layout.levels - level) % 2;
     const int64_t result_bytes = call.draws * (call.out.wide ? sizeof(int64_t) : sizeof(int32_t));
     const uintptr_t result = reinterpret_cast<uintptr_t>(call.out.data) + row * result_bytes;
@@ -37,7 +37,7 @@ struct Cells {
 
   __device__ Cells(const CandidateRows& job, int64_t row, int level)
       : cursors(job.cursors(row, level)),
-        shift(job.format.place_shift + job.layout.cell_bits(level)) {}
+        shift(job.format.rank_shift + job.layout.cell_bits(level)) {}
 
   __device__ uint32_t of(uint64_t entry) const { return entry >> shift; }
 };

@@ -16,20 +16,20 @@ struct Octaves {
 template <class T, bool kLog>
 class Estimates {
   using Scale = ScaleFor<T, kLog>;
-  static constexpr float kError = 1.0f / 32;  // Each has this added, and so is never too early.
-  // So many of the lowest and of the highest high words say too little for that. RaceLayout has
+  static constexpr float kError = 1.0f / 32;  // Each has this added, and so is never too low.
+  // So many of the lowest and of the highest high words say too little for that. DistinctLayout has
   // room for one class in 2^22 with no estimate.
   static constexpr uint32_t kVagueLowest = 256, kVagueHighest = 640;
 
  public:
-  __device__ __forceinline__ Estimates(const Race<Scale>& race, const Stream& stream,
+  __device__ __forceinline__ Estimates(const ExponentialScorer<Scale>& scorer, const Stream& stream,
                                        const Run<T, kLog>& run, uint32_t first) {
 #pragma unroll
     for (int block = 0; block < kRun / 4; ++block) {
-      const Words<uint32_t> highs = stream.block(Purpose::kRaceHigh, first / 4 + block, 0);
+      const Words<uint32_t> highs = stream.block(Purpose::kScoreHigh, first / 4 + block, 0);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        octave_[4 * block + i] = estimate(race, run.value[4 * block + i], highs.word[i]);
+        octave_[4 * block + i] = estimate(scorer, run.value[4 * block + i], highs.word[i]);
       }
     }
   }
@@ -49,7 +49,7 @@ class Estimates {
     }
   }
 
-  // Counts each class in an octave no earlier than its true one. Those with no estimate go to one
+  // Counts each class in an octave no lower than its true one. Those with no estimate go to one
   // entry past the last octave, which costs less than a branch.
   __device__ __forceinline__ void add_to(uint32_t* histogram) const {
 #pragma unroll
@@ -59,7 +59,7 @@ class Estimates {
     }
   }
 
-  // A bit for each class whose true octave may be `last` or earlier.
+  // A bit for each class whose true octave may be `last` or lower.
   __device__ __forceinline__ uint32_t candidates(int last) const {
     uint32_t mask = 0;
 #pragma unroll
@@ -68,7 +68,7 @@ class Estimates {
   }
 
   // The least `last` for which there are candidates.
-  __device__ __forceinline__ uint16_t earliest() const {
+  __device__ __forceinline__ uint16_t lowest_octave() const {
     float least = 0xffff;
 #pragma unroll
     for (const float octave : octave_) least = fminf(least, octave);
@@ -81,12 +81,12 @@ class Estimates {
     return x;
   }
 
-  // +inf or NaN for a class that does not compete, and -inf where the high word says too little.
-  __device__ __forceinline__ static float estimate(const Race<Scale>& race, Wide<T> x,
-                                                   uint32_t high) {
+  // +inf or NaN for a class that has no score, and -inf where the high word says too little.
+  __device__ __forceinline__ static float estimate(const ExponentialScorer<Scale>& scorer,
+                                                   Wide<T> x, uint32_t high) {
     float log2_weight;
     if constexpr (kLog) {
-      log2_weight = static_cast<float>(race.depth(x)) * float{kLog2E};
+      log2_weight = static_cast<float>(scorer.depth(x)) * float{kLog2E};
     } else if constexpr (sizeof(T) == 8) {
       const int exponent = exponent_of(x);
       log2_weight =
@@ -94,16 +94,15 @@ class Estimates {
     } else {
       log2_weight = __log2f(x);
     }
-    // The time is -ln(1 - u), in units of 2^-32. Where u is so small that the logarithm's error of
-    // 2^-22 would show, it is u itself. Rounding u costs up to 0.017 octaves, beside the vague
-    // words.
+    // E is -ln(1 - u), in units of 2^-32. Where u is so small that the logarithm's error of 2^-22
+    // would show, it is u itself. Rounding u costs up to 0.017 octaves, beside the vague words.
     const float u = high;
     const float by_log = fma(fast_log2(fma(u, -0x1p-32f, 1.f)), -0x1p32f * float{kLn2}, -0x1p11f);
     const bool vague = high + kVagueHighest < kVagueLowest + kVagueHighest;
     const float octave = fast_log2(vague ? 0 : fmaxf(by_log, u)) - log2_weight +
                          (kScoreBias - 32 - Octaves<T, kLog>::kFirst + kError);
     // A weight of 0 gives +inf or NaN by itself.
-    return kLog && !race.runs(x) ? kInfinity<float> : octave;
+    return kLog && !scorer.has_score(x) ? kInfinity<float> : octave;
   }
 
   float octave_[kRun];
@@ -113,35 +112,37 @@ class Estimates {
 template <class T, bool kLog>
 class RunShare {
   using Scale = ScaleFor<T, kLog>;
-  using Rank = Bits<Wide<T>>;
+  using OrderedBits = Bits<Wide<T>>;
 
  public:
-  __device__ RunShare(const RaceCall& call, int64_t row, uint32_t first, uint32_t step)
+  __device__ RunShare(const DistinctCall& call, int64_t row, uint32_t first, uint32_t step)
       : values_(call.view<T, false>(row)), classes_(call.classes), first_(first), step_(step) {}
 
   // In the whole row.
   __device__ uint32_t runs() const { return ceil_div(classes_, kRun); }
 
   // Logits need their top before they can be estimated; weights do not.
-  __device__ __forceinline__ Rank top_rank() const {
-    Rank top = 0;
-    for (uint32_t i = first_; i < runs(); i += step_) top = max(top, load(i).top_rank());
+  __device__ __forceinline__ OrderedBits ordered_top() const {
+    OrderedBits top = 0;
+    for (uint32_t i = first_; i < runs(); i += step_) top = max(top, load(i).ordered_top());
     return top;
   }
 
-  // Adds the estimates to a histogram, and notes each run's earliest. Returns the top of weights.
-  __device__ __forceinline__ Rank count(const Race<Scale>& race, const Stream& stream,
-                                        uint32_t* histogram, uint16_t* run_octaves) const {
-    Rank top = 0;
+  // Adds the estimates to a histogram, and notes each run's lowest octave. For weights, it also
+  // returns their top.
+  __device__ __forceinline__ OrderedBits count(const ExponentialScorer<Scale>& scorer,
+                                               const Stream& stream, uint32_t* histogram,
+                                               uint16_t* run_octaves) const {
+    OrderedBits top = 0;
     for (uint32_t i = first_; i < runs(); i += step_) {
       const Run<T, kLog> run = load(i);
       if constexpr (!kLog) {
-        top = max(top, run.top_rank());
-        if (top > Scale::rank(kLargest<Wide<T>>)) continue;
+        top = max(top, run.ordered_top());
+        if (top > Scale::ordered_bits(kLargest<Wide<T>>)) continue;
       }
-      const Estimates<T, kLog> estimates(race, stream, run, i * kRun);
+      const Estimates<T, kLog> estimates(scorer, stream, run, i * kRun);
       estimates.add_to(histogram);
-      run_octaves[i] = estimates.earliest();
+      run_octaves[i] = estimates.lowest_octave();
     }
     return top;
   }

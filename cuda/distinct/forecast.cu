@@ -8,66 +8,68 @@ namespace {
 
 // Where `slices` blocks split each row.
 template <class T, bool kLog>
-__device__ __forceinline__ RunShare<T, kLog> sliced_share(const RaceCall& call, uint32_t slices) {
-  return {call, blockIdx.x / slices, blockIdx.x % slices * kRaceThreads + threadIdx.x,
-          slices * kRaceThreads};
+__device__ __forceinline__ RunShare<T, kLog> sliced_share(const DistinctCall& call,
+                                                          uint32_t slices) {
+  return {call, blockIdx.x / slices, blockIdx.x % slices * kScoringThreads + threadIdx.x,
+          slices * kScoringThreads};
 }
 
 // It syncs. CUB's reduction shuffles 64-bit words, where ours has two hardware reductions.
-__device__ inline void raise_top(Block& team, RaceHeader& header, uint64_t top_rank) {
-  top_rank = team.maximum(top_rank);
+__device__ inline void raise_top(Block& block, DistinctHeader& header, uint64_t ordered_top) {
+  ordered_top = block.maximum(ordered_top);
   if (threadIdx.x > 0) return;
-  atomicMax(reinterpret_cast<unsigned long long*>(&header.top_rank), top_rank);
+  atomicMax(reinterpret_cast<unsigned long long*>(&header.ordered_top), ordered_top);
 }
 
 template <class T>
-__global__ void __launch_bounds__(kRaceThreads)
+__global__ void __launch_bounds__(kScoringThreads)
     find_top_logit(const __grid_constant__ ForecastRows job, int slices) {
-  const auto top = sliced_share<T, true>(job.call, slices).top_rank();
-  Block team;
-  raise_top(team, job.header(blockIdx.x / slices), top);
+  const auto top = sliced_share<T, true>(job.call, slices).ordered_top();
+  Block block;
+  raise_top(block, job.header(blockIdx.x / slices), top);
 }
 
 template <class T, bool kLog>
-__global__ void __launch_bounds__(kRaceThreads)
+__global__ void __launch_bounds__(kScoringThreads)
     count_octaves(const __grid_constant__ ForecastRows job, int slices) {
   using Scale = ScaleFor<T, kLog>;
   using Range = Octaves<T, kLog>;
   __shared__ uint32_t histogram[Range::kCount + 1];
   const int64_t row = blockIdx.x / slices;
-  const uint64_t known_top = kLog ? job.header(row).top_rank : 0;
+  const uint64_t known_top = kLog ? job.header(row).ordered_top : 0;
   if (kLog && fault_of<Scale>(known_top) != Fault::kNone) return;
-  const Race<Scale> race(known_top);
+  const ExponentialScorer<Scale> scorer(known_top);
   const Stream stream = job.call.keys.stream(row);
-  for (int i = threadIdx.x; i <= Range::kCount; i += kRaceThreads) histogram[i] = 0;
+  for (int i = threadIdx.x; i <= Range::kCount; i += kScoringThreads) histogram[i] = 0;
   __syncthreads();
 
   uint16_t* run_octaves = job.run_octaves(row);
   const auto top =
-      sliced_share<T, kLog>(job.call, slices).count(race, stream, histogram, run_octaves);
-  Block team;
+      sliced_share<T, kLog>(job.call, slices).count(scorer, stream, histogram, run_octaves);
+  Block block;
   if constexpr (kLog) {
-    team.sync();
+    block.sync();
   } else {
-    raise_top(team, job.header(row), top);
+    raise_top(block, job.header(row), top);
   }
-  for (int i = threadIdx.x; i < Range::kCount; i += kRaceThreads) {
+  for (int i = threadIdx.x; i < Range::kCount; i += kScoringThreads) {
     if (histogram[i] > 0) atomicAdd(job.octaves(row) + i, histogram[i]);
   }
 }
 
 template <class Range>
-__global__ void __launch_bounds__(kRaceThreads)
+__global__ void __launch_bounds__(kScoringThreads)
     choose_octave(const __grid_constant__ ForecastRows job) {
-  Block team;
+  Block block;
   const Forecast<Range> forecast{job.octaves(blockIdx.x)};
-  const int last = forecast.find_last_octave(team, job.call.draws);
+  const int last = forecast.find_last_octave(block, job.call.draws);
   if (threadIdx.x == 0) job.header(blockIdx.x).last_octave = last;
 }
 
 }  // namespace
 
-ForecastRows forecast_places(const Context& context, const ForecastPlan& plan, const RaceJob& job) {
+ForecastRows forecast_ranks(const Context& context, const ForecastPlan& plan,
+                            const DistinctJob& job) {
   const ForecastRows rows{job};
   clear(context, plan.clear, job.call.workspace, job.call.distributions, job.layout.cleared);
   dispatch_weighted(job.call, [&](auto element, auto log) {

@@ -1,4 +1,4 @@
-// What a race keeps in shared memory. Its workspace is a RaceLayout.
+// What draws without replacement keep in shared memory. Their workspace is a DistinctLayout.
 #pragma once
 
 #include "core/ops/multinomial_distinct.h"
@@ -14,16 +14,16 @@ struct OctaveRange {
 
 constexpr OctaveRange octave_range(bool float64, bool log) {
   if (log) return {1024, 1600};
-  return float64 ? OctaveRange{0, kMaxRaceOctaves} : OctaveRange{896, 384};
+  return float64 ? OctaveRange{0, kMaxScoreOctaves} : OctaveRange{896, 384};
 }
 
-JAXFIX_INLINE uint32_t buckets_for(uint32_t places) { return (places - 1) / kPlacesInBucket + 1; }
+JAXFIX_INLINE uint32_t buckets_for(uint32_t ranks) { return (ranks - 1) / kRanksInBucket + 1; }
 
 // For a whole row, whose classes are listed in 16 bits.
-struct BlockRaceLayout : Layout {
+struct BlockRouteLayout : Layout {
   int64_t listed, octaves, counts, cleared, entries, order;
 
-  BlockRaceLayout(uint32_t classes, uint32_t capacity, int octave_count) {
+  BlockRouteLayout(uint32_t classes, uint32_t capacity, int octave_count) {
     listed = reserve<uint32_t>(1);
     octaves = reserve<uint32_t>(octave_count + 1);
     counts = reserve<uint32_t>(buckets_for(capacity));
@@ -34,12 +34,12 @@ struct BlockRaceLayout : Layout {
   }
 };
 
-// For a leaf of `places` expected places and up to `room` entries.
+// For a leaf of `ranks` expected ranks and up to `room` entries.
 struct LeafLayout : Layout {
   uint32_t buckets, room;
   int64_t counts, entries, order;
 
-  LeafLayout(uint32_t places, uint32_t room) : buckets(buckets_for(places)), room(room) {
+  LeafLayout(uint32_t ranks, uint32_t room) : buckets(buckets_for(ranks)), room(room) {
     counts = reserve<uint32_t>(buckets);
     entries = reserve<uint64_t>(room);
     order = reserve<uint16_t>(room);

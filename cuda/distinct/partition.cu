@@ -1,4 +1,4 @@
-// Partitions a long race's candidates by their expected places, most significant digit first, until
+// Partitions a long row's candidates by their expected ranks, most significant digit first, until
 // each leaf suits one block.
 //
 // Scattered stores and atomics in global memory cost several times what coalesced ones do. So each
@@ -13,7 +13,7 @@ namespace jaxfix::cuda {
 namespace {
 
 // A tile seldom meets more than two cells of the level before. Any entry further on goes by itself.
-constexpr int kCellWindow = 2 << kRaceDigitBits;
+constexpr int kCellWindow = 2 << kRankDigitBits;
 
 // Turns the window's counts into starts in the tile, and returns their sum. Each cell's cursor
 // gives its entries room in the target, at the start plus the shift. It does not sync afterwards.
@@ -21,14 +21,15 @@ __device__ __forceinline__ uint32_t claim_room(uint32_t* counts, uint32_t* curso
                                                uint32_t* shifts) {
   using Scan = cub::BlockScan<uint32_t, kEntryThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage storage;
-  constexpr int kHeld = ceil_div(kCellWindow, kEntryThreads);
-  const int first = threadIdx.x * kHeld;
-  uint32_t own[kHeld], starts[kHeld], size;
+  constexpr int kCellsPerThread = ceil_div(kCellWindow, kEntryThreads);
+  const int first = threadIdx.x * kCellsPerThread;
+  uint32_t own[kCellsPerThread], starts[kCellsPerThread], size;
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) own[i] = first + i < kCellWindow ? counts[first + i] : 0;
+  for (int i = 0; i < kCellsPerThread; ++i)
+    own[i] = first + i < kCellWindow ? counts[first + i] : 0;
   Scan(storage).ExclusiveSum(own, starts, size);
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) {
+  for (int i = 0; i < kCellsPerThread; ++i) {
     if (own[i] == 0) continue;
     counts[first + i] = starts[i];
     shifts[first + i] = atomicAdd(cursors + first + i, own[i]) - starts[i];
@@ -47,9 +48,9 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
   const EntryList source(job, row, level), target(job, row, level + 1);
   const Cells cells(job, row, level);
   const auto position = [&](int i) { return first + i * kEntryThreads + threadIdx.x; };
-  uint64_t entries[kHeldEntries];
+  uint64_t entries[kEntriesPerThread];
 #pragma unroll
-  for (int i = 0; i < kHeldEntries; ++i) entries[i] = source[min(position(i), listed - 1)];
+  for (int i = 0; i < kEntriesPerThread; ++i) entries[i] = source[min(position(i), listed - 1)];
   const uint32_t window = cells.of(source[first]) >> job.layout.digit_bits << job.layout.digit_bits;
   for (int slot = threadIdx.x; slot < kCellWindow; slot += kEntryThreads) counts[slot] = 0;
   __syncthreads();
@@ -57,7 +58,7 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
   const auto slot_of = [&](uint64_t entry) { return cells.of(entry) - window; };
   uint32_t staying = 0;
 #pragma unroll
-  for (int i = 0; i < kHeldEntries; ++i) {
+  for (int i = 0; i < kEntriesPerThread; ++i) {
     if (position(i) >= listed) continue;
     if (JAXFIX_RARELY(slot_of(entries[i]) >= kCellWindow)) {
       const uint32_t at = atomicAdd(cells.cursors + cells.of(entries[i]), 1);
@@ -75,7 +76,7 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
     const uint32_t size = claim_room(counts, cells.cursors + window, shifts);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kHeldEntries; ++i) {
+    for (int i = 0; i < kEntriesPerThread; ++i) {
       if (staying >> i & 1) staged[atomicAdd(counts + slot_of(entries[i]), 1)] = entries[i];
     }
     __syncthreads();
@@ -90,11 +91,11 @@ __global__ void __launch_bounds__(kEntryThreads, kResidentThreads * 3 / 4 / kEnt
   }
 }
 
-// The plan sizes the team, which may be a cluster.
+// The plan sizes the thread group, which may be a cluster.
 __global__ void __launch_bounds__(kMaxBlockThreads)
     scan_cells(const __grid_constant__ CandidateRows job, int level) {
-  Cluster team;
-  counts_to_starts(team, Cells(job, cluster_id(), level).cursors, job.layout.cells(level));
+  Cluster cluster;
+  counts_to_starts(cluster, Cells(job, cluster_id(), level).cursors, job.layout.cells(level));
 }
 
 }  // namespace

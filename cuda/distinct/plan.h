@@ -38,22 +38,22 @@ struct CellsPlan {
 
 struct LeavesPlan {
   Grid grid;
-  uint32_t places = 0;  // Those of a LeafLayout.
+  uint32_t ranks = 0;  // Those of a LeafLayout.
   uint32_t room = 0;
 };
 
 struct DistinctPlan {
   Option<DistinctRoute> route;
-  Grid race = {};  // The one launch of any route but kGrid.
+  Grid single_launch = {};  // Of any route but kGrid.
   ForecastPlan forecast = {};
   ListingPlan listing = {};
   std::vector<CellsPlan> levels = {};
   LeavesPlan leaves = {};
 };
 
-inline BlockRaceLayout block_race_layout(const RaceCall& call) {
+inline BlockRouteLayout block_route_layout(const DistinctCall& call) {
   return {static_cast<uint32_t>(call.classes),
-          static_cast<uint32_t>(RaceLayout(call.classes, call.draws).capacity),
+          static_cast<uint32_t>(DistinctLayout(call.classes, call.draws).capacity),
           octave_range(call.dtype == DType::kF64, call.log).count};
 }
 
@@ -61,14 +61,14 @@ class DistinctPlanner {
   using Route = DistinctRoute;
 
  public:
-  DistinctPlanner(const RaceCall& call, const Device& device)
+  DistinctPlanner(const DistinctCall& call, const Device& device)
       : call_(call),
         device_(device),
         tuning_(kDistinctTuning),
         layout_(call.classes, call.draws),
         rows_(call.distributions),
         runs_(ceil_div(call.classes, kRun)),
-        most_threads_(most_block_race_threads(call.dtype == DType::kF64)) {}
+        most_threads_(most_block_route_threads(call.dtype == DType::kF64)) {}
 
   DistinctPlan plan() const {
     const Option<Route> route = choose_route();
@@ -82,7 +82,7 @@ class DistinctPlanner {
  private:
   Option<Route> choose_route() const {
     const bool fits =
-        runs_ <= most_threads_ && block_race_layout(call_).bytes <= device_.most_shared_bytes();
+        runs_ <= most_threads_ && block_route_layout(call_).bytes <= device_.most_shared_bytes();
     const bool has_workspace = call_.classes > kShortRow;
     return choose<Route>(
         device_.overrides,
@@ -94,7 +94,7 @@ class DistinctPlanner {
 
   // What a block for each row leaves idle of the GPU must cost less than more launches do.
   bool block_beats_grid() const {
-    const BlockRaceTime& time = tuning_.block;
+    const BlockRouteTime& time = tuning_.block;
     // The last winner's octave ends at between one and two times its score.
     const int64_t candidates = std::min(call_.classes, call_.draws + call_.draws / 2);
     const double idle = 1 - static_cast<double>(rows_) / device_.multiprocessors;
@@ -106,31 +106,31 @@ class DistinctPlanner {
     const int64_t helpers =
         call_.draws / (rows_ > device_.multiprocessors ? tuning_.draws_per_helper : 1);
     const bool crowded = rows_ * runs_ > device_.multiprocessors * most_threads_;
-    const int64_t runners = ceil_div(runs_, crowded ? tuning_.runs_per_crowded_thread : 1);
-    const int threads = round_up(std::min(std::max(helpers, runners), most_threads_), kWarp);
-    return {rows_, threads, block_race_layout(call_).bytes};
+    const int64_t run_threads = ceil_div(runs_, crowded ? tuning_.runs_per_crowded_thread : 1);
+    const int threads = round_up(std::min(std::max(helpers, run_threads), most_threads_), kWarp);
+    return {rows_, threads, block_route_layout(call_).bytes};
   }
 
   ForecastPlan forecast() const {
     const int slices = std::clamp<int64_t>(tuning_.reading_blocks * device_.multiprocessors / rows_,
-                                           1, ceil_div(runs_, kRaceThreads));
-    const Grid sliced{rows_ * slices, kRaceThreads};
+                                           1, ceil_div(runs_, kScoringThreads));
+    const Grid sliced{rows_ * slices, kScoringThreads};
     return {clear_grid(rows_, layout_.cleared),
             call_.log ? sliced : Grid{},
             sliced,
             slices,
-            {rows_, kRaceThreads}};
+            {rows_, kScoringThreads}};
   }
 
   ListingPlan listing() const {
     const int64_t wave = kListingBlocks * device_.multiprocessors;
     // A small input gets no more blocks than one wave, while each takes only one turn.
     const int64_t least = std::clamp<int64_t>(ceil_div(runs_, std::max<int64_t>(wave / rows_, 1)),
-                                              tuning_.fewest_runs_in_batch, kRaceThreads);
+                                              tuning_.fewest_runs_in_batch, kScoringThreads);
     const int64_t even = round_up(ceil_div(rows_ * runs_, tuning_.listing_waves * wave), kWarp);
     const uint32_t batch_runs = std::clamp<int64_t>(even, least, kMostRunsInBatch);
     const uint32_t batches = ceil_div(runs_, batch_runs);
-    return {{rows_ * batches, kRaceThreads}, batches, batch_runs};
+    return {{rows_ * batches, kScoringThreads}, batches, batch_runs};
   }
 
   std::vector<CellsPlan> levels() const {
@@ -146,24 +146,24 @@ class DistinctPlanner {
   }
 
   LeavesPlan leaves() const {
-    const uint32_t share = 1 << kRaceLeafBits,
-                   places = layout_.levels > 0 ? share : layout_.capacity;
+    const uint32_t share = 1 << kRankLeafBits,
+                   ranks = layout_.levels > 0 ? share : layout_.capacity;
     // A row's only leaf gets room for every candidate, if the device has it.
     const bool whole =
-        layout_.levels == 0 && LeafLayout(places, places).bytes <= device_.most_shared_bytes();
-    const LeafLayout leaf(places, whole ? places : tuning_.shares_in_leaf * share);
+        layout_.levels == 0 && LeafLayout(ranks, ranks).bytes <= device_.most_shared_bytes();
+    const LeafLayout leaf(ranks, whole ? ranks : tuning_.shares_in_leaf * share);
     const int threads = std::min<int64_t>(round_up(leaf.buckets, kWarp), kEntryThreads);
-    return {{rows_ * layout_.leaves(), threads, leaf.bytes}, places, leaf.room};
+    return {{rows_ * layout_.leaves(), threads, leaf.bytes}, ranks, leaf.room};
   }
 
-  const RaceCall& call_;
+  const DistinctCall& call_;
   const Device& device_;
   const DistinctTuning& tuning_;
-  RaceLayout layout_;
+  DistinctLayout layout_;
   int64_t rows_, runs_, most_threads_;
 };
 
-inline DistinctPlan plan_distinct(const RaceCall& call, const Device& device) {
+inline DistinctPlan plan_distinct(const DistinctCall& call, const Device& device) {
   return DistinctPlanner(call, device).plan();
 }
 

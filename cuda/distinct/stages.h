@@ -1,10 +1,10 @@
-// The stages of the race in core/sampling/race.h (Efraimidis and Spirakis, 2006), and what each
-// leaves in the workspace.
+// The stages of the top-k by score in core/sampling/exponential_scores.h, and what each leaves in
+// the workspace.
 //
 // Scores are random, with a density that is smooth within an octave. So a histogram of cheap
 // estimates, by octave, both finds the octave of the last winner, as a pass of radix selection
-// does, and forecasts the place in which any exact score will finish. Only the candidates, up to
-// that octave, are scored exactly, and a bucket sort by expected place puts them in order.
+// does, and forecasts the rank of any exact score. Only the candidates, up to that octave, are
+// scored exactly, and a bucket sort by expected rank puts them in order.
 #pragma once
 
 #include "cuda/distinct/plan.h"
@@ -12,29 +12,29 @@
 
 namespace jaxfix::cuda {
 
-// A candidate in one word: its expected place, with as much of a fraction as fits, and then its
+// A candidate in one word: its expected rank, with as much of a fraction as fits, and then its
 // class. Entries are in the order of their scores, unless they tie in all but the class.
 struct EntryFormat {
-  uint32_t last_place;
-  int place_shift;
+  uint32_t last_rank;
+  int rank_shift;
   uint64_t class_mask;
 
   EntryFormat(int64_t classes, uint32_t capacity)
-      : last_place(capacity - 1),
-        place_shift(64 - bit_length(capacity)),
+      : last_rank(capacity - 1),
+        rank_shift(64 - bit_length(capacity)),
         // A rigged build keeps as little of the fraction as the longest rows do.
-        class_mask((uint64_t{1} << (kRigged ? place_shift - 2 : bit_length(classes))) - 1) {}
+        class_mask((uint64_t{1} << (kRigged ? rank_shift - 2 : bit_length(classes))) - 1) {}
 
-  JAXFIX_INLINE uint32_t expected_place(uint64_t entry) const { return entry >> place_shift; }
+  JAXFIX_INLINE uint32_t expected_rank(uint64_t entry) const { return entry >> rank_shift; }
   JAXFIX_INLINE uint32_t class_of(uint64_t entry) const { return entry & class_mask; }
 };
 
-struct RaceJob {
-  RaceLayout layout;
+struct DistinctJob {
+  DistinctLayout layout;
   EntryFormat format;
-  RaceCall call;
+  DistinctCall call;
 
-  explicit RaceJob(const RaceCall& call)
+  explicit DistinctJob(const DistinctCall& call)
       : layout(call.classes, call.draws), format(call.classes, layout.capacity), call(call) {}
 
  protected:
@@ -44,14 +44,14 @@ struct RaceJob {
   }
 };
 
-// Each row's top, the octave of its last winner, and the forecast of places.
-struct ForecastRows : RaceJob {
-  JAXFIX_INLINE RaceHeader& header(int64_t row) const {
-    return *at<RaceHeader>(row, layout.header);
+// Each row's top, the octave of its last winner, and the forecast of ranks.
+struct ForecastRows : DistinctJob {
+  JAXFIX_INLINE DistinctHeader& header(int64_t row) const {
+    return *at<DistinctHeader>(row, layout.header);
   }
   // Those of a Forecast.
   JAXFIX_INLINE uint32_t* octaves(int64_t row) const { return at<uint32_t>(row, layout.octaves); }
-  // By run: the earliest octave in which it may have a class.
+  // By run: the lowest octave in which it may have a class.
   JAXFIX_INLINE uint16_t* run_octaves(int64_t row) const {
     return at<uint16_t>(row, layout.run_octaves);
   }
@@ -70,7 +70,7 @@ struct CandidateRows : ForecastRows {
   JAXFIX_INLINE uint32_t* cursors(int64_t row, int level) const {
     return at<uint32_t>(row, layout.cursors[level]);
   }
-  // By chunk of classes: the logits too low to compete. Counted only where they may be drawn.
+  // By chunk of classes: the logits too low to have a score. Counted only where they may be drawn.
   JAXFIX_INLINE uint32_t* trailing(int64_t row) const { return at<uint32_t>(row, layout.trailing); }
 };
 
@@ -85,11 +85,12 @@ struct LeafRows : CandidateRows {
   JAXFIX_INLINE uint32_t* spare_words(int64_t row) const { return at<uint32_t>(row, layout.spare); }
 };
 
-// Each of these is a whole race in one launch. It writes the draws and the faults.
-void race_all_pairs(const Context& context, const Grid& grid, const RaceCall& call);
-void race_in_block(const Context& context, const Grid& grid, const RaceJob& job);
+// Each of these takes a single launch, which writes the draws and the faults.
+void draw_distinct_by_all_pairs(const Context& context, const Grid& grid, const DistinctCall& call);
+void draw_distinct_in_block(const Context& context, const Grid& grid, const DistinctJob& job);
 
-ForecastRows forecast_places(const Context& context, const ForecastPlan& plan, const RaceJob& job);
+ForecastRows forecast_ranks(const Context& context, const ForecastPlan& plan,
+                            const DistinctJob& job);
 CandidateRows list_candidates(const Context& context, const ListingPlan& plan,
                               const ForecastRows& rows);
 LeafRows partition_candidates(const Context& context, const std::vector<CellsPlan>& levels,

@@ -11,10 +11,10 @@ inline constexpr int kMostAllPairsClasses = 64;
 inline constexpr int kAllPairsThreads = 256;
 
 // A thread estimates a whole run in registers, of which float64 takes twice as many.
-constexpr int most_block_race_threads(bool float64) { return float64 ? 512 : 1024; }
+constexpr int most_block_route_threads(bool float64) { return float64 ? 512 : 1024; }
 
 // Of the kernels that read a long row.
-inline constexpr int kRaceThreads = 256;
+inline constexpr int kScoringThreads = 256;
 // Blocks that list candidates, in a multiprocessor. More would spill the exact scores' registers.
 inline constexpr int kListingBlocks = 4;
 // Such a block keeps its picked runs in static shared memory.
@@ -22,19 +22,19 @@ inline constexpr int kMostRunsInBatch = 2048;
 
 // Of the kernels that read entries. A tile of them fills most of the static shared memory.
 inline constexpr int kEntryThreads = 512;
-inline constexpr int kHeldEntries = 8;
-inline constexpr int kEntryTile = kEntryThreads * kHeldEntries;
+inline constexpr int kEntriesPerThread = 8;
+inline constexpr int kEntryTile = kEntryThreads * kEntriesPerThread;
 
 // Smaller buckets take longer to scan, and larger ones to put in order.
-inline constexpr int kPlacesInBucket = 2;
+inline constexpr int kRanksInBucket = 2;
 
 // One block's nanoseconds for a row, and what the several launches of distinct.grid add. Fitted to
-// float32 weights.
-struct BlockRaceTime {
-  double per_class;
-  double per_candidate;
-  double grid_launches;
-  double grid_launches_with_partitions;
+// float32 weights on an H100.
+struct BlockRouteTime {
+  double per_class = 0.333;
+  double per_candidate = 2.7;
+  double grid_launches = 10000;
+  double grid_launches_with_partitions = 19000;
 
   double nanoseconds(int64_t classes, int64_t candidates) const {
     return per_class * classes + per_candidate * candidates;
@@ -43,7 +43,7 @@ struct BlockRaceTime {
 
 // Measured on an H100. Every GPU takes these values.
 struct DistinctTuning {
-  BlockRaceTime block = {0.333, 2.7, 10000, 19000};
+  BlockRouteTime block;
   // Threads past a row's runs help with its candidates. Where other rows want the multiprocessor,
   // there is one for so many draws; otherwise one for each.
   int draws_per_helper = 8;

@@ -14,10 +14,10 @@ struct Drawn {
 
 // Draws with each of `words` from a row with no fault, whose records the block holds, scanned. It
 // needs kDrawThreads threads for each draw, and syncs. The results are in shared memory.
-template <int kDrawThreads, class T, class Scale, int kHeld, int kDraws>
+template <int kDrawThreads, class T, class Scale, int kItemsPerThread, int kDraws>
 __device__ __forceinline__ const Drawn<Wide<T>>* draw_by_block(
     Block& block, RowView<T> values, uint32_t classes, float temperature,
-    const Cutoff<Wide<T>>& cutoff, const HeldRecords<Scale, kHeld>& held,
+    const Cutoff<Wide<T>>& cutoff, const RecordsInRegisters<Scale, kItemsPerThread>& thread_records,
     const uint64_t (&words)[kDraws]) {
   struct PointInTile {
     uint32_t first;
@@ -28,15 +28,15 @@ __device__ __forceinline__ const Drawn<Wide<T>>* draw_by_block(
   __shared__ PointInTile points[kDraws];
   __shared__ Drawn<Wide<T>> drawn[kDraws];
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) {
-    const TileRecord& own = held.tiles[i];
+  for (int i = 0; i < kItemsPerThread; ++i) {
+    const TileRecord& own = thread_records.tiles[i];
 #pragma unroll
     for (int draw = 0; draw < kDraws; ++draw) {
-      const uint64_t offset =
-          multiply_high(words[draw], held.row.total) - (held.ends[i] - own.mass);
+      const uint64_t offset = multiply_high(words[draw], thread_records.row.total) -
+                              (thread_records.ends[i] - own.mass);
       if (offset < own.mass) {
-        points[draw] = {uint32_t(held.first + i * kWarp) * kTile, Scale::value(own.top_rank),
-                        offset, held.factors[i]};
+        points[draw] = {uint32_t(thread_records.first + i * kWarp) * kTile,
+                        Scale::value(own.ordered_top), offset, thread_records.factors[i]};
       }
     }
   }

@@ -10,7 +10,7 @@ namespace jaxfix::cuda {
 enum class DrawRoute {
   kSharedClasses,  // Every class's, in a block's shared memory.
   kSharedRuns,     // Every run's, there.
-  kLone,           // Every tile's, for one unfiltered draw, which a whole block makes.
+  kSingle,         // Every tile's, for one unfiltered draw, which a whole block makes.
   kTiles,          // Every tile's, with a warp for each draw.
   kStoredRuns,     // Every run's, in the workspace.
   kStoredClasses,  // Every class's, there, with a guide.
@@ -43,13 +43,14 @@ inline SampleLayout layout_of(const SampleCall& call) {
   return {call.classes, call.lookups(), call.method, call.filters, call.workspace.row_bytes};
 }
 
-inline bool can_draw_alone(const SampleCall& call) {
+inline bool can_draw_single(const SampleCall& call) {
   const SampleLayout layout = layout_of(call);
-  return call.lookups() == 1 && layout.lone_words > 0 && layout.tiles <= kSelfScannedTiles;
+  return call.lookups() == 1 && layout.single_draw_words > 0 && layout.tiles <= kSelfScannedTiles;
 }
 
-inline LoneWords lone_words_of(const SampleCall& call) {
-  return {{call.workspace, layout_of(call).lone_words}, uint32_t(lone_word_count(call.filters))};
+inline SingleDrawWords single_draw_words_of(const SampleCall& call) {
+  return {{call.workspace, layout_of(call).single_draw_words},
+          uint32_t(single_draw_word_count(call.filters))};
 }
 
 namespace draw_plan {
@@ -85,7 +86,7 @@ inline Option<DrawRoute> choose_route(const SampleCall& call, const Device& devi
   return choose<R>(device.overrides,
                    {{R::kSharedClasses, "draw.shared_classes", classes_fit,
                      classes_suit ? 0 : kInfinity<double>},
-                    {R::kLone, "draw.lone", !call.filters && can_draw_alone(call), 0},
+                    {R::kSingle, "draw.single", !call.filters && can_draw_single(call), 0},
                     {R::kTiles, "draw.tiles", long_row, time(tuning.tiles, rows)},
                     {R::kSharedRuns, "draw.shared_runs", long_row && runs_fit,
                      time(tuning.shared_runs, ceil_div(rows, device.multiprocessors))},
@@ -167,8 +168,8 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
     case DrawRoute::kSharedRuns:
       plan.draw = {rows, shared_runs_threads(call, device), shared_runs_bytes(call)};
       break;
-    case DrawRoute::kLone:
-      plan.summarize = with_lone_words(plan_tile_pass(call, device), call);
+    case DrawRoute::kSingle:
+      plan.summarize = with_single_draw_words(plan_tile_pass(call, device), call);
       plan.draw = {rows, std::max<int>(round_up(tiles_of(call), kWarp), kTile / 2), 0, 1,
                    device.starts_early};
       break;

@@ -18,11 +18,11 @@ void draw_with_replacement(const Context& context, const DrawPlan& plan, const D
       return draw_from_shared_classes(context, plan, job);
     case DrawRoute::kSharedRuns:
       return draw_from_shared_runs(context, plan, job);
-    case DrawRoute::kLone: {
-      const LoneWords words = lone_words_of(call);
+    case DrawRoute::kSingle: {
+      const SingleDrawWords words = single_draw_words_of(call);
       const TileMasses tiles =
           summarize_tiles(context, plan.summarize, call, records, {call.keys, words});
-      return draw_alone(context, plan, call, tiles, words);
+      return draw_single(context, plan, call, tiles, words);
     }
     case DrawRoute::kTiles:
       return draw_from_tiles(context, plan, job, scan(summarize()));

@@ -25,7 +25,7 @@ class RunTable {
   // Writes a tile's record, and its runs' ends on the tile's scale. The whole warp calls this.
   __device__ __forceinline__ void summarize(int tile, TileRecord* records) const {
     const Run<T, kLog> run = load(tile, lane_id());
-    const auto top = group_max(run.top_rank());
+    const auto top = group_max(run.ordered_top());
     const uint64_t through = group_scan(run.mass(Scale(Scale::value(top), slope_)));
     end(tile, lane_id()) = through;
     if (lane_id() == kWarp - 1) records[tile] = {through, top};
@@ -60,9 +60,9 @@ class RunTable {
   __device__ __forceinline__ uint32_t class_under(const ScannedRow& row, uint64_t point) const {
     const int tile = partition_point<int>(0, tiles_of(job_.call) - 1,
                                           [&](int t) { return row.records[t].mass <= point; });
-    const uint64_t top_rank = row.records[tile].top_rank;
+    const uint64_t ordered_top = row.records[tile].ordered_top;
     const uint64_t offset = point - (tile > 0 ? row.records[tile - 1].mass : 0);
-    const double factor = RowScale<Scale>(row.summary, settings_.temperature).factor(top_rank);
+    const double factor = RowScale<Scale>(row.summary, settings_.temperature).factor(ordered_top);
     int run = 0;
     uint64_t sum = 0;
 #pragma unroll
@@ -70,7 +70,7 @@ class RunTable {
       const uint64_t middle = end(tile, run + half - 1);
       if (ends_by(middle, factor, offset)) run += half, sum = middle;
     }
-    const Scale scale(Scale::value(top_rank), slope_);
+    const Scale scale(Scale::value(ordered_top), slope_);
     uint32_t index = uint32_t(tile) * kTile + run * kRun;
     const Run<T, kLog> classes = load(tile, run);
 #pragma unroll

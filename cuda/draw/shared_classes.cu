@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const int64_t own = first + min<int>(threadIdx.x >> lane_bits, block_rows - 1);
   const float temperature = Settings(call, own).temperature;
   const auto run = kept_run<T, kLog>(job, own, (threadIdx.x & (lanes - 1)) * kRun);
-  const auto top = group_max(run.top_rank(), width);
+  const auto top = group_max(run.ordered_top(), width);
   if ((threadIdx.x & (width - 1)) == 0) tops[threadIdx.x >> min(lane_bits, 5)] = top;
   uint64_t own_sums[kRun];
   run.running_sums(top, temperature, own_sums, width);
@@ -35,12 +35,12 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     if (warp_id() == 0) {
       const int tile = lane_id(), row_tiles = lanes / kWarp;
       const int64_t distribution = first + min(tile >> (lane_bits - 5), block_rows - 1);
-      TileRecord record{0, Scale::rank(Scale::kAbsent)};
+      TileRecord record{0, Scale::ordered_bits(Scale::kAbsent)};
       if (tile < block_warps()) record = {sums[padded((tile + 1) * kTile - 1)], tops[tile]};
-      const RowSummary row{group_max<Bits<Wide<T>>>(record.top_rank, row_tiles)};
+      const RowSummary row{group_max<Bits<Wide<T>>>(record.ordered_top, row_tiles)};
       const RowScale<Scale> scale(row, Settings(call, distribution).temperature);
-      tiles[tile] = {group_scan(scale.mass(record), row_tiles), row.top_rank};
-      factors[tile] = scale.factor(record.top_rank);
+      tiles[tile] = {group_scan(scale.mass(record), row_tiles), row.ordered_top};
+      factors[tile] = scale.factor(record.ordered_top);
     }
     __syncthreads();
   }
@@ -55,9 +55,9 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     const int start = (local << lane_bits) * kRun;
     const int first_tile = start / kTile, last_tile = first_tile + lanes / kWarp - 1;
     RowSummary row{};
-    row.top_rank = lanes > kWarp ? tiles[last_tile].top_rank : tops[local];
+    row.ordered_top = lanes > kWarp ? tiles[last_tile].ordered_top : tops[local];
     row.total = lanes > kWarp ? tiles[last_tile].mass : sums[padded(start + lanes * kRun - 1)];
-    row.fault = settings.fault<Scale>(row.top_rank);
+    row.fault = settings.fault<Scale>(row.ordered_top);
     const auto class_under = [&](uint64_t offset) {
       int begin = start;
       double factor = 1;

@@ -26,8 +26,8 @@ RunEnds write_run_ends(const Context& context, const TilePass& pass, const DrawJ
 
 void draw_from_shared_classes(const Context& context, const DrawPlan& plan, const DrawJob& job);
 void draw_from_shared_runs(const Context& context, const DrawPlan& plan, const DrawJob& job);
-void draw_alone(const Context& context, const DrawPlan& plan, const SampleCall& call,
-                const TileMasses& tiles, const LoneWords& words);
+void draw_single(const Context& context, const DrawPlan& plan, const SampleCall& call,
+                 const TileMasses& tiles, const SingleDrawWords& words);
 void draw_from_tiles(const Context& context, const DrawPlan& plan, const DrawJob& job,
                      const TileEnds& tiles);
 void draw_from_stored_runs(const Context& context, const DrawPlan& plan, const DrawJob& job,

@@ -31,11 +31,11 @@ __global__ void __launch_bounds__(kPassThreads)
     const int64_t tile =
         find_tile(records, tiles_of(call), [&](uint64_t end) { return end <= point; });
     const auto run = kept_run<T, kLog>(job, distribution, tile * kTile + lane_id() * kRun);
-    const uint64_t top_rank = records[tile].top_rank;
+    const uint64_t ordered_top = records[tile].ordered_top;
     const uint64_t offset = point - (tile > 0 ? records[tile - 1].mass : 0);
-    const double factor = RowScale<Scale>(row, settings.temperature).factor(top_rank);
+    const double factor = RowScale<Scale>(row, settings.temperature).factor(ordered_top);
     uint64_t sums[kRun];
-    run.running_sums(top_rank, settings.temperature, sums);
+    run.running_sums(ordered_top, settings.temperature, sums);
     int before = 0;
 #pragma unroll
     for (const uint64_t sum : sums) before += ends_by(sum, factor, offset);
@@ -49,31 +49,31 @@ __global__ void __launch_bounds__(kPassThreads)
 // A block for each row.
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kSelfScannedTiles)
-    search_tiles_once(const TileMasses tiles, const LoneWords words,
+    search_tiles_once(const TileMasses tiles, const SingleDrawWords words,
                       const __grid_constant__ SampleCall call) {
   using Scale = ScaleFor<T, kLog>;
   const int64_t row = blockIdx.x;
   await_earlier_launch();
   Block block;
   // Every load starts before the first is needed.
-  HeldRecords<Scale, 1> held(block, tiles.records.of(row), tiles_of(call));
+  RecordsInRegisters<Scale, 1> thread_records(block, tiles.records.of(row), tiles_of(call));
   const uint64_t word = *words.of(row);
   const Settings settings(call, row);
   const RowView<T> values = call.view<T, kLog>(row);
-  held.scan(block, settings, false);
+  thread_records.scan(block, settings, false);
   int64_t drawn = -1;
-  if (held.row.fault == Fault::kNone) {
-    drawn = draw_by_block<kTile / 2>(block, values, call.classes, settings.temperature, {}, held,
-                                     {settings.word(word)})[0]
+  if (thread_records.row.fault == Fault::kNone) {
+    drawn = draw_by_block<kTile / 2>(block, values, call.classes, settings.temperature, {},
+                                     thread_records, {settings.word(word)})[0]
                 .index;
   }
-  if (threadIdx.x == 0) store_draw<T>(call, row, row, 0, drawn, held.row, settings);
+  if (threadIdx.x == 0) store_draw<T>(call, row, row, 0, drawn, thread_records.row, settings);
 }
 
 }  // namespace
 
-void draw_alone(const Context& context, const DrawPlan& plan, const SampleCall& call,
-                const TileMasses& tiles, const LoneWords& words) {
+void draw_single(const Context& context, const DrawPlan& plan, const SampleCall& call,
+                 const TileMasses& tiles, const SingleDrawWords& words) {
   dispatch_weighted(call, [&](auto element, auto log) {
     launch(context, search_tiles_once<decltype(element), decltype(log)::value>, plan.draw, tiles,
            words, call);

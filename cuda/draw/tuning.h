@@ -19,11 +19,14 @@ struct RouteTime {
 // Measured on an H100. Every GPU takes these values.
 struct DrawTuning {
   // Fitted to float32 weights. Taking the least leaves no step where the route changes.
-  RouteTime tiles = {5500, 0, 0.0014, 1.35};
-  RouteTime shared_runs = {4500, 400, 0.13,
-                           3.6};  // Its rows are those that one multiprocessor takes.
-  RouteTime stored_runs = {7000, 6, 0.0015, 0.04};
-  RouteTime stored_classes = {16000, 0, 0.0094, 0.016};
+  RouteTime tiles = {/*launches=*/5500, /*per_row=*/0, /*per_class=*/0.0014, /*per_lookup=*/1.35};
+  // Its rows are those that one multiprocessor takes.
+  RouteTime shared_runs = {/*launches=*/4500, /*per_row=*/400, /*per_class=*/0.13,
+                           /*per_lookup=*/3.6};
+  RouteTime stored_runs = {/*launches=*/7000, /*per_row=*/6, /*per_class=*/0.0015,
+                           /*per_lookup=*/0.04};
+  RouteTime stored_classes = {/*launches=*/16000, /*per_row=*/0, /*per_class=*/0.0094,
+                              /*per_lookup=*/0.016};
 
   // Fewer draws do not repay the ends of classes in shared memory,
   int most_classes_per_shared_lookup = 8;
@@ -39,7 +42,7 @@ struct DrawTuning {
   int most_threads_per_multiprocessor = 4096;
   // Small blocks of shared runs overlap each other's steps, once so many fit in a multiprocessor.
   int small_blocks_at_once = 4;
-  // A lone block gets all the threads from so many tiles, or so many lookups.
+  // A single block gets all the threads from so many tiles, or so many lookups.
   int tiles_for_a_full_block = 64;
   int lookups_for_a_full_block = 512;
 };

@@ -24,10 +24,15 @@ struct Candidates {
 // A cluster's barriers cost more than its other blocks save on so few tiles.
 template <class T>
 __device__ __forceinline__ void shrink_for_few_tiles(Block& block, LongRow<T>& row, Wide<T> low) {
-  if (row.team().blocks() == 1) return;
+  if (row.group().blocks() == 1) return;
   uint32_t tiles = 0;
   row.for_each_record([&](int tile) { tiles += row.hides(low)(tile); });
-  if (block.sum(tiles) <= row.memory.tiles_for_one_block) row.team().shrink_to_first_block();
+  if (block.sum(tiles) <= row.memory.tiles_for_one_block) row.group().shrink_to_first_block();
+}
+
+template <class T>
+__device__ __forceinline__ ListedLogits<Wide<T>> list_of(Block& block, const LongRow<T>& row) {
+  return {block, row.memory, static_cast<int>(row.listed)};
 }
 
 // The whole cluster calls these.
@@ -43,7 +48,7 @@ __device__ __forceinline__ Candidates<Real> list_candidates(Block& block, LongRo
     if (found.floor == top) return found;
     // A floor that has no mass may be a mask, and so tied with most of the row.
     const bool masked = found.floor < settings.deepest_with_mass(top);
-    if (masked) found.low = Scale::value(Scale::rank(found.floor) + 1);
+    if (masked) found.low = Scale::value(Scale::ordered_bits(found.floor) + 1);
     if (!(masked && settings.first_ties)) shrink_for_few_tiles(block, row, found.low);
     const bool guesses = should_guess_top_k(settings.top_k, row.memory.capacity);
     low = guesses ? guess_top_k(row, found.low, top, settings.top_k) : found.low;
@@ -84,10 +89,42 @@ __device__ __forceinline__ Boundary<Real> select(Block& block, LongRow<T>& row,
     outcome = Narrowed::kBudgetUnspent, selection.left -= row.listed;
   }
   if (outcome == Narrowed::kOneValue) return selection.among_ties();
-  if (outcome == Narrowed::kListed)
-    return ListedLogits<Real>(block, row.memory, row.listed).select(selection, bins_low, members);
+  if (outcome == Narrowed::kListed) return list_of(block, row).select(selection, bins_low, members);
   const bool counts_ties = settings.first_ties && found.floor < found.low;
   return {found.floor, counts_ties ? static_cast<uint32_t>(selection.left) : kEveryTie};
+}
+
+// top-p's selection, among the classes that `kept` leaves. Its budget is the least that the
+// estimate allows or, with no estimate, 0 for the selection to find. A retry sums the row for it.
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ Selection<Real> cut_by_mass(Block& block, LongRow<T>& row,
+                                                       const Settings& settings,
+                                                       const Candidates<Real>& found,
+                                                       const Boundary<Real>& kept, Real top,
+                                                       Real deepest, bool is_retry) {
+  const NucleusMass<Real> mass(top, settings.temperature, row.classes, [&](const auto& coarse) {
+    return total_kept(row, kept, deepest, coarse);
+  });
+  uint64_t budget = found.budget.least;
+  // A histogram cannot give top-p its total if the window lacks classes, or has ties that are cut.
+  if (is_retry || kept.ties != kEveryTie) {
+    budget = settings.top_p_budget(found.listed && !is_retry
+                                       ? total_kept(list_of(block, row), kept, deepest, mass)
+                                       : total_kept(row, kept, deepest, mass));
+  }
+  const Real low = max(max(found.low, kept.floor), deepest);
+  return {/*by_mass=*/true, mass, settings, low, top, budget};
+}
+
+// `kept` is the boundary for the least budget that the estimate allows. It stands if its mass also
+// reaches the most.
+template <class T, class Real = Wide<T>>
+__device__ __forceinline__ bool is_in_doubt(Block& block, const LongRow<T>& row,
+                                            const BudgetRange& budget,
+                                            const Selection<Real>& selection,
+                                            const Boundary<Real>& kept) {
+  return budget.least < budget.most &&
+         total_kept(list_of(block, row), kept, selection.low, selection.mass) < budget.most;
 }
 
 template <class T, class Real = Wide<T>>
@@ -100,38 +137,33 @@ __device__ __forceinline__ Boundary<Real> select_boundary(Block& block, LongRow<
     if (settings.first_ties) boundary.ties = settings.top_p_budget(settings.top_k);
     return boundary;
   }
-  const auto list = [&] { return ListedLogits<Real>(block, row.memory, row.listed); };
   if (has_top_k && found.listed && row.classes <= kUnshiftedClasses) {
     Settings within = settings;  // Any more that top-k keeps have no mass, so top-p cuts them.
     if (settings.has_top_p()) within.top_k = min<uint32_t>(settings.top_k, row.listed);
-    if (row.listed >= max(within.top_k, 1) && list().select_few(within, found.low, top, boundary))
+    if (row.listed >= max(within.top_k, 1) &&
+        list_of(block, row).select_few(within, found.low, top, boundary))
       return boundary;
   }
 
   const Real deepest = settings.deepest_with_mass(top);
   int members = row.listed;
-  BudgetRange budget = found.budget;
-  bool in_doubt = false;
-  // One copy of the code serves both filters, so the second finds it in the instruction cache.
+  FilterStep step = first_step(has_top_k, settings.has_top_p());
 #pragma unroll 1
-  for (int by_mass = !has_top_k; by_mass <= settings.has_top_p();) {
-    if (boundary.floor == top && !settings.first_ties) break;
-    const Real low = max(max(found.low, boundary.floor), by_mass ? deepest : found.low);
-    const NucleusMass<Real> mass(
-        top, settings.temperature, by_mass ? row.classes : 0,
-        [&](const auto& coarse) { return total_kept(row, boundary, deepest, coarse); });
-    // A histogram cannot give top-p its total if the window lacks classes, or has ties that are
-    // cut.
-    if (in_doubt || boundary.ties != kEveryTie) {
-      budget.least = budget.most = settings.top_p_budget(
-          found.listed && !in_doubt ? total_kept(list(), boundary, deepest, mass)
-                                    : total_kept(row, boundary, deepest, mass));
-    }
-    const Selection<Real> selection{by_mass == 1, mass, settings,
-                                    low,          top,  by_mass ? budget.least : settings.top_k};
+  while (step != FilterStep::kDone) {
+    if (boundary.floor == top && !settings.first_ties) break;  // The top's ties all stay.
+    const Selection<Real> selection =
+        step == FilterStep::kCutByCount
+            ? cut_by_count(settings, max(found.low, boundary.floor), top)
+            : cut_by_mass(block, row, settings, found, boundary, top, deepest,
+                          step == FilterStep::kRetryWithExactBudget);
     const Boundary<Real> next = select(block, row, selection, found, members);
-    in_doubt = budget.least < budget.most && total_kept(list(), next, low, mass) < budget.most;
-    if (!in_doubt) boundary = next, members = min<uint32_t>(row.listed, settings.top_k), ++by_mass;
+    if (step == FilterStep::kCutByMass && is_in_doubt(block, row, found.budget, selection, next)) {
+      step = FilterStep::kRetryWithExactBudget;
+    } else {
+      boundary = next;
+      members = min<uint32_t>(row.listed, settings.top_k);
+      step = step_after(step, settings.has_top_p());
+    }
   }
   return boundary;
 }

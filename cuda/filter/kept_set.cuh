@@ -46,7 +46,7 @@ __device__ __forceinline__ KeptSet<Wide<T>> find_kept_set(Block& block, LongRow<
 template <class T>
 __device__ auto keeps_any(const LongRow<T>& row, const Cutoff<Wide<T>>& cutoff, Wide<T> low) {
   return [&row, cutoff, low](uint32_t tile) {
-    const Wide<T> top = LogitScale<Wide<T>>::value(row.records[tile].top_rank);
+    const Wide<T> top = LogitScale<Wide<T>>::value(row.records[tile].ordered_top);
     return top >= low && cutoff.keeps(top, tile * kTile);
   };
 }
@@ -54,7 +54,7 @@ __device__ auto keeps_any(const LongRow<T>& row, const Cutoff<Wide<T>>& cutoff, 
 template <class T>
 __device__ __forceinline__ auto scale_of(const LongRow<T>& row, uint32_t tile, float temperature) {
   using Scale = LogitScale<Wide<T>>;
-  return Scale(Scale::value(row.records[tile].top_rank), temperature);
+  return Scale(Scale::value(row.records[tile].ordered_top), temperature);
 }
 
 template <class T>
@@ -83,8 +83,8 @@ template <class T>
 __device__ __forceinline__ void weigh_tiles(LongRow<T>& row, const Cutoff<Wide<T>>& cutoff,
                                             Wide<T> low, float temperature, TileRecord* out) {
   const auto has_mass = keeps_any(row, cutoff, low);
-  row.team().sync();  // Every block is done with the survey's masses.
-  if (row.team().block() == 0) {
+  row.group().sync();  // Every block is done with the survey's masses.
+  if (row.group().block() == 0) {
     row.for_each_record([&](int tile) {
       if (!has_mass(tile)) out[tile].mass = 0;
     });
@@ -94,7 +94,7 @@ __device__ __forceinline__ void weigh_tiles(LongRow<T>& row, const Cutoff<Wide<T
     const uint64_t mass = warp_sum<kMassBits + 5>(run.mass(scale_of(row, tile, temperature)));
     if (lane_id() == 0) out[tile].mass = mass;
   });
-  row.team().sync();
+  row.group().sync();
 }
 
 // Sets the mass of each of `out` to that of its tile's kept classes. `out` is the records of the
@@ -107,7 +107,7 @@ __device__ __forceinline__ void weigh_kept_set(LongRow<T>& row, const KeptSet<Wi
   const Wide<T> low = max(kept.cutoff.floor, settings.deepest_with_mass(top));
   if (!kept.listed) {
     weigh_tiles(row, kept.cutoff, low, temperature, out);
-  } else if (row.team().block() == 0) {
+  } else if (row.group().block() == 0) {
     weigh_list(row, kept, temperature, out);
   }
 }

@@ -33,7 +33,7 @@ class LongRow {
         records(records),
         memory(memory) {}
 
-  __device__ Cluster& team() { return team_; }
+  __device__ Cluster& group() { return cluster_; }
 
   // Calls visit(tile) for this thread's share of the block's.
   template <class Visit>
@@ -42,21 +42,23 @@ class LongRow {
     for (int tile = threadIdx.x; tile < tiles; tile += blockDim.x) visit(tile);
   }
 
-  __device__ __forceinline__ uint64_t top_rank(Block& block) const {
+  __device__ __forceinline__ uint64_t ordered_top(Block& block) const {
     Bits<Real> top = 0;
-    for_each_record([&](int tile) { top = max<Bits<Real>>(top, records[tile].top_rank); });
+    for_each_record([&](int tile) { top = max<Bits<Real>>(top, records[tile].ordered_top); });
     return block.maximum(top);
   }
 
   // Tests of a tile: whether it has logits from `low` up, and any such that its record lacks.
   __device__ auto reaches(Real low) const {
-    return [this, least = Scale::rank(low)](int tile) { return records[tile].top_rank >= least; };
+    return [this, least = Scale::ordered_bits(low)](int tile) {
+      return records[tile].ordered_top >= least;
+    };
   }
   __device__ auto hides(Real low) const {
-    return [this, least = Scale::rank(low)](int tile) {
+    return [this, least = Scale::ordered_bits(low)](int tile) {
       const TileRecord record = records[tile];
       const bool leaders = survey == Survey::kLeaders;
-      return (leaders ? bit_cast<TileLeaders>(record.mass).ceiling : record.top_rank) >= least;
+      return (leaders ? bit_cast<TileLeaders>(record).ceiling : record.ordered_top) >= least;
     };
   }
 
@@ -65,9 +67,9 @@ class LongRow {
   // and warps.
   template <class Wanted, class Body>
   __device__ __forceinline__ void for_each_tile(Wanted wanted, Body body) const {
-    const int warps = team_.warps();
+    const int warps = cluster_.warps();
 #pragma unroll 1
-    for (int first = warp_id() * team_.blocks() + team_.block(); first < tiles;
+    for (int first = warp_id() * cluster_.blocks() + cluster_.block(); first < tiles;
          first += warps * kWarp) {
       const int own = first + lane_id() * warps;
       const auto first_of = [&](uint32_t lanes) { return first + (__ffs(lanes) - 1) * warps; };
@@ -135,9 +137,9 @@ class LongRow {
   }
 
   __device__ __forceinline__ bool finish_list() {
-    team_.sync();
+    cluster_.sync();
     listed = own_count();
-    if (team_.blocks() > 1) gather_lists();
+    if (cluster_.blocks() > 1) gather_lists();
     return listed <= memory.capacity;
   }
 
@@ -174,9 +176,10 @@ class LongRow {
   __device__ __forceinline__ void list_from_leaders(Real low) const {
     if (survey != Survey::kLeaders) return;
 #pragma unroll 1
-    for (int tile = team_.warp() * kWarp + lane_id(); tile < tiles; tile += team_.warps() * kWarp) {
-      const Real top = Scale::value(records[tile].top_rank);
-      const Real second = Scale::value(bit_cast<TileLeaders>(records[tile].mass).second);
+    for (int tile = cluster_.warp() * kWarp + lane_id(); tile < tiles;
+         tile += cluster_.warps() * kWarp) {
+      const Real top = Scale::value(records[tile].ordered_top);
+      const Real second = Scale::value(bit_cast<TileLeaders>(records[tile]).second);
       const uint32_t members = hides(low)(tile) ? 0 : (top >= low) | (second >= low) << 1;
       append_each(tile, members, [&](int i) { return i == 0 ? top : second; });
     }
@@ -186,26 +189,26 @@ class LongRow {
   __device__ __forceinline__ void gather_lists() {
     Real* values = shared_at<Real>(memory.values);
     uint32_t* their_tiles = shared_at<uint32_t>(memory.tiles);
-    const bool other = lane_id() < team_.blocks() && lane_id() != team_.block();
-    const uint32_t count = other ? *team_.in_block(&own_count(), lane_id()) : 0;
+    const bool other = lane_id() < cluster_.blocks() && lane_id() != cluster_.block();
+    const uint32_t count = other ? *cluster_.in_block(&own_count(), lane_id()) : 0;
     const uint32_t end = listed + group_scan(count, kMaxClusterBlocks);
     listed = __shfl_sync(kAllLanes, end, kMaxClusterBlocks - 1);
-    const int from = warp_id() % team_.blocks(), sharers = block_warps() / team_.blocks();
+    const int from = warp_id() % cluster_.blocks(), sharers = block_warps() / cluster_.blocks();
     const uint32_t size = __shfl_sync(kAllLanes, count, from);
     const uint32_t start = __shfl_sync(kAllLanes, end, from) - size;
-    if (listed <= memory.capacity && warp_id() < sharers * team_.blocks()) {
+    if (listed <= memory.capacity && warp_id() < sharers * cluster_.blocks()) {
 #pragma unroll 1
-      for (uint32_t i = warp_id() / team_.blocks() * kWarp + lane_id(); i < size;
+      for (uint32_t i = warp_id() / cluster_.blocks() * kWarp + lane_id(); i < size;
            i += sharers * kWarp) {
-        const Real x = team_.in_block(values, from)[i];
-        const uint32_t tile = team_.in_block(their_tiles, from)[i];
+        const Real x = cluster_.in_block(values, from)[i];
+        const uint32_t tile = cluster_.in_block(their_tiles, from)[i];
         values[start + i] = x, their_tiles[start + i] = tile;
       }
     }
-    team_.sync();  // From here a block may end, or list again.
+    cluster_.sync();  // From here a block may end, or list again.
   }
 
-  Cluster team_;
+  Cluster cluster_;
 };
 
 }  // namespace jaxfix::cuda

@@ -30,10 +30,10 @@ struct BinCounts {
       const int bin = bins(x);  // A branch around the others would cost more than counting them.
       atomicAdd(shared_at<uint32_t>(row.memory.bins) + (selection.holds(x) ? bin : size()), 1);
     });
-    row.team().sync();
+    row.group().sync();
 #pragma unroll 4
-    for (int other = 0; other < row.team().blocks(); ++other) {
-      const uint4 more = *row.team().in_block(own, other);
+    for (int other = 0; other < row.group().blocks(); ++other) {
+      const uint4 more = *row.group().in_block(own, other);
       counts[0] += more.x, counts[1] += more.y, counts[2] += more.z, counts[3] += more.w;
     }
     ranks = block.scan(counts[0] + counts[1] + counts[2] + counts[3]);
@@ -78,7 +78,7 @@ template <class Real>
 __device__ __forceinline__ Real start_of_bins(const Bins<Real>& bins, int bin, Real low,
                                               Real high) {
   using Scale = LogitScale<Real>;
-  const Bits<Real> least = Scale::rank(low), span = Scale::rank(high) - least;
+  const Bits<Real> least = Scale::ordered_bits(low), span = Scale::ordered_bits(high) - least;
   Bits<Real> skipped = 0;
 #pragma unroll 1
   for (int shift = max(bit_length(span) - 1, 0) / 5 * 5; shift >= 0; shift -= 5) {
@@ -122,7 +122,7 @@ __device__ __forceinline__ Narrowed narrow_window(Block& block, LongRow<T>& row,
     const BinCounts<Real> counts(block, row, selection, bins);
     if (!selection.by_mass && counts.ranks.total < selection.left) {
       selection.left -= counts.ranks.total;
-      row.team().sync();
+      row.group().sync();
       return Narrowed::kBudgetUnspent;
     }
     Ranks ranks = likely_ranks(block, counts, selection, bins_low, [&](uint64_t total) -> uint64_t {

@@ -7,7 +7,7 @@ namespace jaxfix::cuda {
 
 namespace {
 
-// Calls put(place, class) for each kept class, in no order, and returns their count.
+// Calls put(slot, class) for each kept class, in no order, and returns their count.
 template <class T, class Put>
 __device__ __forceinline__ uint32_t gather(const LongRow<T>& row, const Cutoff<Wide<T>>& cutoff,
                                            Put put) {
@@ -68,17 +68,17 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   if (call.filters == 0) {
     summary = sum_records<Scale>(block, settings, row.records, call.classes);
   } else {
-    summary.top_rank = row.top_rank(block);
-    summary.fault = settings.fault<Scale>(summary.top_rank);
+    summary.ordered_top = row.ordered_top(block);
+    summary.fault = settings.fault<Scale>(summary.ordered_top);
   }
-  const bool ranks = summary.fault == Fault::kNone && n > 0;
+  const bool has_ranks = summary.fault == Fault::kNone && n > 0;
   Cutoff<Real> cutoff;
-  if (ranks && n < row.classes) {
+  if (has_ranks && n < row.classes) {
     settings = {};
     settings.top_k = n, settings.first_ties = true;
-    cutoff = find_kept_set(block, row, settings, Scale::value(summary.top_rank)).cutoff;
+    cutoff = find_kept_set(block, row, settings, Scale::value(summary.ordered_top)).cutoff;
   }
-  row.team().shrink_to_first_block();
+  row.group().shrink_to_first_block();
   if (threadIdx.x == 0) call.faults[distribution] = summary.fault;
 
   // A few classes are ranked in shared memory, by comparing all pairs. More are sorted in the
@@ -87,18 +87,18 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   uint32_t* indices = shared_at<uint32_t>(memory.tiles);
   Real* values = shared_at<Real>(memory.values);
   const int64_t start = distribution * n;
-  const auto put = [&](uint32_t place, uint32_t index) {
+  const auto put = [&](uint32_t slot, uint32_t index) {
     if (few) {
-      indices[place] = index, values[place] = row.logits[index];
+      indices[slot] = index, values[slot] = row.logits[index];
     } else {
-      call.tokens.store(start + place, index);
+      call.tokens.store(start + slot, index);
     }
   };
 #pragma unroll 1
-  for (uint32_t kept; ranks && (kept = gather(row, cutoff, put)) < n;) {
+  for (uint32_t kept; has_ranks && (kept = gather(row, cutoff, put)) < n;) {
     cutoff = {Scale::kAbsent, find_last_tie(block, row, {Scale::kAbsent, n - kept}, false).index};
   }
-  if (ranks && !few) {
+  if (has_ranks && !few) {
     sort_in_place(n, [&](uint32_t low, uint32_t high) {
       const uint32_t a = call.tokens.load(start + low), b = call.tokens.load(start + high);
       if (ranks_before(row.logits[b], b, row.logits[a], a))
@@ -107,12 +107,12 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   }
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < n; i += blockDim.x) {
-    const uint32_t index = !ranks ? 0 : few ? indices[i] : call.tokens.load(start + i);
+    const uint32_t index = !has_ranks ? 0 : few ? indices[i] : call.tokens.load(start + i);
     const Real logit = row.logits[index];
-    uint32_t place = ranks && few ? 0 : i;
-    for (uint32_t other = 0; ranks && few && other < n; ++other)
-      place += ranks_before(values[other], indices[other], logit, index);
-    store_ranked(call, distribution, place, index, logit, summary, temperature);
+    uint32_t rank = has_ranks && few ? 0 : i;
+    for (uint32_t other = 0; has_ranks && few && other < n; ++other)
+      rank += ranks_before(values[other], indices[other], logit, index);
+    store_ranked(call, distribution, rank, index, logit, summary, temperature);
   }
 }
 

@@ -41,6 +41,35 @@ struct Selection {
   }
 };
 
+// A row's selections, in order. They are turns of a loop around one copy of the selection's code,
+// so that a later one finds it in the instruction cache.
+enum class FilterStep {
+  kCutByCount,            // top-k.
+  kCutByMass,             // top-p, among the classes that top-k has left.
+  kRetryWithExactBudget,  // top-p again, if an estimated budget left its boundary in doubt.
+  kDone,
+};
+
+__device__ __forceinline__ FilterStep first_step(bool has_top_k, bool has_top_p) {
+  return has_top_k   ? FilterStep::kCutByCount
+         : has_top_p ? FilterStep::kCutByMass
+                     : FilterStep::kDone;
+}
+
+// After a step whose boundary stands.
+__device__ __forceinline__ FilterStep step_after(FilterStep step, bool has_top_p) {
+  return step == FilterStep::kCutByCount && has_top_p ? FilterStep::kCutByMass : FilterStep::kDone;
+}
+
+// top-k's selection, among the logits from `low` up.
+template <class Real>
+__device__ __forceinline__ Selection<Real> cut_by_count(const Settings& settings, Real low,
+                                                        Real top) {
+  const NucleusMass<Real> unused(top, settings.temperature);
+  const uint32_t budget = settings.top_k;
+  return {/*by_mass=*/false, unused, settings, low, top, budget};
+}
+
 // Logits in a block's shared memory, in no order. The whole block calls these.
 template <class Real>
 class ListedLogits {
@@ -92,7 +121,7 @@ class ListedLogits {
   }
 
   // What total_kept asks of a source.
-  __device__ Block& team() const { return block_; }
+  __device__ Block& group() const { return block_; }
 
   template <class Visit>
   __device__ __forceinline__ void for_each(Real, Visit visit) const {
@@ -128,8 +157,8 @@ class ListedLogits {
       for_each(selection.low, [&](Real x) {
         if (is_member(x)) least = min(least, x), most = max(most, x);
       });
-      selection.low = Scale::value(block_.minimum(Scale::rank(least)));
-      selection.high = Scale::value(block_.maximum(Scale::rank(most)));
+      selection.low = Scale::value(block_.minimum(Scale::ordered_bits(least)));
+      selection.high = Scale::value(block_.maximum(Scale::ordered_bits(most)));
       if (selection.low == selection.high) return false;
     }
   }
@@ -150,7 +179,7 @@ __device__ __forceinline__ uint64_t total_kept(Source&& source, const Boundary<R
   source.for_each(max(low, boundary.floor), [&](Real x) {
     if (x > boundary.floor || (every_tie && x == boundary.floor)) sum += amount_of(x);
   });
-  return source.team().sum(sum) + (every_tie ? 0 : boundary.ties * amount_of(boundary.floor));
+  return source.group().sum(sum) + (every_tie ? 0 : boundary.ties * amount_of(boundary.floor));
 }
 
 }  // namespace jaxfix::cuda

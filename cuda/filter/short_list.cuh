@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/sampling/filters.h"
-#include "cuda/collectives/team.cuh"
+#include "cuda/collectives/thread_group.cuh"
 #include "cuda/filter/plan.h"
 
 namespace jaxfix::cuda {
@@ -75,7 +75,7 @@ class ShortList {
                                                      bool first_ties) const {
     using Scale = LogitScale<Real>;
     const Real own = entry.own && kept ? entry.logit : kLargest<Real>;
-    const Real floor = Scale::value(block_.minimum(Scale::rank(own)));
+    const Real floor = Scale::value(block_.minimum(Scale::ordered_bits(own)));
     const bool tied = entry.own && entry.logit == floor;
     if (!first_ties || !__syncthreads_or(tied && !kept)) return {floor};
     return {floor, static_cast<uint32_t>(__syncthreads_count(tied && kept))};

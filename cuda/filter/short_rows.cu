@@ -6,25 +6,38 @@ namespace jaxfix::cuda {
 
 namespace {
 
+// top-p's selection, among the classes that `kept` leaves.
+template <class Real>
+__device__ __forceinline__ Selection<Real> cut_by_mass(ListedLogits<Real>& list,
+                                                       const Settings& settings,
+                                                       const Boundary<Real>& kept, Real top) {
+  const NucleusMass<Real> mass(top, settings.temperature);
+  uint64_t budget = 0;  // The selection finds it, unless the window has ties that top-k has cut.
+  if (kept.ties != kEveryTie)
+    budget = settings.top_p_budget(total_kept(list, kept, kept.floor, mass));
+  return {/*by_mass=*/true, mass, settings, kept.floor, top, budget};
+}
+
+// No budget is estimated here, so no step is retried.
 template <class Real>
 __device__ __forceinline__ Boundary<Real> select_boundary(ListedLogits<Real>& list,
                                                           const Settings& settings, Real top,
                                                           int classes) {
   Boundary<Real> boundary{-kLargest<Real>};
-  const bool counts =
+  const bool has_top_k =
       settings.top_k > 0 &&
       settings.has_top_k(total_kept(list, boundary, boundary.floor, [](Real) { return 1; }));
-  if (counts && list.select_few(settings, boundary.floor, top, boundary)) return boundary;
-  const NucleusMass<Real> mass(top, settings.temperature);
+  if (has_top_k && list.select_few(settings, boundary.floor, top, boundary)) return boundary;
   int members = classes;
+  FilterStep step = first_step(has_top_k, settings.has_top_p());
 #pragma unroll 1
-  for (int by_mass = !counts; by_mass <= settings.has_top_p();
-       ++by_mass, members = settings.top_k) {
-    Selection<Real> selection{by_mass == 1,   mass, settings,
-                              boundary.floor, top,  by_mass ? 0u : settings.top_k};
-    if (boundary.ties != kEveryTie)  // The window has ties that top-k has cut.
-      selection.left = settings.top_p_budget(total_kept(list, boundary, boundary.floor, mass));
+  while (step != FilterStep::kDone) {
+    const Selection<Real> selection = step == FilterStep::kCutByCount
+                                          ? cut_by_count(settings, boundary.floor, top)
+                                          : cut_by_mass(list, settings, boundary, top);
     boundary = list.select(selection, selection.likely_low(classes), members);
+    members = settings.top_k;
+    step = step_after(step, settings.has_top_p());
   }
   return boundary;
 }
@@ -41,14 +54,14 @@ __global__ void __launch_bounds__(kShortRow / kRun)
   const int classes = static_cast<int>(rows.classes);
   Real* values = shared_at<Real>(memory.values);
   Block block;
-  Bits<Real> top_rank = 0;
+  Bits<Real> ordered_top = 0;
 #pragma unroll 4
   for (int i = threadIdx.x; i < classes; i += blockDim.x) {
-    top_rank = max(top_rank, Scale::rank(values[i] = logits[i]));
+    ordered_top = max(ordered_top, Scale::ordered_bits(values[i] = logits[i]));
   }
-  RowSummary summary{block.maximum(top_rank)};
-  summary.fault = settings.fault<Scale>(summary.top_rank);
-  const Real top = Scale::value(summary.top_rank);
+  RowSummary summary{block.maximum(ordered_top)};
+  summary.fault = settings.fault<Scale>(summary.ordered_top);
+  const Real top = Scale::value(summary.ordered_top);
   Cutoff<Real> cutoff;
   if (summary.fault == Fault::kNone && (settings.greedy() || has_filters(settings, classes))) {
     ListedLogits<Real> list(block, memory, classes);

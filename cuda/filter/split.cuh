@@ -58,14 +58,14 @@ __device__ __forceinline__ Split<uint64_t> split_window(LongRow<T>& row,
       least = fmin(least, is_member(x) ? x : least), most = fmax(most, is_member(x) ? x : most);
     }
   });
-  Cluster& team = row.team();
+  Cluster& cluster = row.group();
   if (lists) {
     row.finish_list();
   } else {
-    range = {Scale::value(team.minimum(Scale::rank(least))),
-             nextafter(Scale::value(team.maximum(Scale::rank(most))), kInfinity<Real>)};
+    range = {Scale::value(cluster.minimum(Scale::ordered_bits(least))),
+             nextafter(Scale::value(cluster.maximum(Scale::ordered_bits(most))), kInfinity<Real>)};
   }
-  return {team.sum(own.above), team.sum(own.through), team.sum(own.all)};
+  return {cluster.sum(own.above), cluster.sum(own.through), cluster.sum(own.all)};
 }
 
 }  // namespace jaxfix::cuda

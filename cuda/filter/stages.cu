@@ -44,14 +44,14 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   await_earlier_launch();
   Cutoff<Real> cutoff;
   if (settings.greedy() || has_filters(settings, rows.classes)) {
-    const uint64_t top_rank = row.top_rank(block);
-    if (settings.fault<Scale>(top_rank) == Fault::kNone) {
-      const KeptSet<Real> kept = find_kept_set(block, row, settings, Scale::value(top_rank));
-      weigh_kept_set(row, kept, settings, Scale::value(top_rank), records);
+    const uint64_t ordered_top = row.ordered_top(block);
+    if (settings.fault<Scale>(ordered_top) == Fault::kNone) {
+      const KeptSet<Real> kept = find_kept_set(block, row, settings, Scale::value(ordered_top));
+      weigh_kept_set(row, kept, settings, Scale::value(ordered_top), records);
       cutoff = kept.cutoff;
     }
   }
-  if (row.team().block() > 0) return;
+  if (row.group().block() > 0) return;
   const RowSummary summary = sum_records<Scale>(block, settings, records, rows.classes);
   if (threadIdx.x > 0) return;
   *out.cutoffs.values.of(distribution) = cutoff.template as<double>();

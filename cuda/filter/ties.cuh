@@ -52,8 +52,8 @@ __device__ __forceinline__ LastTie find_last_tie(Block& block, LongRow<T>& row,
             ties = warp_sum<32>(ties);
             if (lane_id() == 0) histogram.add_count((tile - first) / width, ties);
           });
-      bin = histogram.find(row.team(), left, spent);
-      row.team().sync();  // Other blocks may still be reading this one's histogram.
+      bin = histogram.find(row.group(), left, spent);
+      row.group().sync();  // Other blocks may still be reading this one's histogram.
     }
     if (bin == Histogram::size()) return {};
     first += bin * width, span = width;

@@ -23,9 +23,10 @@ __device__ __forceinline__ void for_each_sampled(LongRow<T>& row, Visit visit) {
       -reinterpret_cast<uintptr_t>(row.logits.stored) % kPieceBytes / sizeof(T);
   const uint4* packs = reinterpret_cast<const uint4*>(row.logits.stored + skipped);
   const uint32_t pieces = (max(row.classes, skipped) - skipped) / (kPeriodPacks * Pack<T>::kSize);
-  const uint32_t threads = row.team().warps() * kWarp;
+  const uint32_t threads = row.group().warps() * kWarp;
 #pragma unroll 4
-  for (uint32_t i = row.team().warp() * kWarp + lane_id(); i < pieces * kPiecePacks; i += threads) {
+  for (uint32_t i = row.group().warp() * kWarp + lane_id(); i < pieces * kPiecePacks;
+       i += threads) {
     Wide<T> logits[Pack<T>::kSize];
     const uint32_t pack = i / kPiecePacks * kPeriodPacks + i % kPiecePacks;
     unpack(bit_cast<Pack<T>>(__ldg(packs + pack)), logits);
@@ -49,8 +50,8 @@ __device__ __forceinline__ Real guess_top_k(LongRow<T>& row, Real low, Real top,
   for_each_sampled(row, [&](Real x) { histogram.add_count(bins(x), 1); });
   // The margin is five standard deviations of the sample's count, where the list has room.
   const uint32_t aim = min(k + k / 4 + 256, (k + row.memory.capacity) / 2);
-  const int bin = histogram.find(row.team(), aim / kSampleStride);
-  row.team().sync();  // Other blocks may still be reading this one's histogram.
+  const int bin = histogram.find(row.group(), aim / kSampleStride);
+  row.group().sync();  // Other blocks may still be reading this one's histogram.
   const Real depth = bin / static_cast<Real>(Histogram::size() - 1);
   return depth < 1 ? max(min(top * (1 - depth) + bins_low * depth, top), low) : low;
 }

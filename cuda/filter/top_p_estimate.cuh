@@ -24,7 +24,8 @@ __device__ __forceinline__ uint64_t surveyed_total(Block& block, const LongRow<T
   const Scale scale(top, temperature);
   uint64_t sum = 0;
   row.for_each_record([&](int tile) {
-    sum += rescale(row.records[tile].mass, scale.factor(Scale::value(row.records[tile].top_rank)));
+    sum +=
+        rescale(row.records[tile].mass, scale.factor(Scale::value(row.records[tile].ordered_top)));
   });
   return block.sum(sum);
 }
@@ -67,7 +68,7 @@ __device__ __forceinline__ BudgetRange estimate_budget(Block& block, const LongR
   const Scale scale(top, settings.temperature);
   uint64_t exact = 0, as_surveyed = 0;
   row.for_each_listed([&](Real x, uint32_t tile) {
-    const Real tile_top = Scale::value(row.records[tile].top_rank);
+    const Real tile_top = Scale::value(row.records[tile].ordered_top);
     exact += to_mass(scale.relative(x));
     as_surveyed +=
         rescale(to_mass(Scale(tile_top, settings.temperature).relative(x)), scale.factor(tile_top));

@@ -17,21 +17,23 @@ class TopPJudge {
  public:
   __device__ TopPJudge(const Settings& settings, const RowSummary& row)
       : settings_(settings),
-        top_(Scale::value(row.top_rank)),
+        top_(Scale::value(row.ordered_top)),
         share_of_mass_(kWhole / row.total),
         share_of_top_(share_of_mass_ * power_of_two<float>(kMassBits)) {}
 
   // The mass above x is at least that of the tops above it, and at most that of their tiles.
-  template <int kHeld>
-  __device__ __forceinline__ Verdict by_records(Block& block, const HeldRecords<Scale, kHeld>& held,
-                                                Real x) const {
+  template <int kItemsPerThread>
+  __device__ __forceinline__ Verdict
+  by_records(Block& block, const RecordsInRegisters<Scale, kItemsPerThread>& thread_records,
+             Real x) const {
     if (x == top_ && !settings_.first_ties) return Verdict::kKept;
     uint32_t of_tops = 0, of_tiles = 0;
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      if (held.tiles[i].top_rank < Scale::rank(least_before(x))) continue;
-      of_tops += static_cast<uint32_t>(static_cast<float>(held.factors[i]) * share_of_top_);
-      of_tiles += static_cast<uint32_t>(held.tiles[i].mass * share_of_mass_);
+    for (int i = 0; i < kItemsPerThread; ++i) {
+      if (thread_records.tiles[i].ordered_top < Scale::ordered_bits(least_before(x))) continue;
+      of_tops +=
+          static_cast<uint32_t>(static_cast<float>(thread_records.factors[i]) * share_of_top_);
+      of_tiles += static_cast<uint32_t>(thread_records.tiles[i].mass * share_of_mass_);
     }
     const uint64_t both = block.sum(join_words(of_tops, of_tiles));
     return verdict(static_cast<uint32_t>(both), both >> 32);
@@ -63,7 +65,7 @@ class TopPJudge {
     });
 #pragma unroll
     for (int i = 0; i < kTrials; i += 2) {
-      const uint64_t both = row.team().sum(join_words(shares[i], shares[i + 1]));
+      const uint64_t both = row.group().sum(join_words(shares[i], shares[i + 1]));
       verdicts[i] = verdict(static_cast<uint32_t>(both), static_cast<uint32_t>(both));
       verdicts[i + 1] = verdict(both >> 32, both >> 32);
     }
@@ -76,7 +78,7 @@ class TopPJudge {
 
   // Under first ties, x is plainly kept only if the last of its ties is.
   __device__ Real least_before(Real x) const {
-    return settings_.first_ties ? x : Scale::value(Scale::rank(x) + 1);
+    return settings_.first_ties ? x : Scale::value(Scale::ordered_bits(x) + 1);
   }
 
   __device__ Verdict verdict(uint32_t least_share, uint32_t most_share) const {

@@ -8,7 +8,7 @@ namespace jaxfix::cuda {
 inline constexpr int kMostGumbelThreads = 512;
 
 // A block for each result row or, while multiprocessors would be idle, a cluster.
-inline Grid plan_gumbel_race(const SampleCall& call, const Device& device) {
+inline Grid plan_gumbel_max(const SampleCall& call, const Device& device) {
   const int64_t rows = call.distributions * call.sharers, tiles = tiles_of(call);
   const int threads = std::min<int64_t>(tiles * kWarp, kMostGumbelThreads);
   int blocks = 1;

@@ -5,8 +5,8 @@
 
 namespace jaxfix::cuda {
 
-// The race of core/sampling/gumbel.h. It writes the draws and the faults.
-void race_kept_classes(const Context& context, const Grid& grid, const SampleCall& call,
-                       const KeptRows& kept);
+// The Gumbel-max draw of core/sampling/gumbel.h. It writes the draws and the faults.
+void draw_gumbel_max(const Context& context, const Grid& grid, const SampleCall& call,
+                     const KeptRows& kept);
 
 }  // namespace jaxfix::cuda

@@ -4,17 +4,17 @@
 
 namespace jaxfix::cuda {
 
-void multinomial_distinct(const Context& context, const RaceCall& call) {
+void multinomial_distinct(const Context& context, const DistinctCall& call) {
   const DistinctPlan plan = plan_distinct(call, context.device);
-  const RaceJob job(call);
+  const DistinctJob job(call);
   require_room(call.workspace, job.layout);
   switch (plan.route.route) {
     case DistinctRoute::kAllPairs:
-      return race_all_pairs(context, plan.race, call);
+      return draw_distinct_by_all_pairs(context, plan.single_launch, call);
     case DistinctRoute::kBlock:
-      return race_in_block(context, plan.race, job);
+      return draw_distinct_in_block(context, plan.single_launch, job);
     case DistinctRoute::kGrid:
-      const ForecastRows forecast = forecast_places(context, plan.forecast, job);
+      const ForecastRows forecast = forecast_ranks(context, plan.forecast, job);
       const CandidateRows candidates = list_candidates(context, plan.listing, forecast);
       const LeafRows leaves = partition_candidates(context, plan.levels, candidates);
       return order_leaves(context, plan.leaves, leaves);

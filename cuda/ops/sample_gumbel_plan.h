@@ -6,14 +6,14 @@
 namespace jaxfix::cuda {
 
 enum class GumbelRoute {
-  kSharedLaunch,  // After the survey, one kernel filters a row and races what it keeps.
+  kSharedLaunch,  // After the survey, one kernel filters a row and draws from what it keeps.
   kStages,        // A launch for each stage, for any shape.
 };
 
 struct GumbelPlan {
   Option<GumbelRoute> route;
   FilterPlan filter;
-  Grid race;
+  Grid draw;
 };
 
 inline GumbelPlan plan_gumbel(const SampleCall& call, const Device& device) {
@@ -23,7 +23,7 @@ inline GumbelPlan plan_gumbel(const SampleCall& call, const Device& device) {
                                {{R::kSharedLaunch, "gumbel.shared_launch", can_share, kUsualRoute},
                                 {R::kStages, "gumbel.stages", true, kUsualRoute}});
   return {route, plan_filter(call, device),
-          route.route == R::kStages ? plan_gumbel_race(call, device) : Grid{}};
+          route.route == R::kStages ? plan_gumbel_max(call, device) : Grid{}};
 }
 
 }  // namespace jaxfix::cuda

@@ -18,7 +18,7 @@ void sample_logits(const Context& context, const SampleCall& call) {
       layout.short_row ? PerRow<RowSummary>() : PerRow<RowSummary>(call.workspace, layout.summary);
 
   if (plan.route.route == DecodingRoute::kSharedLaunch) {
-    const LoneWords words = lone_words_of(call);
+    const SingleDrawWords words = single_draw_words_of(call);
     const TileSurvey survey = survey_tiles(context, plan.filter, call, records, {call.keys, words});
     return dispatch_float(call.dtype, [&](auto element) {
       launch(context, filter_and_draw<decltype(element)>, plan.filter.search, plan.filter.memory,

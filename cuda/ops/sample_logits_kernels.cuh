@@ -9,14 +9,14 @@
 namespace jaxfix::cuda {
 
 // The first trial that top-p plainly keeps, or null. That spares the search for the kept set.
-template <class T, class Held>
+template <class T, class Records>
 __device__ __forceinline__ const Drawn<Wide<T>>* plainly_kept(Block& block, LongRow<T>& row,
                                                               const Settings& settings,
-                                                              const Held& all,
+                                                              const Records& all,
                                                               const Drawn<Wide<T>>* trials) {
   using Real = Wide<T>;
   const TopPJudge<Real> judge(settings, all.row);
-  Real low = settings.min_p_floor(LogitScale<Real>::value(all.row.top_rank));
+  Real low = settings.min_p_floor(LogitScale<Real>::value(all.row.ordered_top));
   int first = 0;
 #pragma unroll 1
   for (;; ++first) {
@@ -42,53 +42,54 @@ __device__ __forceinline__ const Drawn<Wide<T>>* plainly_kept(Block& block, Long
 template <class T>
 __global__ void __launch_bounds__(kMostFilterThreads, 1)
     filter_and_draw(const __grid_constant__ SearchLayout memory, const TileSurvey survey,
-                    const LoneWords lone_words, const __grid_constant__ SampleCall call) {
+                    const SingleDrawWords single_draw_words,
+                    const __grid_constant__ SampleCall call) {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
-  using Held = HeldRecords<Scale, kSelfScannedTiles / kLeastFilterThreads>;
+  using Records = RecordsInRegisters<Scale, kSelfScannedTiles / kLeastFilterThreads>;
   // The survey read the last rows last, so those are still in the cache.
   const int64_t distribution = call.distributions - 1 - cluster_id();
   Block block;
   await_earlier_launch();
   // Every load starts before the first is needed.
-  Held held(block, survey.records.of(distribution), tiles_of(call));
-  const bool has_word = threadIdx.x < lone_words.count;
-  const uint64_t word = has_word ? lone_words.of(distribution)[threadIdx.x] : 0;
+  Records thread_records(block, survey.records.of(distribution), tiles_of(call));
+  const bool has_word = threadIdx.x < single_draw_words.count;
+  const uint64_t word = has_word ? single_draw_words.of(distribution)[threadIdx.x] : 0;
   const Settings settings(call, distribution);
   TileRecord* records = shared_at<TileRecord>(memory.records);
   LongRow<T> row(call.view<T>(distribution), call.classes, survey_for<Real>(settings, call.classes),
                  records, memory);
   const auto store = [&](int64_t index, const RowSummary& summary) {
-    if (row.team().block() == 0 && threadIdx.x == 0)
+    if (row.group().block() == 0 && threadIdx.x == 0)
       store_draw<T>(call, distribution, distribution, 0, index, summary, settings);
   };
   __shared__ uint64_t words[1 + kTrials];
   if (has_word) words[threadIdx.x] = word;
-  held.write(records);
-  const RowSummary summary = held.summarize(block, settings, false);
+  thread_records.write(records);
+  const RowSummary summary = thread_records.summarize(block, settings, false);
   if (summary.fault != Fault::kNone) return store(-1, summary);
-  const Real top = Scale::value(summary.top_rank);
+  const Real top = Scale::value(summary.ordered_top);
 
   const Drawn<Real>* trials = nullptr;
   if (settings.has_trials(call.classes)) {
-    held.scan(block, summary, settings.temperature);
+    thread_records.scan(block, summary, settings.temperature);
     trials = draw_by_block<kLeastFilterThreads / kTrials>(
-        block, row.logits, row.classes, settings.temperature, Cutoff<Real>{}, held,
+        block, row.logits, row.classes, settings.temperature, Cutoff<Real>{}, thread_records,
         {words[1], words[2], words[3], words[4]});
     if (!call.logprobs && can_estimate_top_p(settings, call.classes)) {
-      if (const auto* trial = plainly_kept(block, row, settings, held, trials))
-        return store(trial->index, held.row);
+      if (const auto* trial = plainly_kept(block, row, settings, thread_records, trials))
+        return store(trial->index, thread_records.row);
     }
   }
 
   Cutoff<Real> cutoff;
   if (has_filters(settings, call.classes)) {
     const KeptSet<Real> kept = find_kept_set(block, row, settings, top);
-    weigh_kept_set(row, kept, settings, top, row.team().in_block(records, 0));
+    weigh_kept_set(row, kept, settings, top, row.group().in_block(records, 0));
     cutoff = kept.cutoff;
   }
-  if (row.team().block() > 0) return;
-  Held kept(block, records, row.tiles);
+  if (row.group().block() > 0) return;
+  Records kept(block, records, row.tiles);
   kept.scan(block, summary, settings.temperature);
 #pragma unroll 1
   for (int i = 0; trials && i < kTrials; ++i) {

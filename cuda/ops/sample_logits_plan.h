@@ -34,11 +34,11 @@ inline DecodingPlan plan_decoding(const SampleCall& call, const Device& device) 
   DecodingPlan plan{choose<R>(
       device.overrides,
       {{R::kUnfiltered, "decode.unfiltered", !filtered, kUsualRoute},
-       {R::kSharedLaunch, "decode.shared_launch", filtered && can_draw_alone(call), kUsualRoute},
+       {R::kSharedLaunch, "decode.shared_launch", filtered && can_draw_single(call), kUsualRoute},
        {R::kStages, "decode.stages", filtered, kUsualRoute}})};
   if (plan.route.route == R::kSharedLaunch) {
     plan.filter = plan_long_rows(call, device, true);
-    plan.filter.survey = with_lone_words(plan.filter.survey, call);
+    plan.filter.survey = with_single_draw_words(plan.filter.survey, call);
   }
   if (plan.route.route == R::kStages) plan.filter = plan_filter(call, device);
   if (plan.route.route != R::kSharedLaunch) plan.draw = plan_draw(call, device);

@@ -12,9 +12,12 @@
 
 namespace jaxfix::cuda {
 
-// The most threads that a multiprocessor holds, or for other chips the least that any does.
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+// The threads that a multiprocessor holds on every chip that runs this code. An A100 holds 2048,
+// but the A10, L4 and GeForce cards run its code too. Other chips get the least that any holds.
+#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 inline constexpr int kResidentThreads = 2048;
+#elif __CUDA_ARCH__ == 800
+inline constexpr int kResidentThreads = 1536;
 #else
 inline constexpr int kResidentThreads = 1024;
 #endif

@@ -1,5 +1,5 @@
 // The residual and multinomial resampling methods, which are chains of long scans.
-#include "cuda/collectives/team.cuh"
+#include "cuda/collectives/thread_group.cuh"
 #include "cuda/resample/stages.h"
 
 namespace jaxfix::cuda {
@@ -11,7 +11,7 @@ namespace {
 template <class Scan, bool kStore>
 __global__ void __launch_bounds__(kPassThreads)
     scan_chunk(const __grid_constant__ typename Scan::Job job, int chunks) {
-  Block team;
+  Block block;
   const int chunk = blockIdx.x % chunks;
   const Scan scan(job, blockIdx.x / chunks);
   const int64_t step = ceil_div(scan.length, chunks);
@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kPassThreads)
   if constexpr (!kStore) {
     uint64_t sum = 0;
     for (int64_t i = begin + threadIdx.x; i < end; i += blockDim.x) sum += scan.load(i);
-    sum = team.sum(sum);
+    sum = block.sum(sum);
     if (threadIdx.x == 0) scan.chunk_sums[chunk] = sum;
   } else {
     uint64_t start = 0, all = 0;
@@ -27,9 +27,9 @@ __global__ void __launch_bounds__(kPassThreads)
       all += scan.chunk_sums[i];
       start += i < chunk ? scan.chunk_sums[i] : 0;
     }
-    start = team.sum(start);
-    all = team.sum(all);
-    team.scan(
+    start = block.sum(start);
+    all = block.sum(all);
+    block.scan(
         end - begin, [&](uint32_t i) { return scan.load(begin + i); },
         [&](uint32_t i, uint64_t before, uint64_t value) {
           scan.store(begin + i, start + before + value, all);

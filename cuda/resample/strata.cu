@@ -101,8 +101,8 @@ __global__ void __launch_bounds__(kPassThreads, 4)
   uint64_t sums[kRun];
   Run<T, kLog>::consecutive(call.view<T, false>(distribution), call.classes,
                             int64_t{tile} * kTile + lane_id() * kRun)
-      .running_sums(record.top_rank, 1, sums);
-  const double factor = RowScale<ScaleFor<T, kLog>>(summary, 1).factor(record.top_rank);
+      .running_sums(record.ordered_top, 1, sums);
+  const double factor = RowScale<ScaleFor<T, kLog>>(summary, 1).factor(record.ordered_top);
   uint32_t* counts = all_counts[warp_id()];
   const auto count = [&](auto uniform_of) {
 #pragma unroll

@@ -21,11 +21,11 @@ __global__ void __launch_bounds__(kPassThreads)
     const auto run = Run<T, kLog>::kept(rows.view<T, kLog>(distribution), rows.classes,
                                         first + lane_id() * kRun, cutoff);
     const TileRecord* record = tiles.records.of(distribution) + tile;
-    const uint64_t top_rank = record->top_rank, start = tile > 0 ? record[-1].mass : 0;
+    const uint64_t ordered_top = record->ordered_top, start = tile > 0 ? record[-1].mass : 0;
     if (row.fault != Fault::kNone) return;
-    const double factor = scale.factor(top_rank);
+    const double factor = scale.factor(ordered_top);
     uint64_t sums[kRun];
-    run.running_sums(top_rank, temperature, sums);
+    run.running_sums(ordered_top, temperature, sums);
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
       staged[threadIdx.x * (kRun + 1) + i] = start + rescale(sums[i], factor);

@@ -3,7 +3,7 @@
 
 #include "core/sampling/draws.h"
 #include "cuda/platform/grid.h"
-#include "cuda/rows/lone_words.h"
+#include "cuda/rows/single_draw_words.h"
 #include "cuda/rows/tuning.h"
 
 namespace jaxfix::cuda {
@@ -45,9 +45,10 @@ inline TilePass plan_tile_pass(const WeightRows& rows, const Device& device) {
           static_cast<int>(ceil_div(tiles, row_blocks * kPassWarps))};
 }
 
-// With spare blocks after its own, which have a thread for each of the rows' LoneWords.
-inline TilePass with_lone_words(TilePass pass, const FilteredRows& rows) {
-  pass.grid.blocks += ceil_div(rows.distributions * lone_word_count(rows.filters), kPassThreads);
+// With spare blocks after its own, which have a thread for each of the rows' SingleDrawWords.
+inline TilePass with_single_draw_words(TilePass pass, const FilteredRows& rows) {
+  pass.grid.blocks +=
+      ceil_div(rows.distributions * single_draw_word_count(rows.filters), kPassThreads);
   return pass;
 }
 

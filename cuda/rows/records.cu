@@ -25,21 +25,21 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
 template <class Scale>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     scan_records(const TileEnds out, const __grid_constant__ FilteredRows rows) {
-  Cluster team;
+  Cluster cluster;
   TileRecord* records = out.records.of(cluster_id());
   const int tiles = tiles_of(rows);
   const Settings settings(rows, cluster_id());
   const bool may_shift = rows.classes > kUnshiftedClasses;
   RowSummary row;
-  if (tiles <= kScannedByThread * kWarp * team.warps()) {
-    HeldRecords<Scale, kScannedByThread> held(team, records, tiles);
-    held.scan(team, settings, may_shift);
-    held.write_ends(records);
-    row = held.row;
+  if (tiles <= kScannedByThread * kWarp * cluster.warps()) {
+    RecordsInRegisters<Scale, kScannedByThread> thread_records(cluster, records, tiles);
+    thread_records.scan(cluster, settings, may_shift);
+    thread_records.write_ends(records);
+    row = thread_records.row;
   } else {
-    row = scan_many_records<Scale>(team, settings, may_shift, records, tiles);
+    row = scan_many_records<Scale>(cluster, settings, may_shift, records, tiles);
   }
-  if (team.warp() == 0 && lane_id() == 0) *out.summaries.of(cluster_id()) = row;
+  if (cluster.warp() == 0 && lane_id() == 0) *out.summaries.of(cluster_id()) = row;
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ struct GuidedEnds : ClassEnds {
   uint32_t edges;
 };
 
-// A pass `with_lone_words` also makes `words`.
+// A pass `with_single_draw_words` also makes `words`.
 TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
                            PerRow<TileRecord> records, const WordsToMake& words = {});
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/sampling/cutoff.h"
-#include "cuda/collectives/team.cuh"
+#include "cuda/collectives/thread_group.cuh"
 #include "cuda/rows/interleaved.cuh"
 
 namespace jaxfix::cuda {
@@ -65,16 +65,16 @@ struct Run {
     return run;
   }
 
-  __device__ __forceinline__ Bits<Real> top_rank() const {
+  __device__ __forceinline__ Bits<Real> ordered_top() const {
     if constexpr (kLog && sizeof(Real) == 4) {
       float top = value[0];
 #pragma unroll
       for (int i = 1; i < kRun; ++i) top = max_or_nan(top, value[i]);
-      return Scale::rank(top);
+      return Scale::ordered_bits(top);
     }
     Bits<Real> top = 0;
 #pragma unroll
-    for (const Real x : value) top = max(top, Scale::rank(x));
+    for (const Real x : value) top = max(top, Scale::ordered_bits(x));
     return top;
   }
 
@@ -93,14 +93,14 @@ struct Run {
 
   // The whole warp calls this.
   __device__ __forceinline__ TileRecord summarize(const Slope<Real>& slope) const {
-    const Bits<Real> top = group_max(top_rank());
+    const Bits<Real> top = group_max(ordered_top());
     return {warp_sum<kMassBits + 5>(mass(Scale(Scale::value(top), slope))), top};
   }
 
   // The tile's running sums at this lane's consecutive classes. `width` lanes hold the tile.
-  __device__ __forceinline__ void running_sums(uint64_t tile_top_rank, float temperature,
+  __device__ __forceinline__ void running_sums(uint64_t ordered_tile_top, float temperature,
                                                uint64_t (&sums)[kRun], int width = kWarp) const {
-    const Scale scale(Scale::value(tile_top_rank), temperature);
+    const Scale scale(Scale::value(ordered_tile_top), temperature);
     uint64_t sum = 0;
 #pragma unroll
     for (int i = 0; i < kRun; ++i) sums[i] = sum += to_mass(scale.relative(value[i]));

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kPassThreads,
       run.cut(cutoffs.of<Scale>(distribution),
               [&](int i) { return Interleaved<T, true>::class_at(row.stored, tile, i); });
     }
-    const auto top = group_max(run.top_rank());
+    const auto top = group_max(run.ordered_top());
     const Scale scale(Scale::value(top), slope);
     uint64_t mass = 0, depths = 0;
 #pragma unroll
@@ -51,7 +51,7 @@ __global__ void add_up_entropies(const KeptRows kept, const DepthSums depths,
     for (int tile = threadIdx.x; tile < tiles_of(call); tile += blockDim.x) {
       const TileRecord record = kept.masses.records.of(row)[tile];
       if (const uint64_t mass = record.mass > 0 ? scale.mass(record) : 0; mass > 0)
-        parts += entropy.part(record.top_rank, mass, depths.values.of(row)[tile]);
+        parts += entropy.part(record.ordered_top, mass, depths.values.of(row)[tile]);
     }
     nats = entropy.nats(Block().sum(parts));
   }

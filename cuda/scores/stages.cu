@@ -19,7 +19,8 @@ __global__ void write_filtered_packs(const KeptRows kept,
         if (i == 0) call.faults[row] = fault;
         const auto cutoff = kept.cutoffs.of<Scale>(row);
         const auto reaches = [&](uint32_t index) {
-          return kept.masses.records.of(row)[index / kTile].top_rank >= Scale::rank(cutoff.floor);
+          return kept.masses.records.of(row)[index / kTile].ordered_top >=
+                 Scale::ordered_bits(cutoff.floor);
         };
         const RowView<T> view = call.view<T>(row);
         const T* logits = view.stored;
@@ -74,10 +75,10 @@ __global__ void write_token_logprobs(const __grid_constant__ TokenLogprobsCall c
 template <class T>
 __global__ void write_ranked_logprobs(const KeptRows kept,
                                       const __grid_constant__ TopLogprobsCall call) {
-  for_each_item(call.distributions, call.count, [&](int64_t row, int64_t place) {
-    const int64_t index = call.tokens.load(row * call.count + place);
+  for_each_item(call.distributions, call.count, [&](int64_t row, int64_t rank) {
+    const int64_t index = call.tokens.load(row * call.count + rank);
     if (index < 0) return;
-    store_ranked(call, row, place, index, call.view<T>(row)[index], *kept.summaries.of(row),
+    store_ranked(call, row, rank, index, call.view<T>(row)[index], *kept.summaries.of(row),
                  Settings(call, row).temperature, kept.cutoffs.of<LogitScale<Wide<T>>>(row));
   });
 }

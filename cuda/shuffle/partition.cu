@@ -59,7 +59,7 @@ struct Chunk {
   }
 
   // How many of this thread's digits in that tile lie within the chunk. May be negative or over 16.
-  __device__ int held(uint32_t tile) const {
+  __device__ int own_digits(uint32_t tile) const {
     return (static_cast<int>(min<uint32_t>(end - tile, kPartitionTile) -
                              (first_position(tile) - tile)) +
             kWarp - 1) >>
@@ -98,15 +98,15 @@ __global__ void __launch_bounds__(kPartitionThreads)
         chunk.part_start(level, part, threadIdx.x) = counts[threadIdx.x];
       __syncthreads();
     }
-    const int held = chunk.held(tile);
-    if (held >= kDigitsPerBlock) {  // Spares a branch for each.
+    const int own_digits = chunk.own_digits(tile);
+    if (own_digits >= kDigitsPerBlock) {  // Spares a branch for each.
 #pragma unroll
       for (int j = 0; j < kDigitsPerBlock; ++j)
         atomicAdd(counts + digit_at(words, j, level.bits), 1);
     } else {
 #pragma unroll
       for (int j = 0; j < kDigitsPerBlock; ++j) {
-        if (j < held) atomicAdd(counts + digit_at(words, j, level.bits), 1);
+        if (j < own_digits) atomicAdd(counts + digit_at(words, j, level.bits), 1);
       }
     }
   }
@@ -181,13 +181,13 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
   uint32_t* holders = warp_holders[warp_id()];
   for (uint32_t tile = begin; tile < end; tile += kPartitionTile) {
     const uint32_t first = chunk.first_position(tile);
-    const int held = chunk.held(tile);
+    const int own_digits = chunk.own_digits(tile);
     __syncthreads();  // The holders are clear, and the last tile has left.
     if constexpr (kReads) {
 #pragma unroll
       for (int j = 0; j < kDigitsPerBlock; ++j) {
         const uint32_t at = first + j * kWarp;
-        if (j < held)
+        if (j < own_digits)
           __pipeline_memcpy_async(incoming + (at - tile), values + at, sizeof(uint32_t));
       }
       __pipeline_commit();
@@ -200,7 +200,7 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
       const uint32_t digit = digit_at(words, j, level.bits);
-      if (j < held) atomicOr(holders + digit, 1u << lane_id());
+      if (j < own_digits) atomicOr(holders + digit, 1u << lane_id());
       __syncwarp();
       const uint32_t peers = holders[digit];
       earlier[j] = counts[digit] + __popc(peers & ((1u << lane_id()) - 1));
@@ -228,7 +228,7 @@ __global__ void __launch_bounds__(kPartitionThreads, 4)
 #pragma unroll
     for (int j = 0; j < kDigitsPerBlock; ++j) {
       const uint32_t digit = digit_at(words, j, level.bits);
-      if (j < held)
+      if (j < own_digits)
         staged[counts[digit] + earlier[j]] = (first - tile + j * kWarp) << kMaxDigitBits | digit;
     }
     if constexpr (kReads) __pipeline_wait_prior(0);

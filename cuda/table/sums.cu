@@ -26,7 +26,7 @@ __global__ void write_tile_sums(const __grid_constant__ TableResult table,
                                                tile * kTile + lane_id() * kRun);
     Bits<Wide<T>> top = 0;
 #pragma unroll
-    for (const Wide<T> x : run.value) top = max(top, stored_rank<Scale>(x));
+    for (const Wide<T> x : run.value) top = max(top, stored_ordered_bits<Scale>(x));
     top = group_max(top);
     const uint64_t mass = has_mass<Scale>(top) ? run.mass(Scale(Scale::value(top), 1)) : 0;
     const uint64_t end = group_scan(mass);
@@ -40,19 +40,19 @@ __global__ void write_tile_sums(const __grid_constant__ TableResult table,
 template <class Scale>
 __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     write_tile_ends(const __grid_constant__ TableResult table) {
-  Cluster team;
+  Cluster cluster;
   const RowSums<uint32_t> sums = table.sums_of(cluster_id());
-  const int tiles = tiles_of(table), thread = team.warp() * kWarp + lane_id();
+  const int tiles = tiles_of(table), thread = cluster.warp() * kWarp + lane_id();
   await_earlier_launch();
-  const RowSummary row =
-      survey_records<Scale>(team, Settings(), table.classes > kUnshiftedClasses, [&](auto visit) {
+  const RowSummary row = survey_records<Scale>(
+      cluster, Settings(), table.classes > kUnshiftedClasses, [&](auto visit) {
 #pragma unroll 4
-        for (int t = thread; t < tiles; t += team.warps() * kWarp) {
+        for (int t = thread; t < tiles; t += cluster.warps() * kWarp) {
           visit(in_range<Scale>(sums.tiles[t]));
         }
       });
   const RowScale<Scale> scale(row, 1);
-  team.scan(
+  cluster.scan(
       tiles,
       [&](int t) -> uint64_t {
         return row.fault == Fault::kNone ? scale.mass(in_range<Scale>(sums.tiles[t])) : 0;

@@ -91,7 +91,7 @@ def draw(
         return no_draws(seeds | {"weights": weights}, dtype)
     batch = lax.broadcast_shapes(*(x.shape[:-1] for x in seeds.values()))
     require_addressable(op, (*batch, draws), kernel_index_dtype(dtype))
-    # A lone draw cannot repeat, and is cheaper with replacement.
+    # A single draw cannot repeat, and is cheaper with replacement.
     kernel = _MULTINOMIAL if replacement or draws == 1 else _MULTINOMIAL_DISTINCT
     weights = readable(weights, log=log)
     indices, faults = kernel(

@@ -103,8 +103,9 @@ using Selection = std::map<int64_t, std::set<std::string>>;
 // For each kernel, with and without clusters, the run whose size is nearest to the one asked for.
 // The smallest would have one row or one class, and so no race. Shards get like shares of the work.
 Selection each_kernel_once(const Options& options, const Devices& devices) {
-  using Run = std::tuple<double, int64_t, int64_t, std::string>;  // Distance, work, case and label.
-  std::map<std::pair<std::string_view, bool>, Run> best;
+  // Distance, work, case and label.
+  using Choice = std::tuple<double, int64_t, int64_t, std::string>;
+  std::map<std::pair<std::string_view, bool>, Choice> best;
   for_each_case(options, Shapes::kUsual, [&](int64_t number, const Case& which, const Bind& bind) {
     Memory nowhere(Memory::Place::kNowhere);
     for_each_variant(devices, bind(nowhere), false, [&](const Variant& variant) {
@@ -112,9 +113,9 @@ Selection each_kernel_once(const Options& options, const Devices& devices) {
       for (const auto& [kernel, grid] : variant.launches) work += grid.blocks * grid.threads;
       const double over = 1.0 * work / options.once_near;
       const double under = 1.0 * options.once_near / which.elements;
-      const Run run{std::max(over, under), work, number, variant.label};
+      const Choice run{std::max(over, under), work, number, variant.label};
       for (const auto& [kernel, grid] : variant.launches) {
-        Run& kept = best.try_emplace({kernel, grid.cluster_blocks > 1}, run).first->second;
+        Choice& kept = best.try_emplace({kernel, grid.cluster_blocks > 1}, run).first->second;
         if (std::get<0>(run) < std::get<0>(kept)) kept = run;
       }
     });

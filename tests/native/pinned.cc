@@ -170,10 +170,10 @@ void report_decoding(DType dtype) {
   report("top_logprobs", variant, tokens);
 
   const Keys keys{{kKey, shared}, {kKey, shared}, 2, 0};
-  SampleCall race{};
-  static_cast<FilteredRows&>(race) = rows;
-  race.draws = race.sharers = 1, race.keys = keys, race.out = out, race.faults = faults;
-  sample_gumbel({}, race);
+  SampleCall gumbel{};
+  static_cast<FilteredRows&>(gumbel) = rows;
+  gumbel.draws = gumbel.sharers = 1, gumbel.keys = keys, gumbel.out = out, gumbel.faults = faults;
+  sample_gumbel({}, gumbel);
   report("sample_gumbel", variant, tokens);
 
   // The draft is the second row's likeliest token, and that row is its model.

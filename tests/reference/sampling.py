@@ -110,21 +110,21 @@ def without_replacement(stream, row, draws, log=False):
         return with_replacement(stream, class_ends(row, log), 1)
     x = widened(row)
     with np.errstate(over="ignore"):
-        runs = x - x.max() >= -1024 if log else x > 0
-    runners = np.flatnonzero(runs)
+        has_score = x - x.max() >= -1024 if log else x > 0
+    scored = np.flatnonzero(has_score)
     if log:
-        log2_weights = (np.float64(x[runs]) - np.float64(x.max())) * LOG2E
+        log2_weights = (np.float64(x[has_score]) - np.float64(x.max())) * LOG2E
         exponents = np.rint(log2_weights)
         fractions = exp2_near_zero(np.float32(log2_weights - exponents))
     else:
-        exponents = exponent_of(x[runs])
-        fractions = np.ldexp(x[runs], -exponents)
+        exponents = exponent_of(x[has_score])
+        fractions = np.ldexp(x[has_score], -exponents)
     high, low = (
-        stream.words32(half, len(x))[runs] for half in (streams.RACE_HIGH, streams.RACE_LOW)
+        stream.words32(half, len(x))[has_score] for half in (streams.SCORE_HIGH, streams.SCORE_LOW)
     )
     fraction, exponent = np.frexp(exponential(high << 32 | low) / np.float64(fractions))
-    order = runners[np.lexsort((fraction, exponent - exponents))]
-    trailing = np.flatnonzero(~runs & (x > -np.inf)) if log else []
+    order = scored[np.lexsort((fraction, exponent - exponents))]
+    trailing = np.flatnonzero(~has_score & (x > -np.inf)) if log else []
     return np.concatenate([order, trailing, np.full(draws, -1)])[:draws].astype(int)
 
 

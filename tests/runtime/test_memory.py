@@ -38,7 +38,7 @@ def decode(key, x):
     return jaxfix.sample_logits(key, x, top_k=50, top_p=0.9)
 
 
-def race(key, x):
+def gumbel_max(key, x):
     return jaxfix.sample_logits(key, x, top_p=0.9, ties="first", method="gumbel")
 
 
@@ -64,8 +64,8 @@ JOBS = {
     "bfloat16 logits": few_draws(jaxfix.categorical, array(256, 131072, dtype=jnp.bfloat16)),
     "filters": few_draws(decode, array(256, 131072)),
     "bfloat16 filters": few_draws(decode, array(256, 131072, dtype=jnp.bfloat16)),
-    "gumbel": few_draws(race, HALF),
-    "gumbel, many keys": per_class(race, array(10**6), 0.1, 10**4),
+    "gumbel": few_draws(gumbel_max, HALF),
+    "gumbel, many keys": per_class(gumbel_max, array(10**6), 0.1, 10**4),
     "filter_logits": few_draws(lambda key, x: jaxfix.filter_logits(x, top_k=50), HALF),
     "token_logprobs": few_draws(score, HALF),
     "token_logprobs, short rows": (score, key, array(2**21, 16), 150 * 2**21),

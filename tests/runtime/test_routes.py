@@ -36,7 +36,7 @@ def steps(classes, **more):
     return [("decoding_step", dict(rows=14, classes=classes, filters=ALL_FILTERS, **more))]
 
 
-def races(classes, **more):
+def gumbel_draws(classes, **more):
     return [("sample_gumbel", dict(rows=14, classes=classes, filters=ALL_FILTERS, **more))]
 
 
@@ -136,7 +136,7 @@ CUDA = {
         *draws(3, 40001, 700),
         *shared_draws(5001, 99, 20),
     ],
-    "draw.lone": every_type(draws, 5001, 1) + draws(3, 200001, 1) + decoding(5001, ()),
+    "draw.single": every_type(draws, 5001, 1) + draws(3, 200001, 1) + decoding(5001, ()),
     "draw.tiles": every_type(draws, 5001, 9) + draws(3, 4097, 1) + shared_draws(5001, 99, 20),
     "draw.stored_runs": every_type(draws, 5001, 300) + shared_draws(5001, 300, 300),
     "draw.stored_classes": [
@@ -172,8 +172,8 @@ CUDA = {
         *decoding(300),
         *decoding(5001, ("top_p",), keys=20, logprob=False),
     ],
-    "gumbel.shared_launch": races(4097) + races(20001, dtype="bfloat16"),
-    "gumbel.stages": races(300) + races(20001),
+    "gumbel.shared_launch": gumbel_draws(4097) + gumbel_draws(20001, dtype="bfloat16"),
+    "gumbel.stages": gumbel_draws(300) + gumbel_draws(20001),
     "filter.block": [*decoding(300), *steps(300), *LONG_FILTERED],
     "filter.cluster": [*decoding(4097), *steps(4097), *LONG_FILTERED],
     "shuffle.block": shuffles(700, 5) + shuffles(9, 513) + shuffles(9, 4096),

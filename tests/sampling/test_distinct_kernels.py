@@ -46,7 +46,7 @@ def test_drawing_every_class_of_equal_weight(rows, classes, dtype):
 @pytest.mark.parametrize(
     ("classes", "draws"), [(3001, 3001), (70001, 200), (70001, 40000), (70001, 70001)]
 )
-def test_masked_logits_follow_the_race(classes, draws):
+def test_masked_logits_follow_the_classes_with_scores(classes, draws):
     rng = np.random.default_rng(classes)
     logits = rng.choice(np.float32([0, -1e9, -np.inf]), (2, classes), p=[0.001, 0.699, 0.3])
     logits[1, : classes // 3] = -np.inf
@@ -60,7 +60,7 @@ def test_masked_logits_follow_the_race(classes, draws):
     [
         (45, 2, 2),  # The last register is part empty.
         (45, 13, 5),
-        (35, 12, 12),  # The last rows race one by one.
+        (35, 12, 12),  # The last rows are taken one by one.
         *[
             (35, 48 * lanes + more_classes, 8 * lanes + more_draws)
             for lanes in (1, 8, 16)
@@ -68,7 +68,7 @@ def test_masked_logits_follow_the_race(classes, draws):
         ],
     ],
 )
-def test_short_races_side_by_side(rows, classes, draws, dtype, log):
+def test_short_rows_side_by_side(rows, classes, draws, dtype, log):
     """A CPU gives each row a SIMD lane, up to 48 classes and 8 draws for each lane it has."""
     values = random_rows(classes, (rows, classes), dtype, log)
     extremes = extreme_rows(dtype, classes, log)

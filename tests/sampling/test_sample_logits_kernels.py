@@ -111,7 +111,7 @@ def test_a_constant_top_k_under_jit(classes):
 )
 @pytest.mark.parametrize(("rows", "classes", "count"), [(10, 5000, 250), (1, 2**19 + 1, 3000)])
 def test_many_keys_share_a_filtered_row(rows, classes, count, settings):
-    """A key's token does not depend on the others, so any route must agree with the lone draw."""
+    """A key's token does not depend on the others, so any route must agree with the single draw."""
     logits, batch = logit_shapes(classes, F32)[:rows], keys(count)
     sample = jax.jit(lambda k, x: jaxfix.sample_logits(k, x, **settings, return_logprob=True))
     tokens, logprobs = map(np.asarray, sample(batch[:, None], logits))

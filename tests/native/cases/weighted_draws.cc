@@ -79,8 +79,8 @@ void check_resampling(const Checker& checker, const Operands& in) {
 
 void check_without_replacement(const Checker& checker, const Operands& in) {
   checker.check(in.as_case("distinct"), JAXFIX_EITHER(multinomial_distinct), [&](Memory& memory) {
-    auto call = weighted_call<RaceCall>(memory, in.shape, in.weights, in.log, in.keys);
-    const RaceLayout layout(call.classes, call.draws);
+    auto call = weighted_call<DistinctCall>(memory, in.shape, in.weights, in.log, in.keys);
+    const DistinctLayout layout(call.classes, call.draws);
     call.workspace = memory.workspace(call.distributions, layout.bytes);
     return call;
   });

@@ -1,4 +1,5 @@
-// Races of short rows. One is too short to repay a cutoff and a sort, so the lanes run across rows.
+// Draws without replacement from short rows. One is too short to repay a cutoff and a sort, so each
+// lane takes a row.
 #pragma once
 
 #include "core/ops/multinomial_distinct.h"
@@ -10,35 +11,35 @@ namespace jaxfix::cpu {
 
 // Holds up to 200 kB, so it belongs on the heap.
 template <class T, bool kLog>
-class ShortRaces {
+class ShortDistinctRows {
   using Scale = ScaleFor<T, kLog>;
   using Real = Wide<T>;
 
  public:
-  explicit ShortRaces(const RaceCall& call)
+  explicit ShortDistinctRows(const DistinctCall& call)
       : call_(call), classes_(static_cast<int>(call.classes)) {}
 
-  void run(int64_t begin, int64_t end) {
+  void draw_rows(int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += kWordLanes) {
       const auto row_at = [=](int lane) { return std::min(first + lane, end - 1); };
       for (int lane = 0; lane < kWordLanes; ++lane)
         read(lane, call_.view<T, false>(row_at(lane)).stored);
       score(streams_of(call_.keys, row_at));
-      finish();
+      select();
       for (int lane = 0; lane < kWordLanes && first + lane < end; ++lane) store(lane, first + lane);
     }
   }
 
  private:
   using Score = int64_t;  // With the top bit flipped, as AVX2 compares only signed numbers.
-  static constexpr Score kAbsent = INT64_MAX, kTrailing = kAbsent - 1;  // After any runner.
+  static constexpr Score kAbsent = INT64_MAX, kTrailing = kAbsent - 1;  // After any true score.
 
-  // A bad row races as one of no mass.
+  // A bad row is treated as one of no mass.
   void read(int lane, const T* row) {
-    const Bits<Real> top = top_rank_of<Scale>(row, classes_);
+    const Bits<Real> top = ordered_top_of<Scale>(row, classes_);
     faults_[lane] = fault_of<Scale>(top);
     const bool valid = faults_[lane] == Fault::kNone;
-    tops_[lane] = valid ? top : Scale::rank(1);
+    tops_[lane] = valid ? top : Scale::ordered_bits(1);
     for (int i = 0; i < classes_; ++i) values_[i][lane] = valid ? widen(row[i]) : Scale::kAbsent;
   }
 
@@ -46,26 +47,26 @@ class ShortRaces {
     for (int first = 0; first < classes_; first += 4) {
       uint32_t highs[4][kWordLanes], lows[4][kWordLanes];
       const WordLanes index = splat<WordLanes>(first / 4);
-      const Words<WordLanes> high = streams.block(Purpose::kRaceHigh, index, WordLanes{});
-      const Words<WordLanes> low = streams.block(Purpose::kRaceLow, index, WordLanes{});
+      const Words<WordLanes> high = streams.block(Purpose::kScoreHigh, index, WordLanes{});
+      const Words<WordLanes> low = streams.block(Purpose::kScoreLow, index, WordLanes{});
       memcpy(highs, &high, sizeof(highs));
       memcpy(lows, &low, sizeof(lows));
       for (int i = first; i < min(first + 4, classes_); ++i) {
         for (int lane = 0; lane < kWordLanes; ++lane) {
-          const Race<Scale> race(tops_[lane]);
+          const ExponentialScorer<Scale> scorer(tops_[lane]);
           const Real x = values_[i][lane];
-          const uint64_t score =
-              race.score(lows[i % 4][lane], highs[i % 4][lane], race.runs(x) ? x : race.top());
-          scores_[i][lane] = race.runs(x)     ? Score(score ^ kSignBit<double>)
-                             : race.trails(x) ? kTrailing
-                                              : kAbsent;
+          const uint64_t score = scorer.score(lows[i % 4][lane], highs[i % 4][lane],
+                                              scorer.has_score(x) ? x : scorer.top());
+          scores_[i][lane] = scorer.has_score(x) ? Score(score ^ kSignBit<double>)
+                             : scorer.trails(x)  ? kTrailing
+                                                 : kAbsent;
         }
       }
     }
   }
 
-  // Takes each lane's earliest finisher out of the race, draw by draw.
-  void finish() {
+  // Takes out each lane's least score, draw by draw.
+  void select() {
     using Scores = Native<Score>;
     constexpr int kWidth = kLaneCount<Scores>, kRegisters = kWordLanes / kWidth;
     for (int draw = 0; draw < call_.draws; ++draw) {
@@ -92,16 +93,16 @@ class ShortRaces {
 
   void store(int lane, int64_t row) const {
     for (int i = 0; i < call_.draws; ++i) call_.out.store(row * call_.draws + i, order_[lane][i]);
-    call_.faults[row] = race_fault(faults_[lane], order_[lane][call_.draws - 1] >= 0);
+    call_.faults[row] = distinct_fault(faults_[lane], order_[lane][call_.draws - 1] >= 0);
   }
 
-  const RaceCall& call_;
+  const DistinctCall& call_;
   const int classes_;
   Fault faults_[kWordLanes];
   Bits<Real> tops_[kWordLanes];
-  Real values_[kShortRaceClasses][kWordLanes];
-  alignas(64) Score scores_[kShortRaceClasses][kWordLanes];
-  int order_[kWordLanes][kShortRaceDraws];
+  Real values_[kShortDistinctClasses][kWordLanes];
+  alignas(64) Score scores_[kShortDistinctClasses][kWordLanes];
+  int order_[kWordLanes][kShortDistinctDraws];
 };
 
 }  // namespace jaxfix::cpu

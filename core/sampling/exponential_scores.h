@@ -1,8 +1,9 @@
-// Draws without replacement, as a race: class i finishes at E_i / w_i with E_i exponential, and the
-// order of finishing is the order of drawing. Ties go to the lower index.
+// Draws without replacement, as a top-k by score. Class i's score is the exponential sort key
+// E_i / w_i (Efraimidis and Spirakis, 2006), and classes are drawn from the least score up. Ties go
+// to the lower index.
 //
-// A score is that time as a float with 12 exponent and 52 fraction bits, compared as an integer. A
-// shorter one would tie so often in long rows that the order would lean towards low indices.
+// A score is a float with 12 exponent and 52 fraction bits, compared as an integer. A shorter one
+// would tie so often in long rows that the order would lean towards low indices.
 #pragma once
 
 #include "core/sampling/masses.h"
@@ -13,28 +14,31 @@ inline constexpr int kScoreBias = 1091;  // Puts the least score's exponent at 1
 inline constexpr int kScoreFractionBits = 52;
 
 // The high half of class i's word comes four to a block, and is all that a pre-filter needs.
-JAXFIX_INLINE uint32_t race_word(const Stream& stream, Purpose half, uint32_t index) {
+JAXFIX_INLINE uint32_t score_word(const Stream& stream, Purpose half, uint32_t index) {
   return word_at(stream.block(half, index / 4, 0), index);
 }
 
 template <class Scale>
-class Race {
+class ExponentialScorer {
  public:
   using Real = typename Scale::Real;
 
-  JAXFIX_INLINE explicit Race(uint64_t top_rank) : top_(Scale::value(top_rank)) {}
+  JAXFIX_INLINE explicit ExponentialScorer(uint64_t ordered_top)
+      : top_(Scale::value(ordered_top)) {}
 
-  JAXFIX_INLINE bool runs(Real x) const { return Scale::kLog ? depth(x) >= -1024 : x > 0; }
+  JAXFIX_INLINE bool has_score(Real x) const { return Scale::kLog ? depth(x) >= -1024 : x > 0; }
 
-  // A finite logit too low to run. These follow the runners, in index order.
-  JAXFIX_INLINE bool trails(Real x) const { return Scale::kLog && x > Scale::kAbsent && !runs(x); }
+  // A finite logit too low to have a score. These follow the others, in index order.
+  JAXFIX_INLINE bool trails(Real x) const {
+    return Scale::kLog && x > Scale::kAbsent && !has_score(x);
+  }
 
   // For logits.
   JAXFIX_INLINE Real depth(Real x) const { return x - top_; }
 
   JAXFIX_INLINE Real top() const { return top_; }
 
-  // For a class that runs.
+  // For a class that has one.
   JAXFIX_INLINE uint64_t score(uint32_t low, uint32_t high, Real x) const {
     int exponent;
     double fraction;
@@ -56,16 +60,16 @@ class Race {
   Real top_;
 };
 
-// A row's fault once it has raced, given that of its values.
-JAXFIX_INLINE Fault race_fault(Fault of_values, bool has_every_draw) {
+// A row's fault after its draws, given that of its values.
+JAXFIX_INLINE Fault distinct_fault(Fault of_values, bool has_every_draw) {
   return of_values == Fault::kNone && !has_every_draw ? Fault::kTooFewClasses : of_values;
 }
 
-struct Finisher {
+struct ScoredClass {
   uint64_t score;
   uint32_t index;
 
-  JAXFIX_INLINE bool operator<(const Finisher& other) const {
+  JAXFIX_INLINE bool operator<(const ScoredClass& other) const {
     return score < other.score || (score == other.score && index < other.index);
   }
 };

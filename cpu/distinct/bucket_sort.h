@@ -1,27 +1,27 @@
-// Sorts a race's finishers by distribution. Scores are random, so comparisons would mispredict half
-// the time, and buckets fill smoothly.
+// A bucket sort of classes by score. Scores are random, so comparisons would mispredict half the
+// time, and buckets fill smoothly.
 #pragma once
 
 #include <array>
 #include <numeric>
 #include <vector>
 
-#include "core/sampling/race.h"
+#include "core/sampling/exponential_scores.h"
 #include "cpu/distinct/tuning.h"
 #include "cpu/platform/context.h"
 
 namespace jaxfix::cpu {
 
-inline void insertion_sort(Finisher* finishers, int64_t size) {
+inline void insertion_sort(ScoredClass* scored, int64_t size) {
   for (int64_t i = 1; i < size; ++i) {
-    const Finisher own = finishers[i];
+    const ScoredClass own = scored[i];
     int64_t at = i;
-    for (; at > 0 && own < finishers[at - 1]; --at) finishers[at] = finishers[at - 1];
-    finishers[at] = own;
+    for (; at > 0 && own < scored[at - 1]; --at) scored[at] = scored[at - 1];
+    scored[at] = own;
   }
 }
 
-// Equal ranges of scores, about two for each of `size` finishers while that keeps them in cache.
+// Equal ranges of scores, about two for each of `size` classes while that keeps them in cache.
 class Buckets {
  public:
   using Counts = std::array<uint32_t, (1 << kMostBucketBits) + 1>;
@@ -33,14 +33,14 @@ class Buckets {
 
   int64_t count() const { return count_; }
 
-  // Moves the finishers to `out` by bucket, and writes each bucket's start and then the size.
-  void distribute(const Context& context, const Finisher* finishers, int64_t size, Finisher* out,
+  // Moves the classes to `out` by bucket, and writes each bucket's start and then the size.
+  void distribute(const Context& context, const ScoredClass* scored, int64_t size, ScoredClass* out,
                   Counts& starts) const {
     const int64_t parts = min(context.threads, size / kGrain);
     if (parts <= 1) {
-      tally(finishers, 0, size, starts);
+      tally(scored, 0, size, starts);
       std::partial_sum(starts.data(), starts.data() + count_ + 1, starts.data());
-      return scatter(finishers, 0, size, out, starts);
+      return scatter(scored, 0, size, out, starts);
     }
     std::vector<Counts> ends(parts);
     const auto for_each_part = [&](auto body) {
@@ -49,29 +49,29 @@ class Buckets {
           body(size * i / parts, size * (i + 1) / parts, ends[i]);
       });
     };
-    for_each_part([&](int64_t from, int64_t to, Counts& own) { tally(finishers, from, to, own); });
+    for_each_part([&](int64_t from, int64_t to, Counts& own) { tally(scored, from, to, own); });
     uint32_t sum = 0;
     for (int64_t bucket = 0; bucket <= count_; ++bucket) {
       starts[bucket] = sum;
       for (Counts& own : ends) own[bucket] = sum += own[bucket];
     }
     for_each_part(
-        [&](int64_t from, int64_t to, Counts& own) { scatter(finishers, from, to, out, own); });
+        [&](int64_t from, int64_t to, Counts& own) { scatter(scored, from, to, out, own); });
   }
 
  private:
-  uint64_t of(const Finisher& finisher) const { return (finisher.score - least_) >> shift_; }
+  uint64_t of(const ScoredClass& own) const { return (own.score - least_) >> shift_; }
 
-  void tally(const Finisher* finishers, int64_t from, int64_t to, Counts& counts) const {
+  void tally(const ScoredClass* scored, int64_t from, int64_t to, Counts& counts) const {
     const Buckets own = *this;  // The stores cannot alias a copy.
     std::fill_n(counts.data(), count_ + 1, 0);
-    for (int64_t i = from; i < to; ++i) ++counts[own.of(finishers[i])];
+    for (int64_t i = from; i < to; ++i) ++counts[own.of(scored[i])];
   }
 
-  void scatter(const Finisher* finishers, int64_t from, int64_t to, Finisher* out,
+  void scatter(const ScoredClass* scored, int64_t from, int64_t to, ScoredClass* out,
                Counts& ends) const {
     const Buckets own = *this;
-    for (int64_t i = from; i < to; ++i) out[--ends[own.of(finishers[i])]] = finishers[i];
+    for (int64_t i = from; i < to; ++i) out[--ends[own.of(scored[i])]] = scored[i];
   }
 
   uint64_t least_;
@@ -79,34 +79,34 @@ class Buckets {
   int64_t count_;
 };
 
-// Puts the `wanted` earliest first, in order. `spare` has room for all.
-inline void sort_earliest(const Context& context, Finisher* finishers, Finisher* spare,
-                          int64_t size, int64_t wanted) {
-  if (size <= kMostInsertionSorted) return insertion_sort(finishers, size);
+// Puts the `wanted` least scores first, in order. `spare` has room for all.
+inline void sort_least(const Context& context, ScoredClass* scored, ScoredClass* spare,
+                       int64_t size, int64_t wanted) {
+  if (size <= kMostInsertionSorted) return insertion_sort(scored, size);
   uint64_t least = ~uint64_t{0}, most = 0;
   for (int64_t i = 0; i < size; ++i) {
-    least = min(least, finishers[i].score);
-    most = max(most, finishers[i].score);
+    least = min(least, scored[i].score);
+    most = max(most, scored[i].score);
   }
-  if (least == most) return std::sort(finishers, finishers + size);
+  if (least == most) return std::sort(scored, scored + size);
   const Buckets buckets(least, most, size);
   Buckets::Counts starts;
-  buckets.distribute(context, finishers, size, spare, starts);
+  buckets.distribute(context, scored, size, spare, starts);
 
   const int64_t needed =
       std::lower_bound(starts.begin(), starts.begin() + buckets.count(), wanted) - starts.begin();
   const int64_t grain = size > kGrain ? 1 : needed;
   parallel_for(context, needed, grain, [&](int64_t begin, int64_t end) {
-    std::copy(spare + starts[begin], spare + starts[end], finishers + starts[begin]);
+    std::copy(spare + starts[begin], spare + starts[end], scored + starts[begin]);
     int64_t sorted = starts[begin];  // Neighbouring small buckets are sorted as one.
     for (int64_t bucket = begin; bucket < end; ++bucket) {
       const int64_t start = starts[bucket], count = starts[bucket + 1] - start;
       if (count <= kMostInsertionSorted) continue;
-      insertion_sort(finishers + sorted, start - sorted);
-      sort_earliest(Context{}, finishers + start, spare + start, count, wanted - start);
+      insertion_sort(scored + sorted, start - sorted);
+      sort_least(Context{}, scored + start, spare + start, count, wanted - start);
       sorted = start + count;
     }
-    insertion_sort(finishers + sorted, starts[end] - sorted);
+    insertion_sort(scored + sorted, starts[end] - sorted);
   });
 }
 

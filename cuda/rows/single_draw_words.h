@@ -8,13 +8,13 @@
 namespace jaxfix::cuda {
 
 // For each row, the draw's word and then those of any trials.
-struct LoneWords : PerRow<uint64_t> {
+struct SingleDrawWords : PerRow<uint64_t> {
   uint32_t count = 0;
 };
 
 struct WordsToMake {
   Keys keys = {};
-  LoneWords words;
+  SingleDrawWords words;
 
   // Out of line, so that the pass keeps its registers.
   JAXFIX_COLD void make(int64_t item, int64_t rows) const {

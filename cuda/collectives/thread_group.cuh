@@ -1,4 +1,4 @@
-// Sums, maxima and scans over a team: a block, or on Hopper a cluster of blocks.
+// Sums, maxima and scans over a thread group: a block, or on Hopper a cluster of blocks.
 //
 // CUB's block collectives fix the block's size at compile time and stop at its edge. Plans choose
 // both the size and the cluster at run time.
@@ -8,7 +8,7 @@
 
 namespace jaxfix::cuda {
 
-// Clusters need Hopper, and code compiled for it. Without them a team is one block, with the same
+// Clusters need Hopper, and code compiled for it. Without them a group is one block, with the same
 // results.
 #if __CUDA_ARCH__ >= 900
 __device__ inline int cluster_blocks() { return __clusterSizeInBlocks(); }
@@ -20,11 +20,11 @@ __device__ inline int block_in_cluster() { return 0; }
 __device__ inline int64_t cluster_id() { return blockIdx.x; }
 #endif
 
-// Every thread of the team must construct it, and then make the same calls in the same order.
+// Every thread of the group must construct it, and then make the same calls in the same order.
 template <int kMaxBlocks = 1>
-class Team {
+class ThreadGroup {
  public:
-  __device__ Team() {
+  __device__ ThreadGroup() {
     __shared__ uint64_t slots[2 * kSlots];
     slots_ = slots;
     if (blocks() > 1) meet();  // A block's memory may be written only once it has started.
@@ -35,7 +35,7 @@ class Team {
   __device__ int warps() const { return blocks() * block_warps(); }
   __device__ int warp() const { return block() * block_warps() + warp_id(); }
 
-  // Where another block of the team keeps this shared variable.
+  // Where another block of the group keeps this shared variable.
   template <class T>
   __device__ T* in_block(T* shared, [[maybe_unused]] int other) const {
 #if __CUDA_ARCH__ >= 900
@@ -52,7 +52,7 @@ class Team {
 #endif
   }
 
-  // The first block goes on as the whole team, and the others end here.
+  // The first block goes on as the whole group, and the others end here.
   __device__ void shrink_to_first_block() {
     if (blocks() == 1) return;
     meet();
@@ -112,17 +112,18 @@ class Team {
   __device__ __forceinline__ auto scan(uint32_t count, Load load, Store store) {
     using Value = decltype(load(0));
     const uint32_t threads = warps() * kWarp, thread = warp() * kWarp + lane_id();
-    constexpr int kHeld = 4;
-    if (count <= kHeld * threads) {
-      // Each thread holds a few neighbouring items, and all are scanned at once.
-      const uint32_t held = count <= threads ? 1 : count <= 2 * threads ? 2 : kHeld;
-      const uint32_t first = thread * held, end = min(count, first + held);
-      Value values[kHeld], own = 0;
+    constexpr int kMostItemsPerThread = 4;
+    if (count <= kMostItemsPerThread * threads) {
+      // Each thread has a few neighbouring items in registers, and all are scanned at once.
+      const uint32_t items = count <= threads ? 1 : count <= 2 * threads ? 2 : kMostItemsPerThread;
+      const uint32_t first = thread * items, end = min(count, first + items);
+      Value values[kMostItemsPerThread], own = 0;
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) own += values[i] = first + i < end ? load(first + i) : 0;
+      for (int i = 0; i < kMostItemsPerThread; ++i)
+        own += values[i] = first + i < end ? load(first + i) : 0;
       Scanned<Value> sums = scan(own);
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) {
+      for (int i = 0; i < kMostItemsPerThread; ++i) {
         if (first + i < end) store(first + i, sums.before, values[i]);
         sums.before += values[i];
       }
@@ -177,7 +178,7 @@ class Team {
   int blocks_ = kMaxBlocks == 1 ? 1 : cluster_blocks();
 };
 
-using Block = Team<1>;
-using Cluster = Team<kMaxClusterBlocks>;
+using Block = ThreadGroup<1>;
+using Cluster = ThreadGroup<kMaxClusterBlocks>;
 
 }  // namespace jaxfix::cuda
