@@ -1,5 +1,6 @@
 """Runs the suite on every kind of device that is present, with four CPU devices for meshes."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -18,6 +19,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 PLATFORMS = sorted({"cpu", jax.default_backend()})
+
+
+def pytest_collection_finish():
+    """What is imported by now lives to the end, so the garbage collector need not walk it."""
+    gc.freeze()
 
 
 @pytest.fixture(params=PLATFORMS, scope="module")

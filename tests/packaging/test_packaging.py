@@ -78,7 +78,7 @@ def test_nvcc_from_nvidias_packages_compiles_and_links(python, sdist, tmp_path):
 
 @pytest.fixture(scope="module")
 def portable_wheel(tmp_path_factory):
-    """That of `make wheel`, with nvcc 12.8, for the code that has no Ampere or Hopper instructions."""
+    """That of `make wheel`, with nvcc 12.8, for the code with no Ampere or Hopper instructions."""
     folder = tmp_path_factory.mktemp("wheel")
     version = "3.12" if sys.version_info >= (3, 12) else "3.11"
     variables = {"WHEEL_ARCHITECTURES": "75-virtual", "JAXFIX_WERROR": "OFF"}
