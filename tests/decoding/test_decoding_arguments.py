@@ -72,7 +72,11 @@ def test_requests_broadcast():
         (lambda: jax.jit(jaxfix.top_logprobs)(zeros(3), 1), TypeError, "static n"),
         (lambda: verify(0, None, zeros(1, 3)), ValueError, "draft_tokens of shape"),
         (lambda: verify(ints(2), None, zeros(2, 3)), ValueError, r"target_logits .* 3, classes\]"),
-        (lambda: verify(ints(1), zeros(2, 3), zeros(2, 3)), ValueError, r"draft_logits .* 1, classes"),
+        (
+            lambda: verify(ints(1), zeros(2, 3), zeros(2, 3)),
+            ValueError,
+            r"draft_logits .* 1, classes",
+        ),
         (lambda: verify(ints(2, 1), None, zeros(3, 2, 3)), ValueError, "broadcast the requests"),
     ],
 )
@@ -112,7 +116,9 @@ def test_bad_rows(classes, logit, temperature, cause):
         ),
     }
     for name, call in calls.items():
-        with pytest.raises(ValueError, match=f"{name}: (row 1|request 1, at position 0,) has {cause}"):
+        with pytest.raises(
+            ValueError, match=f"{name}: (row 1|request 1, at position 0,) has {cause}"
+        ):
             call(temperature=heat)
         for result in map(np.asarray, call(temperature=heat, check=False)):
             invalid = np.isnan(result) if result.dtype == np.float32 else result == -1

@@ -27,7 +27,7 @@ TIES = pytest.mark.parametrize("ties", ["keep", "first"])
 @functools.partial(jax.jit, static_argnames="ties")
 def decode(own_key, logits, **options):
     every_class = np.arange(logits.shape[-1])[None, None]
-    draw = functools.partial(jaxfix.sample_logits, own_key, logits, **options)
+    draw = functools.partial(jaxfix.sample_logits, own_key, logits, **options, check=False)
     return {
         "filtered": jaxfix.filter_logits(logits, **options),
         "logprobs": jaxfix.token_logprobs(logits, every_class, **options),

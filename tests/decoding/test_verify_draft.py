@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import jaxfix
 from tests.decoding.cases import by_name, rows, true_odds
-from tests.helpers import FLOATS, assert_distributed, assert_share, key, keys
+from tests.helpers import FLOATS, assert_distributed, assert_share, key, keys, raises
 from tests.reference import decoding, sampling
 
 on_each_device = pytest.mark.usefixtures("device")
@@ -158,9 +158,7 @@ def test_a_fault_counts_only_if_it_is_reached(classes, spoilt, value, cause):
     arrays[spoilt][:2, 1] = value
     tokens, counts = jaxfix.verify_draft(key(), *arrays.values(), check=False)
     assert (counts.tolist(), tokens[1].tolist()) == ([1, 0, 3], [-1] * 3)
-    with pytest.raises(
-        jax.errors.JaxRuntimeError, match=f"request 1, at position 1, has an? {cause}"
-    ):
+    with raises(f"request 1, at position 1, has an? {cause}"):
         jax.block_until_ready(jax.jit(lambda: jaxfix.verify_draft(key(), *arrays.values()))())
 
 

@@ -4,11 +4,11 @@ import numpy as np
 
 
 def true_divmod(x, y):
-    x, y = np.broadcast_arrays(x, y)
     with np.errstate(all="ignore"):
         quotient, rest = map(np.array, np.divmod(x, y))
-        if x.dtype not in (np.float32, np.float64):
+        if rest.dtype not in (np.float32, np.float64):
             return quotient, rest
+        x, y = (np.broadcast_to(np.asarray(a, rest.dtype), rest.shape) for a in (x, y))
         # NumPy is right below this range. Above it only an exact quotient is held, as NumPy finds.
         bits = np.finfo(x.dtype).nmant + 1
         doubtful = (abs(quotient) >= 2.0 ** (bits - 6)) & (abs(quotient) < 2.0 ** (2 * bits + 4))

@@ -102,7 +102,9 @@ def distinct(draws, key, keys, weights, logits):
     for count in draws:
         results[f"{count} draws"] = jaxfix.multinomial(key, weights, count, check=False)
         shape = (count, len(logits))
-        results[f"{count} from logits"] = jaxfix.categorical(key, logits, -1, shape, False, check=False)
+        results[f"{count} from logits"] = jaxfix.categorical(
+            key, logits, -1, shape, False, check=False
+        )
     return results
 
 

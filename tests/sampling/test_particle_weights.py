@@ -12,7 +12,7 @@ from jax.scipy import stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxfix
-from tests.helpers import FLOATS, assert_same_bits, key, keys, random_rows
+from tests.helpers import FLOATS, assert_same_bits, key, keys, raises, random_rows
 from tests.records import Kind, Record
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -81,7 +81,7 @@ def test_the_weights_report_a_bad_row(log):
     assert_array_equal(jax.jit(jax.grad(lambda x: call(x)[1][:2].sum()))(rows)[1], 0)
     with pytest.raises(ValueError, match="row 1 has no mass"):
         call(rows)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="row 1 has no mass"):
+    with raises("row 1 has no mass"):
         jax.block_until_ready(jax.jit(functools.partial(call, check=True))(rows))
 
 

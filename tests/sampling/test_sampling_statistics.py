@@ -26,11 +26,13 @@ from tests.helpers import (
 pytestmark = pytest.mark.usefixtures("device")
 
 
-def sample(keys, values, draws, replace, log):
+def sample(keys, values, draws, replace, log, check=None):
     """`[keys, draws]` from one row."""
     if not log:
-        return np.asarray(jaxfix.multinomial(keys, values, draws, replace))
-    one = jax.vmap(lambda key: jaxfix.categorical(key, values, shape=(draws,), replace=replace))
+        return np.asarray(jaxfix.multinomial(keys, values, draws, replace, check=check))
+    one = jax.vmap(
+        lambda key: jaxfix.categorical(key, values, shape=(draws,), replace=replace, check=check)
+    )
     return np.asarray(one(keys))
 
 
@@ -103,7 +105,7 @@ def test_a_later_draw_has_its_odds_however_small_the_classes_left(values, log, x
 
 def test_masked_logits_follow_the_others_and_only_minus_infinity_is_excluded():
     logits = np.float32([-1e9, 0, -np.inf, np.finfo(np.float32).min, 1, -2000])
-    drawn = sample(keys(100), logits, 6, False, True)
+    drawn = sample(keys(100), logits, 6, False, True, check=False)
     assert (np.sort(drawn[:, :2]) == [1, 4]).all()
     assert (drawn[:, 2:] == drawn[0, 2:]).all()
     assert sorted(drawn[0, 2:5]) == [0, 3, 5]

@@ -52,7 +52,9 @@ def test_a_table_is_immutable_and_owns_its_weights():
 
 def test_a_bad_row_is_legal_until_it_is_drawn_from():
     table = WeightTable(np.array([[1, 2], [-np.inf, -np.inf]]), log=True)
-    with pytest.raises(ValueError, match="sample: row 1, at draw 0, has no mass: every logit is -inf"):
+    with pytest.raises(
+        ValueError, match="sample: row 1, at draw 0, has no mass: every logit is -inf"
+    ):
         table.sample(key(), 1)
     assert_array_equal(jax.jit(lambda table: table.sample(key(), 2))(table)[1], [-1, -1])
     assert table.sample(key(), 0).shape == (2, 0)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxfix
 from jaxfix import WeightTable
-from tests.helpers import FLOATS, assert_same_bits, key, keys, random_rows, softmax
+from tests.helpers import FLOATS, assert_same_bits, key, keys, raises, random_rows, softmax
 from tests.reference import table as reference
 
 pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("device", "x64")]
@@ -161,7 +161,7 @@ def test_weights_that_disagree_with_their_sums_are_a_fault(classes, change):
     draws = np.asarray(stale.sample(key(), 50, check=False))
     np.testing.assert_array_equal(draws[0], table.sample(key(), 50)[0])
     assert (draws[1] == -1).all()
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"row 1, at draw 0, .* stored sums"):
+    with raises(r"row 1, at draw 0, .* stored sums"):
         jax.jit(lambda table: table.sample(key(), 50))(stale).block_until_ready()
 
 

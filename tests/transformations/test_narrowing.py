@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from tests.helpers import assert_share, key, keys
+from tests.helpers import assert_share, key, keys, raises
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -139,7 +139,7 @@ def test_a_table_of_large_integer_logits(as_array):
     assert_share(jax.jit(lambda t: t.sample(key(), DRAWS))(table) == 1, 1 / (1 + np.exp(-3)))
     with pytest.raises(ValueError, match="shifted or scaled"):
         jax.tree.map(jnp.copy, table).set(np.array([0]), 10**9)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="Subtract each row's largest"):
+    with raises("Subtract each row's largest"):
         jax.block_until_ready(jax.jit(lambda x: jaxfix.WeightTable(x, log=True))(logits))
 
 
