@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import resource
 import signal
 import sys
@@ -125,8 +124,7 @@ def check_on_meshes_that_xla_partitions():
             good, bad = jax.device_put((WEIGHTS, ONE_EMPTY_ROW), jax.NamedSharding(mesh, spec))
             with jax.set_mesh(mesh):
                 run = jax.jit(lambda w, check=check: jaxfix.multinomial(key(), w, 2, check=check))
-                text = run.lower(good).compile().as_text()
-                assert len(re.findall(r" all-\w+\(", text)) == text.count(" all-reduce(") <= 1
+                assert run.lower(good).compile().as_text().count(" all-reduce(") == (spec != P())
                 for device in range(4):
                     with raises("row 5 has no mass"):
                         run(bad).addressable_data(device).block_until_ready()
