@@ -40,7 +40,9 @@ def run(*command):
 
 @functools.cache
 def program(build, instruction_set="portable"):
-    folder, target = ROOT / "build" / f"native-{build}", f"every_kernel_{instruction_set}"
+    # CMake cannot change a folder's Python, so each environment has its own.
+    folder = ROOT / "build" / f"{Path(sys.prefix).name}-{build}"
+    target = f"every_kernel_{instruction_set}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:  # Test processes share the folder.
         fcntl.flock(lock, fcntl.LOCK_EX)
