@@ -14,6 +14,7 @@ from tests.helpers import key, keys
 pytestmark = pytest.mark.usefixtures("device")
 
 P = np.float32([1, 0, 3])
+unchecked = jax.jit(lambda *operands: multinomial_counts(*operands, check=False))
 
 
 def test_it_takes_the_arguments_of_jax():
@@ -84,7 +85,7 @@ def test_an_n_on_the_host_is_not_rounded(n):
     ids=str,
 )
 def test_a_bad_n_in_an_array_spoils_its_row(n):
-    assert_array_equal(jax.jit(multinomial_counts)(key(), n, P).sum(axis=1), [-3, 7])
+    assert_array_equal(unchecked(key(), n, P).sum(axis=1), [-3, 7])
     with pytest.raises(ValueError, match="multinomial_counts: row 0 has an n that is negative"):
         multinomial_counts(key(), jnp.asarray(n), P)
 
@@ -97,7 +98,7 @@ def test_check_names_the_row_and_the_cause(bad, cause):
     p = np.float32([[1, 2, 3], [0, bad, 0]])
     with pytest.raises(ValueError, match=f"multinomial_counts: row 1 has {cause}"):
         multinomial_counts(key(), 100, p)
-    assert_array_equal(jax.jit(multinomial_counts)(key(), 100, p)[1], [-1] * 3)
+    assert_array_equal(unchecked(key(), 100, p)[1], [-1] * 3)
 
 
 def test_no_classes_allow_no_draws():

@@ -20,15 +20,15 @@ def test_a_request_is_served_as_if_it_were_alone():
     logits = LOGITS[:3].copy()
     for position in range(8):
         batch = names["keys"], np.full(3, position), logits, names["settings"]
-        tokens = names["next_tokens"](*batch)
+        tokens, _ = names["next_tokens"](*batch)
         alone = [
-            names["next_tokens"](*jax.tree.map(lambda x, i=i: x[i : i + 1], batch))[0]
+            names["next_tokens"](*jax.tree.map(lambda x, i=i: x[i : i + 1], batch))[0][0]
             for i in range(3)
         ]
         assert_array_equal(tokens, alone)
         assert tokens[0] == logits[0].argmax()
     logits[1, 5] = np.nan
-    assert_array_equal(names["next_tokens"](*batch), [tokens[0], -1, tokens[2]])
+    assert_array_equal(names["next_tokens"](*batch), [[tokens[0], -1, tokens[2]], [0, 1, 0]])
 
 
 @pytest.fixture

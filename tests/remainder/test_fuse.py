@@ -118,6 +118,7 @@ def test_integers_inside_an_expression():
 
 def test_a_uint32_beside_a_signed_array():
     x, y = special_values(np.dtype(np.uint32))[:, None], special_values(np.dtype(np.int32))
+    x = np.where(abs(np.int64(y)) == 1, x // 2, x)  # So that every quotient fits.
     expected = numpy_results(np.int64(x), np.int64(y))
     for actual, wanted in zip(all_results(x, y, fuse=True), expected, strict=True):
         assert_same_bits(actual, wanted.astype(np.int32))

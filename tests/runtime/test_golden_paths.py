@@ -100,9 +100,11 @@ def weighted(draws, key, keys, weights, logits):
 def distinct(draws, key, keys, weights, logits):
     results = {}
     for count in draws:
-        results[f"{count} draws"] = jaxfix.multinomial(key, weights, count)
+        results[f"{count} draws"] = jaxfix.multinomial(key, weights, count, check=False)
         shape = (count, len(logits))
-        results[f"{count} from logits"] = jaxfix.categorical(key, logits, -1, shape, False)
+        results[f"{count} from logits"] = jaxfix.categorical(
+            key, logits, -1, shape, False, check=False
+        )
     return results
 
 

@@ -22,7 +22,7 @@ from tests.calls import (
     operands,
     together,
 )
-from tests.helpers import key, keys
+from tests.helpers import key, keys, raises
 
 AUTO, EXPLICIT = AxisType.Auto, AxisType.Explicit
 both_kinds = pytest.mark.parametrize("kind", [AUTO, EXPLICIT], ids=["automatic", "explicit"])
@@ -241,13 +241,15 @@ def test_gradients_of_scores_need_no_collective(kind, manual):
 def test_check_needs_only_a_reduction_and_names_the_row(kind):
     draw = jax.jit(lambda key, x: jaxfix.multinomial(key, x, 2, check=True))
     x, specs = operands(8)[0], (P(), P("a"))
-    assert_shards(draw, line(kind), (key(), x), specs, allowed={"all-reduce"})
+    assert_shards(draw, line(kind), (key(), x), specs)
     x[5] = 0
     with jax.set_mesh(mesh := line(kind)):
         args = place(mesh, (key(), x), specs)
+        unchecked = jax.jit(lambda key, x: jaxfix.multinomial(key, x, 2, check=False))
+        assert " all-" not in unchecked.lower(*args).compile().as_text()
         with pytest.raises(ValueError, match="row 5 has no mass"):
             jaxfix.multinomial(*args, 2)
-        with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+        with raises("row 5 has no mass"):
             jax.block_until_ready(draw(*args))
 
 
@@ -261,7 +263,7 @@ def test_check_under_shard_map(wrap):
     x = operands(8)[0]
     assert_same_results(draw(keys(8), x), jaxfix.multinomial(keys(8), x, 2))
     x[5] = 0
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"row 5 has no mass.* row 1 of shard 2"):
+    with raises(r"row 5 has no mass.* row 1 of shard 2"):
         jax.block_until_ready(draw(keys(8), x))
 
 
@@ -277,7 +279,7 @@ def test_check_under_shard_map_over_one_axis_of_two(kind):
     with jax.set_mesh(mesh := square(kind, kind)):
         assert_same_results(draw(*place(mesh, args, [P("a")] * 2)), expected)
         args[1][5] = 0
-        with pytest.raises(jax.errors.JaxRuntimeError, match="row 5 has no mass"):
+        with raises("row 5 has no mass"):
             draw(*place(mesh, args, [P("a")] * 2)).block_until_ready()
 
 
