@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxfix._decoding import masks
-from jaxfix._decoding.kept_set import KeptSet, find_kept_set
+from jaxfix._decoding.kept_set import KeptSet, find_kept_set, indices
 from jaxfix._decoding.near_certainty import LONE, precise_log_total
 from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
 from jaxfix._jax import linear, with_tangents
@@ -106,11 +106,8 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
     kept, mask, tokens = inputs["kept"], inputs["mask"], inputs["tokens"] - first
     x = masks.applied(mask, inputs["logits"].astype(kept.levels.dtype))
     scale = kept.scale(inputs["temperature"])
-    has_mass = scale.has_mass(x, filters)
-    depths = scale.depths(x, has_mass)
+    depths, has_mass = scale.depths(x, filters)
     valid = scale.live & jnp.isfinite(scores.logprobs)
-    faulty = jnp.isnan(scores.logprobs) & (inputs["tokens"] >= 0)
-    is_bad = jnp.isnan(kept.top)
 
     # How far each class's depth moves, times the temperature, and whether anything moves at all.
     moves, token_moves, causes = [], [], []
@@ -118,35 +115,48 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
         dx = masks.applied(mask, moving["logits"].astype(x.dtype), 0)
         moves.append(dx)
         token_moves.append(_at_tokens(dx, tokens))
-        is_spoilt = summed_to((*dx.shape[:-1], 1), faulty | is_bad) > 0
-        causes.append(nan_unless_zero(dx, is_spoilt).sum(axis=-1, keepdims=True))
+        causes.append(_any_moves(dx))
     if "temperature" in moving:
         dt = moving["temperature"].astype(x.dtype)
         logits = gathered(x, tokens, -np.inf)
-        token_depths = scale.depths(logits, valid & (logits > -np.inf))
+        half = jnp.where(valid & (logits > -np.inf), 0.5 * logits - scale.half_top, 0)
         moves.append(-depths * jnp.where(scale.live, dt, 0))
-        token_moves.append(-token_depths * jnp.where(valid, dt, 0))
+        token_moves.append(-half * scale.rate * jnp.where(valid, dt, 0))
         causes.append(dt)
     move, token_move, cause = (functools.reduce(jnp.add, t) for t in (moves, token_moves, causes))
+
+    # A token with most of the mass is summed apart from the others, so its 1 - p is no subtraction.
+    weighted = jnp.exp(depths) * jnp.where(has_mass, move, 0)
+    is_one_a_row = tokens.shape == kept.top.shape
+    if is_one_a_row:
+        is_apart = indices(x) == lax.optimization_barrier(jnp.where(valid, tokens, -1))
+    else:
+        is_apart = depths > -0.4 * LONE
+    parts = jnp.where(is_apart, 0, weighted), jnp.where(is_apart, weighted, 0), depths * weighted
+    sums = [part.sum(axis=-1, keepdims=True) for part in parts]
+    # The transpose of this barrier leaves the pass over the classes only a few numbers to load.
+    others, token_move, cause = lax.optimization_barrier((sums[0], token_move, cause))
+    log_total = jnp.where(scale.live, scores.log_total, 0)
+    own = jnp.where(valid, scores.logprobs, -1).astype(x.dtype)
+    others *= jnp.exp(-log_total)
+    if is_one_a_row:
+        apart = jnp.where(valid, jnp.exp(own) * token_move, 0)
+    else:
+        apart = lax.optimization_barrier(sums[1]) * jnp.exp(-log_total)
+    token_move = jnp.where(own > -LONE, -jnp.expm1(own) * token_move, token_move - apart) - others
 
     def result(moved: Array, live: Array, faulty: Array) -> Array:
         tangent = jnp.where(live, moved * (0.5 * scale.rate), 0) + nan_unless_zero(cause, faulty)
         return tangent.astype(np.float32)
 
-    # A class with most of the mass is kept apart, so that its 1 - p is no subtraction.
-    logprobs = depths - jnp.where(scale.live, scores.log_total, 0)
-    weighted = jnp.where(has_mass, jnp.exp(logprobs), 0) * jnp.where(has_mass, move, 0)
-    is_lone = logprobs > -1.2 * LONE
-    lone = jnp.where(is_lone, weighted, 0).sum(axis=-1, keepdims=True)
-    others = jnp.where(is_lone, 0, weighted).sum(axis=-1, keepdims=True)
-    own = jnp.where(valid, scores.logprobs, -1).astype(x.dtype)
-    token_move = jnp.where(own > -LONE, -jnp.expm1(own) * token_move, token_move - lone) - others
     entropy = None
     if scores.entropy is not None:
-        surprise = -logprobs - jnp.where(scale.live, scores.entropy, 0).astype(x.dtype)
-        entropy = result((surprise * weighted).sum(axis=-1, keepdims=True), scale.live, is_bad)
-    log_total = jnp.where(scale.live, (lone + others) * (0.5 * scale.rate), 0)
-    return Scores(result(token_move, valid, faulty), entropy, log_total)
+        mean_depth = log_total - jnp.where(scale.live, scores.entropy, 0).astype(x.dtype)
+        by_depth = lax.optimization_barrier(sums[2]) * jnp.exp(-log_total)
+        entropy = result(mean_depth * (apart + others) - by_depth, scale.live, jnp.isnan(kept.top))
+    faulty = jnp.isnan(scores.logprobs) & (inputs["tokens"] >= 0)
+    moved_total = jnp.where(scale.live, (apart + others) * (0.5 * scale.rate), 0)
+    return Scores(result(token_move, valid, faulty), entropy, moved_total)
 
 
 def summed_to(shape: tuple[int, ...], x: Array) -> Array:
@@ -165,6 +175,18 @@ nan_unless_zero: Callable[[Array, Array], Array] = linear(
         summed_to(x.shape, nan_unless_zero(cotangent, where)), x.shape
     ),
 )
+
+
+# 0 only if a whole row is, which a sum would not tell. It is linear enough for `nan_unless_zero`.
+_size = linear(
+    "size",
+    lambda x, _: abs(x).max(axis=-1, keepdims=True),
+    lambda cotangent, _, x: jnp.broadcast_to(summed_to(x.shape, cotangent), x.shape),
+)
+
+
+def _any_moves(x: Array) -> Array:
+    return _size(x, jnp.array(True))
 
 
 def gathered(x: Array, tokens: Array, outside: Any = 0) -> Array:
@@ -197,8 +219,7 @@ def _refuse(*_: Any) -> Array:
 
 def _refused_tangent(logprobs: Array, moving: Any) -> Array:
     """Only a transpose knows that a tangent is used, so a forward derivative is NaN instead."""
-    causes = (nan_unless_zero(t, jnp.array(True)).astype(np.float32) for t in moving.values())
-    cause = functools.reduce(jnp.add, (t.sum(axis=-1, keepdims=True) for t in causes))
+    cause = functools.reduce(jnp.add, (_any_moves(t.astype(np.float32)) for t in moving.values()))
     return _untransposable(cause, jnp.ones_like(logprobs, bool))
 
 

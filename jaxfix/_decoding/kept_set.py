@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxfix._common.arguments import MAX_CLASSES
 from jaxfix._decoding.settings import Settings, setting_operands
 from jaxfix._jax import Kernel
 from jaxfix._plain import scores
@@ -41,39 +40,41 @@ class KeptSet(NamedTuple):
         return self.levels[..., 2:3]
 
     def scale(self, temperature: Array) -> "Scale":
-        temperature = temperature.astype(self.levels.dtype)
         live = (temperature > 0) & jnp.isfinite(self.top)
-        temperature = jnp.where(live, temperature, 1)
-        top = jnp.where(live, self.top, jnp.inf)
-        least = jnp.where(live, self.top - _DEEPEST * temperature, top)
-        last = jnp.where(least > self.floor, MAX_CLASSES, self.last)
+        temperature = jnp.where(temperature > 0, temperature, 1).astype(self.levels.dtype)
+        lowest = jnp.maximum(-0.5 * _DEEPEST * temperature, jnp.finfo(temperature.dtype).min)
+        half_top = jnp.where(live, 0.5 * self.top, jnp.inf)
         # Or XLA works these out again for every class.
-        numbers = lax.optimization_barrier(
-            (0.5 * top, 2 / temperature, jnp.maximum(self.floor, least), last)
-        )
-        return Scale(live, *numbers)
+        numbers = half_top, 2 / temperature, lax.stop_gradient(lowest), self.floor, self.last
+        return Scale(live, *lax.optimization_barrier(numbers))
 
 
 class Scale(NamedTuple):
-    """Turns logits into depths, (x - top) / temperature. A bad or greedy row is not `live`."""
+    """Turns logits into depths, (x - top) / temperature. A bad or greedy row is not `live`.
+
+    It works on halves, whose difference cannot overflow.
+    """
 
     live: Array
     half_top: Array
     rate: Array
+    lowest: Array
     floor: Array
     last: Array
 
-    def has_mass(self, x: Array, filters: int) -> Array:
-        """Whether a class is kept, and not so deep that its weight is 0 in any dtype."""
-        if not filters:
-            rate = jnp.maximum(self.rate, np.finfo(x.dtype).tiny)
-            return (0.5 * x - self.half_top) * rate > -_DEEPEST
-        index = lax.broadcasted_iota(np.int32, (1,) * (x.ndim - 1) + x.shape[-1:], x.ndim - 1)
-        return jnp.where(index <= self.last, x >= self.floor, x > self.floor) & self.live
+    def depths(self, x: Array, filters: int) -> tuple[Array, Array]:
+        """Finite for any logits. Also says which classes are kept and have any weight."""
+        half = 0.5 * x - self.half_top
+        has_mass = half > self.lowest
+        if filters:
+            has_mass &= jnp.where(indices(x) <= self.last, x >= self.floor, x > self.floor)
+        half = jnp.where(has_mass, half, self.lowest)
+        # Compared again, as XLA may store an array of flags that is used twice.
+        return half * self.rate, half > self.lowest
 
-    def depths(self, x: Array, where: Array) -> Array:
-        """0 elsewhere. A difference of halves cannot overflow."""
-        return jnp.where(where, 0.5 * x - self.half_top, 0) * self.rate
+
+def indices(x: Array) -> Array:
+    return lax.broadcasted_iota(np.int32, (1,) * (x.ndim - 1) + x.shape[-1:], x.ndim - 1)
 
 
 def find_kept_set(

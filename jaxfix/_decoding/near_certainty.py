@@ -57,8 +57,8 @@ def _summed_again(
     filters: int, logits: Array, temperature: Array, mask: Array | None, kept: KeptSet
 ) -> Array:
     x, scale = masks.applied(mask, logits.astype(kept.levels.dtype)), kept.scale(temperature)
-    others = scale.has_mass(x, filters) & (x < kept.top)
-    total = jnp.where(others, jnp.exp(scale.depths(x, others)), 0).sum(axis=-1, keepdims=True)
+    depths, has_mass = scale.depths(x, filters)
+    total = jnp.where(has_mass & (x < kept.top), jnp.exp(depths), 0).sum(axis=-1, keepdims=True)
     return jnp.where(kept.log_total < 1.2 * LONE, jnp.log1p(total), kept.log_total)
 
 

@@ -62,8 +62,10 @@ def _by_tiles(
 ) -> tuple[Summary, Array]:
     """Each row's summary, and the logits of those of its tokens that this device has."""
 
+    hidden = tiles.hidden_block(i)
+
     def of_tile(found: Array, j: Array) -> tuple[Array, Summary]:
-        x = tiles.logits(*tiles.factors(i, j), j)
+        x = tiles.logits(hidden, tiles.weight_block(j), j)
         first = tiles.first_class + tiles.classes.start(j)
 
         def of_variant(rows: Arrays) -> tuple[Array, Summary]:
@@ -91,8 +93,10 @@ def _by_whole_rows(
 ) -> tuple[Summary, Array]:
     """As `_by_tiles`, for filters."""
 
+    hidden = tiles.hidden_block(i)
+
     def fill(j: Array, x: Array) -> Array:
-        return tiles.classes.put(x, tiles.logits(*tiles.factors(i, j), j), j, 1)
+        return tiles.classes.put(x, tiles.logits(hidden, tiles.weight_block(j), j), j, 1)
 
     shape = tiles.tokens.length, tiles.classes.size
     x = tiles.classes.loop(fill, lax.empty(shape, tiles.options.wide))
@@ -203,18 +207,16 @@ def backward(
     wide, class_axis = tiles.options.wide, tiles.class_axis
     given = tiles.rows, *jax.tree.map(tiles.laid_out, (results, cotangents))
 
-    def of_tile(i: Array, j: Array, sums: Arrays) -> Arrays:
-        hidden, weight = tiles.factors(i, j)
+    def of_tile(i: Array, j: Array, weight: Array, finite_weight: Array, sums: Arrays) -> Arrays:
+        hidden = tiles.hidden_block(i)
         rows, saved, incoming = tiles.of_tokens(given, i)
         incoming = jax.tree.map(lambda x: jnp.where(tiles.tokens.fresh(i)[:, None], x, 0), incoming)
         gradient, by_temperature = _in_logits(
             tiles, tiles.logits(hidden, weight, j), j, (rows, saved, incoming), wanted
         )
-        # A row of padding or a masked class may hold anything, and 0 times that must be 0.
-        hidden, weight = (jnp.where(jnp.isfinite(x), x, 0) for x in (hidden, weight))
-        narrow, sums = gradient.astype(hidden.dtype), dict(sums)
+        hidden, narrow, sums = _finite(hidden), gradient.astype(hidden.dtype), dict(sums)
         if "hidden" in sums:
-            term = tiles.product(narrow, 1, weight, class_axis)
+            term = tiles.product(narrow, 1, finite_weight, class_axis)
             sums["hidden"] = _added(tiles, sums["hidden"], term, i, 0)
         if "temperature" in sums:
             sums["temperature"] = _added(tiles, sums["temperature"], by_temperature, i, 1)
@@ -233,7 +235,9 @@ def backward(
             key: jnp.zeros_like(tiles.classes.take(x, j, axis), wide)
             for key, (x, axis) in by_class.items()
         }
-        found = tiles.tokens.loop(lambda i, sums: of_tile(i, j, sums), sums | zeros)
+        weight = tiles.weight_block(j)
+        finite = lax.optimization_barrier(_finite(weight))
+        found = tiles.tokens.loop(lambda i, sums: of_tile(i, j, weight, finite, sums), sums | zeros)
         return found | {
             key: tiles.classes.put(sums[key], lax.psum(found[key], row_axes), j, axis)
             for key, (_, axis) in by_class.items()
@@ -243,6 +247,11 @@ def backward(
     sums = {key: jnp.zeros_like(x, wide) for key, x in by_token.items() if key in wanted}
     sums |= {key: lax.empty(x.shape, x.dtype) for key, (x, _) in by_class.items()}
     return tiles.classes.loop(of_classes, sums)
+
+
+def _finite(factor: Array) -> Array:
+    """A row of padding or a masked class may hold anything, and 0 times that must be 0."""
+    return jnp.where(jnp.isfinite(factor), factor, 0)
 
 
 def _added(tiles: Tiles, total: Array, term: Array, i: Array, axis: int) -> Array:

@@ -33,19 +33,20 @@ class Options(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """The most float32 elements of each temporary."""
+    """The most elements of each temporary. Wider dtypes get fewer."""
 
+    # A tile of float32 logits.
     tile: int
-    # A block of `hidden` or `weight`, or of its gradient.
+    # A 16-bit block of `hidden` or `weight`.
     block: int
     # The whole rows of logits that filters need.
     rows: int
-    # Tall tiles spare the weight's gradient its accumulator. Square ones suit a cache.
+    # A tile's tokens. With more, its rows would be too short for the kernels to be fast.
     tokens: int
 
 
 _LIMITS = {
-    "cuda": Limits(tile=2**26, block=2**25, rows=5 * 2**25, tokens=16384),
+    "cuda": Limits(tile=2**26, block=2**25, rows=5 * 2**25, tokens=8192),
     "cpu": Limits(tile=2**22, block=2**23, rows=2**24, tokens=2048),
     None: Limits(tile=2**24, block=2**24, rows=2**24, tokens=4096),
 }
@@ -145,8 +146,9 @@ class Tiles:
 
     def _blocks(self, limits: Limits, row_copies: int) -> tuple[Blocks, Blocks]:
         (count, width), classes = self.hidden.shape, self.weight.shape[self.class_axis]
-        tile, block, rows = (n * 4 // self.options.wide.itemsize for n in limits[:3])
-        most = block // max(width, 1)
+        tile, rows = (n * 4 // self.options.wide.itemsize for n in (limits.tile, limits.rows))
+        tile //= 1 if self.variants == 1 else 2  # Their gradients are summed in one more tile.
+        most = limits.block * 2 // self.options.product_dtype.itemsize // max(width, 1)
         tokens = min(most, limits.tokens)
         if self.options.filters:
             tokens = min(tokens, rows // (classes * row_copies))
@@ -169,12 +171,16 @@ class Tiles:
     def of_tokens(self, arrays: Any, i: Array) -> Any:
         return jax.tree.map(lambda x: self.tokens.take(x, i, 1), arrays)
 
-    def factors(self, i: Array, j: Array) -> tuple[Array, Array]:
-        """Block i of `hidden`, and block j of `weight`."""
-        # Or XLA may convert a whole array, or fuse each pass's product in its own way.
-        hidden, weight, i, j = lax.optimization_barrier((self.hidden, self.weight, i, j))
-        blocks = self.tokens.take(hidden, i, 0), self.classes.take(weight, j, self.class_axis)
-        return lax.optimization_barrier(tuple(x.astype(self.options.product_dtype) for x in blocks))
+    def hidden_block(self, i: Array) -> Array:
+        return self._factor(self.tokens, self.hidden, i, 0)
+
+    def weight_block(self, j: Array) -> Array:
+        return self._factor(self.classes, self.weight, j, self.class_axis)
+
+    def _factor(self, blocks: Blocks, x: Array, i: Array, axis: int) -> Array:
+        # Or XLA may convert the whole array, or fuse each pass's product in its own way.
+        block = blocks.take(*lax.optimization_barrier((x, i)), axis)
+        return lax.optimization_barrier(block.astype(self.options.product_dtype))
 
     def product(self, a: Array, a_axis: int, b: Array, b_axis: int) -> Array:
         axes = ((a_axis,), (b_axis,)), ((), ())

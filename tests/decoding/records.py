@@ -16,6 +16,10 @@ def first_classes(x, y):
     return np.arange(2, dtype=np.int32).reshape(*[1] * (max(x.ndim, y.ndim) - 1), 2)
 
 
+def every_other_class(x):
+    return np.arange(x.shape[-1]) % 2 == 0
+
+
 def verify_with_and_without_a_model(key, x):
     rows, drafts = jnp.stack([x, x[:, ::-1]], axis=1), x.argmax(axis=1)[:, None]
     return [
@@ -96,7 +100,12 @@ RECORDS = [
         Kind.SCORE,
         calls={
             "": lambda key, x, y: jaxfix.token_logprobs(
-                x, first_classes(x, y), temperature=y[..., 0], top_k=9
+                x,
+                first_classes(x, y),
+                temperature=y[..., 0],
+                top_k=9,
+                among=np.arange(-1, 11, dtype=np.int32),
+                return_entropy=True,
             )
         },
         exports={
@@ -110,9 +119,24 @@ RECORDS = [
     Record(
         "top_logprobs",
         Kind.SCORE,
-        calls={"": lambda key, x, y: jaxfix.top_logprobs(x, 2, temperature=y[..., 0])},
+        calls={
+            "": lambda key, x, y: jaxfix.top_logprobs(
+                x, 2, temperature=y[..., 0], top_k=5, mask=every_other_class(x)
+            )
+        },
         exports={"top_logprobs": lambda key, x: [*jaxfix.top_logprobs(x, 70, temperature=2.0)]},
         from_device={"": lambda key, x, y, on: jaxfix.top_logprobs(x, 2)},
         reads_classes=True,
+    ),
+    Record(
+        "output_logprobs",
+        Kind.SCORE,
+        # The identity makes the products exact, and so the same for any shape.
+        calls={
+            "": lambda key, x, y: jaxfix.output_logprobs(
+                x, np.eye(12, dtype=np.float32), first_classes(x, y), temperature=y[..., 0]
+            )
+        },
+        from_device={"": lambda key, x, y, on: jaxfix.output_logprobs(x, x.T, on.tokens)},
     ),
 ]
