@@ -11,13 +11,14 @@ from tests.records import Kind, all_records
 
 # Each view is a dict of the calls of those records that pass its test.
 _VIEWS = {
-    "CALLS": lambda record: True,
+    "CALLS": lambda record: record.kind != Kind.LAYER,
+    "LAYERS": lambda record: record.kind == Kind.LAYER,
     "ROW_SAMPLERS": lambda record: record.kind == Kind.ROW_SAMPLER,
     "DROP_INS": lambda record: record.kind == Kind.DROP_IN,
     "ELEMENTWISE": lambda record: record.kind == Kind.ELEMENTWISE,
     "SCORES": lambda record: record.kind == Kind.SCORE,
     "SAMPLERS": lambda record: record.kind in (Kind.ROW_SAMPLER, Kind.DROP_IN),
-    "BY_ROW": lambda record: record.kind != Kind.DROP_IN,
+    "BY_ROW": lambda record: record.kind not in (Kind.DROP_IN, Kind.LAYER),
     "CLASS_READERS": lambda record: record.reads_classes,
     "CLASS_KEEPERS": lambda record: record.keeps_classes,
     "ONLY_KEY": lambda record: record.only_key,

@@ -23,6 +23,7 @@ class Kind(enum.Enum):
     DROP_IN = "It takes one key."
     ELEMENTWISE = "It takes no key, and is differentiated."
     SCORE = "It takes no key, treats each row alone, and is differentiated."
+    LAYER = "As a score, but it has no forward mode, and an automatic mesh may gather its operands."
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class Tiles:
         first_class: Any,
         row_copies: int,
     ) -> None:
-        self.options, self.first_class = options, first_class
+        self.options, self.first_class, self._platform = options, first_class, site.platform
         self.weights, self.weight = weights, weights["weight"]
         self.class_axis = 0 if "weight" in site.transposed else 1
         *own, width = rows["hidden"].shape
@@ -147,9 +147,10 @@ class Tiles:
     def _blocks(self, limits: Limits, row_copies: int) -> tuple[Blocks, Blocks]:
         (count, width), classes = self.hidden.shape, self.weight.shape[self.class_axis]
         tile, rows = (n * 4 // self.options.wide.itemsize for n in (limits.tile, limits.rows))
-        tile //= 1 if self.variants == 1 else 2  # Their gradients are summed in one more tile.
+        copies = 1 if self.variants == 1 else 2  # Their gradients are summed in one more tile.
+        tile //= copies
         most = limits.block * 2 // self.options.product_dtype.itemsize // max(width, 1)
-        tokens = min(most, limits.tokens)
+        tokens = min(most, limits.tokens // copies)
         if self.options.filters:
             tokens = min(tokens, rows // (classes * row_copies))
         elif not jax.export.is_symbolic_dim(self.variants):
@@ -178,9 +179,11 @@ class Tiles:
         return self._factor(self.classes, self.weight, j, self.class_axis)
 
     def _factor(self, blocks: Blocks, x: Array, i: Array, axis: int) -> Array:
-        # Or XLA may convert the whole array, or fuse each pass's product in its own way.
-        block = blocks.take(*lax.optimization_barrier((x, i)), axis)
-        return lax.optimization_barrier(block.astype(self.options.product_dtype))
+        # Or XLA may widen the whole array. On a GPU it does not, and fails on this for a constant.
+        if self._platform == "cpu":
+            x, i = lax.optimization_barrier((x, i))
+        # Or it may fuse each pass's product in its own way.
+        return lax.optimization_barrier(blocks.take(x, i, axis).astype(self.options.product_dtype))
 
     def product(self, a: Array, a_axis: int, b: Array, b_axis: int) -> Array:
         axes = ((a_axis,), (b_axis,)), ((), ())

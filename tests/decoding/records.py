@@ -130,7 +130,7 @@ RECORDS = [
     ),
     Record(
         "output_logprobs",
-        Kind.SCORE,
+        Kind.LAYER,
         # The identity makes the products exact, and so the same for any shape.
         calls={
             "": lambda key, x, y: jaxfix.output_logprobs(

@@ -11,8 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxfix
 from jaxfix._decoding import output_tiles
+from tests import calls
 from tests.decoding.cases import rows
 from tests.decoding.layers import as_mask, assert_near, own_layer, pack, random_layer, true_layer
+from tests.helpers import softmax
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -197,6 +199,19 @@ def test_a_mode_that_it_lacks_raises(derivative, scanned):
 
     with pytest.raises(NotImplementedError, match="only first derivatives in reverse mode"):
         jax.jit(derivative(loss)).lower(LAYER[0])
+
+
+def test_an_export_with_a_symbolic_batch_equals_vmap():
+    call, (x, y) = (
+        jax.jit(functools.partial(calls.LAYERS["output_logprobs"], None)),
+        calls.operands(6),
+    )
+    shapes = jax.export.symbolic_args_specs((x, y), ("a, _", "a, _"))
+    exported = jax.export.export(call, disabled_checks=jaxfix.EXPORT_CHECKS)(*shapes)
+    expected = np.log(softmax(x / y))[:, :2]
+    assert_allclose(
+        [exported.call(x, y), jax.vmap(call)(x, y)], [expected] * 2, rtol=1e-5, atol=1e-6
+    )
 
 
 def test_a_batch_of_weights_under_remat():
