@@ -84,7 +84,7 @@ def test_the_rows_of_a_mask_broadcast():
     assert [x.shape for x in jax.eval_shape(calls)] == [(5, 2, 3), (5, 2, 3), (5, 2), (2,)]
 
 
-@pytest.mark.parametrize("given", ["mask", "among"])
+@pytest.mark.parametrize("given", ["mask", pytest.param("among", marks=pytest.mark.exhaustive)])
 def test_a_mask_takes_no_copy_of_the_logits(given):
     def step(x, other):
         option = {"mask": other > 0} if given == "mask" else {"among": jnp.int32(other[:, :512])}
@@ -93,7 +93,9 @@ def test_a_mask_takes_no_copy_of_the_logits(given):
     assert scratch(step, (64, 50257), (64, 50257)) < 0.1 * 4 * 64 * 50257
 
 
-@pytest.mark.parametrize("filters", [{}, FILTERS], ids=["raw", "filtered"])
+@pytest.mark.parametrize(
+    "filters", [pytest.param({}, marks=pytest.mark.exhaustive), FILTERS], ids=["raw", "filtered"]
+)
 def test_entropies_and_gradients_under_a_mask(filters):
     x = rows(50257, np.float32)
     mask, tokens = masks_for(x)
@@ -117,6 +119,7 @@ def test_entropies_and_gradients_under_a_mask(filters):
     assert_array_equal(np.asarray(found[1][0])[~mask], 0)
 
 
+@pytest.mark.exhaustive
 def test_the_entropy_has_second_derivatives():
     def plain(x, t):
         return -(jax.nn.softmax(x / t) * jax.nn.log_softmax(x / t)).sum()
@@ -168,6 +171,7 @@ def test_a_replayed_token_is_never_cut():
     assert np.isneginf(jaxfix.token_logprobs(-x, tokens, **FILTERS)).all()
 
 
+@pytest.mark.exhaustive
 def test_filtered_top_logprobs_are_those_of_token_logprobs():
     x = rows(50, np.float32)[:6]
     ranked = np.argsort(-x, kind="stable")[:, :30]

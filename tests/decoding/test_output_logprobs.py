@@ -49,9 +49,13 @@ def compiled(layer=LAYER, tokens=TOKENS, incoming=INCOMING, **options):
 @pytest.mark.parametrize(
     ("options", "allowed"),
     [
-        ({"softcap": 3.0}, True),
-        ({"mask": pack(MASK), "among": AMONG}, MASK & as_mask(AMONG, CLASSES)),
-        ({"mask": MASK, "top_k": 40, "top_p": 0.9, "softcap": 9.0}, MASK),
+        pytest.param({"softcap": 3.0}, True, marks=pytest.mark.exhaustive),
+        ({"mask": pack(MASK), "among": AMONG, "softcap": 5.0}, MASK & as_mask(AMONG, CLASSES)),
+        pytest.param(
+            {"mask": MASK, "top_k": 40, "top_p": 0.9, "softcap": 9.0},
+            MASK,
+            marks=pytest.mark.exhaustive,
+        ),
         pytest.param({"mask": MASK[1]}, MASK[1], marks=pytest.mark.exhaustive),
         pytest.param(
             {"among": AMONG, "min_p": 0.1}, as_mask(AMONG, CLASSES), marks=pytest.mark.exhaustive
@@ -76,6 +80,7 @@ def test_both_passes_keep_the_same_side_of_a_tie(ties):
 
 
 @pytest.mark.parametrize("filters", [{}, {"top_p": 0.9}], ids=str)
+@pytest.mark.exhaustive
 def test_real_flat_tied_and_masked_rows(filters):
     """Each is a row of the weight, so the product is exact. They span the device's own tiles."""
     logits = rows(50257, np.float32)[:6]
@@ -96,6 +101,7 @@ def test_real_flat_tied_and_masked_rows(filters):
 
 
 @pytest.mark.usefixtures("small_tiles")
+@pytest.mark.exhaustive
 def test_variants_of_a_row_share_one_product():
     hidden, weight = LAYER[0][:20].reshape(4, 1, 5, WIDTH), LAYER[1]
     tokens = TOKENS[:20, 0].reshape(4, 1, 5)
@@ -145,6 +151,7 @@ def test_faults_padding_and_masked_classes():
 
 
 @pytest.mark.usefixtures("small_tiles")
+@pytest.mark.exhaustive
 def test_a_nearly_certain_token_keeps_its_own_gradient():
     gaps, logits = (
         np.float32([10, 17, 25, 40, 70] * 2),
@@ -158,6 +165,7 @@ def test_a_nearly_certain_token_keeps_its_own_gradient():
     assert_allclose(gradient(logits)[:, 77], rest / (1 + rest), rtol=2**-16)
 
 
+@pytest.mark.exhaustive
 def test_bfloat16_gradients_are_no_further_from_float64_than_those_of_a_plain_layer(monkeypatch):
     limits = output_tiles.Limits(tile=2**13, block=2**13, rows=0, tokens=32)
     monkeypatch.setattr(output_tiles, "_LIMITS", dict.fromkeys(output_tiles._LIMITS, limits))
@@ -178,6 +186,18 @@ def test_bfloat16_gradients_are_no_further_from_float64_than_those_of_a_plain_la
         assert np.linalg.norm(np.float64(ours) - exact) <= np.linalg.norm(
             np.float64(theirs) - exact
         )
+
+
+@pytest.mark.exhaustive
+@pytest.mark.usefixtures("small_tiles", "x64")
+@pytest.mark.parametrize("filters", [{}, {"top_k": 9}], ids=str)
+def test_float64_and_mixed_dtypes(filters):
+    layer = np.float16(LAYER[0]), np.float64(LAYER[1]), *LAYER[2:]
+    found = compiled(layer, mask=MASK, **filters)
+    expected = true_layer(layer, TOKENS, INCOMING, mask=MASK, **filters)
+    assert [x.dtype for x in found[1]] == [x.dtype for x in layer]
+    assert_near((found[0], found[1][1:]), (expected[0], expected[1][1:]), 1e-6)
+    assert_allclose(found[1][0], expected[1][0], rtol=1e-3, atol=1e-5)
 
 
 def summed(hidden, weight, **options):
@@ -214,6 +234,7 @@ def test_an_export_with_a_symbolic_batch_equals_vmap():
     )
 
 
+@pytest.mark.exhaustive
 def test_a_batch_of_weights_under_remat():
     hidden, weights = LAYER[0][:3], LAYER[1][:, :20].reshape(2, WIDTH, 10)
 
@@ -231,7 +252,7 @@ def test_a_batch_of_weights_under_remat():
     ("tokens", "classes", "filters", "mapped"),
     [
         (16384, 151936, {"top_p": 0.95}, False),
-        (2**17, 2**20 + 1, {}, True),
+        pytest.param(2**17, 2**20 + 1, {}, True, marks=pytest.mark.exhaustive),
         pytest.param(16384, 151936, {}, False, marks=pytest.mark.exhaustive),
     ],
     ids=str,

@@ -55,6 +55,7 @@ def check_an_explicit_mesh(mesh):
     assert sizes(compiled, "dot") <= {rows * classes, rows * WIDTH, WIDTH * classes}
 
 
+@pytest.mark.exhaustive
 def test_each_device_multiplies_its_own_share():
     check_an_explicit_mesh(grid(2, 2))
 
@@ -72,7 +73,8 @@ def test_a_weight_that_is_split_over_the_axis_of_the_tokens(kinds, weight):
     run(grid(2, 2, kinds), (SPECS[0], weight, *SPECS[2:]), top_p=0.9)
 
 
-@pytest.mark.parametrize("manual", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("manual", [False, True])
+@pytest.mark.exhaustive
 def test_a_transposed_embedding_stays_as_it_is_stored(manual):
     def loss(hidden, embedding, tokens):
         return jaxfix.output_logprobs(hidden, embedding.T, tokens).sum()[None]
