@@ -19,9 +19,27 @@ struct BFloat16 {
   uint16_t bits;
 };
 
+// An element of rows that may have a mask. Code for any other element is compiled without one.
+template <class T>
+struct Masked {
+  T value;
+};
+
+template <class T>
+struct StoredType {
+  using Type = T;
+};
+template <class T>
+struct StoredType<Masked<T>> : StoredType<T> {};
+template <class T>
+using Stored = typename StoredType<T>::Type;
+
+template <class T>
+inline constexpr bool kIsMasked = !std::is_same_v<T, Stored<T>>;
+
 // The type that holds every value of T and has arithmetic.
 template <class T>
-using Wide = std::conditional_t<std::is_class_v<T>, float, T>;
+using Wide = std::conditional_t<std::is_class_v<Stored<T>>, float, Stored<T>>;
 
 template <class T>
 inline constexpr bool kIsFloat = std::is_floating_point_v<Wide<T>>;
@@ -49,10 +67,17 @@ JAXFIX_INLINE float widen(Float16 x) {
 #endif
 }
 
+template <class T>
+JAXFIX_INLINE Wide<T> widen(Masked<T> x) {
+  return widen(x.value);
+}
+
 // Rounds to the nearest T, ties to even.
 template <class T>
 JAXFIX_INLINE T narrow(Wide<T> x) {
-  if constexpr (std::is_same_v<T, BFloat16>) {
+  if constexpr (kIsMasked<T>) {
+    return {narrow<Stored<T>>(x)};
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
 #ifdef __CUDA_ARCH__
     return {__bfloat16_as_ushort(__float2bfloat16_rn(x))};
 #else

@@ -100,7 +100,7 @@ struct Tree {
     if constexpr (std::is_same_v<Leaf, Subtotal>) {
       return call.workspace.at<Subtotal>(row, tier.leaf_offset) + first_leaf(tier);
     } else {
-      return call.view<Leaf, false>(row).stored + first_leaf(tier);
+      return call.view<Leaf>(row).stored + first_leaf(tier);
     }
   }
 

@@ -16,7 +16,9 @@ template <class T>
 JAXFIX_INLINE T filler(Fault fault) {
   using Real = Wide<T>;
   if (fault == Fault::kNone) return narrow<T>(-kInfinity<Real>);
-  if constexpr (sizeof(T) == 2) {
+  if constexpr (kIsMasked<T>) {
+    return {filler<Stored<T>>(fault)};
+  } else if constexpr (sizeof(T) == 2) {
     return {std::is_same_v<T, Float16> ? uint16_t{0x7e00} : uint16_t{0x7fc0}};
   } else {
     return kNaN<T>;

@@ -23,7 +23,7 @@ JAXFIX_INLINE float token_logprob(const TokenLogprobsCall& call, int64_t row, in
   const int32_t token = call.tokens.as<int32_t>()[call.tokens.rows(row) * call.tokens_per_row + i];
   const Cutoff<Real> cutoff{levels[C::kFloor], words[C::kLast]};
   if (token < 0 || token >= call.classes || cutoff.floor != cutoff.floor) return kNaN<float>;
-  const Real logit = call.view<T>(row)[token];
+  const Real logit = call.view<Masked<T>>(row)[token];
   if (!cutoff.keeps(logit, token)) return -kInfinity<float>;
   return log_probability(
       logit, levels[C::kTop],

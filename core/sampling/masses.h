@@ -133,6 +133,27 @@ void dispatch_weighted(const WeightRows& call, Visit&& visit) {
   });
 }
 
+// Calls `visit` with an element for logits that may have a mask. Merely allowing for one slows a
+// GPU's filters by a tenth, so the dtypes that models use also get kernels that do not.
+template <class Visit>
+void dispatch_logits(const WeightRows& call, Visit&& visit) {
+  dispatch_float(call.dtype, [&](auto element) {
+    using T = decltype(element);
+    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, BFloat16>) {
+      if (!call.mask.data) return visit(element);
+    }
+    visit(Masked<T>{});
+  });
+}
+
+// As dispatch_weighted, for kernels that also serve the decoding ops.
+template <class Visit>
+void dispatch_maskable(const WeightRows& call, Visit&& visit) {
+  if (call.log)
+    return dispatch_logits(call, [&](auto element) { visit(element, std::true_type{}); });
+  dispatch_float(call.dtype, [&](auto element) { visit(element, std::false_type{}); });
+}
+
 template <class Scale>
 JAXFIX_INLINE Fault fault_of(uint64_t ordered_top) {
   const auto top = Scale::value(ordered_top);

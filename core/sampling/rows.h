@@ -31,9 +31,11 @@ struct RowView {
   const T* stored;
   const uint32_t* mask;  // Or null.
 
+  JAXFIX_INLINE bool has_mask() const { return kIsMasked<T> && mask; }
+
   // The low `count` bits say which of the classes from `first` are allowed. All must be in the row.
   JAXFIX_INLINE uint32_t allowed_from(uint32_t first, uint32_t count) const {
-    if (!JAXFIX_RARELY(mask)) return UINT32_MAX;
+    if (!has_mask()) return UINT32_MAX;
     const uint32_t last = first + count - 1;
     return join_words(mask[first / kMaskWordBits], mask[last / kMaskWordBits]) >>
            first % kMaskWordBits;
@@ -58,11 +60,10 @@ struct WeightRows {
   int64_t unread = 0;  // Values that are stored after each row's classes.
   int64_t mask_words = 0;
 
-  // A kernel that never gets a mask says so, and is compiled without the code for one.
-  template <class T, bool kMayHaveMask = true>
+  template <class T>
   JAXFIX_INLINE RowView<T> view(int64_t distribution) const {
     RowView<T> row{weights.as<T>() + weights.rows(distribution) * (classes + unread), nullptr};
-    if (kMayHaveMask && JAXFIX_RARELY(mask.data))
+    if (kIsMasked<T> && mask.data)
       row.mask = mask.as<uint32_t>() + mask.rows(distribution) * mask_words;
     return row;
   }

@@ -22,8 +22,7 @@ class ShortDistinctRows {
   void draw_rows(int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += kWordLanes) {
       const auto row_at = [=](int lane) { return std::min(first + lane, end - 1); };
-      for (int lane = 0; lane < kWordLanes; ++lane)
-        read(lane, call_.view<T, false>(row_at(lane)).stored);
+      for (int lane = 0; lane < kWordLanes; ++lane) read(lane, call_.view<T>(row_at(lane)).stored);
       score(streams_of(call_.keys, row_at));
       select();
       for (int lane = 0; lane < kWordLanes && first + lane < end; ++lane) store(lane, first + lane);

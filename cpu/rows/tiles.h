@@ -93,7 +93,7 @@ struct Row {
 // For rows that have no mask.
 template <class T>
 Row<T> row_of(const WeightRows& rows, int64_t distribution) {
-  return {rows.view<T, false>(distribution).stored, rows.classes};
+  return {rows.view<T>(distribution).stored, rows.classes};
 }
 
 template <class Body>
@@ -107,8 +107,8 @@ void for_each_tile(const Context& context, int64_t classes, Body&& body) {
 template <class T>
 Row<T> row_of(const Context& context, const WeightRows& rows, int64_t distribution,
               Scratch<T>& scratch) {
-  const RowView<T> view = rows.view<T>(distribution);
-  if (!view.mask) return {view.stored, rows.classes};
+  if (!rows.mask.data) return row_of<T>(rows, distribution);
+  const auto view = rows.view<Masked<T>>(distribution);
   using Word = std::conditional_t<sizeof(T) == 2, uint16_t, Bits<Wide<T>>>;
   const Word absent = bit_cast<Word>(narrow<T>(-kInfinity<Wide<T>>));
   T* masked = scratch.reserve(rows.classes);
@@ -118,7 +118,7 @@ Row<T> row_of(const Context& context, const WeightRows& rows, int64_t distributi
       const uint32_t bits = view.mask[first / kMaskWordBits];
       const auto copy = [&](int count) {
         Word words[kMaskWordBits];
-        memcpy(words, view.stored + first, count * sizeof(T));
+        memcpy(words, &view.stored[first].value, count * sizeof(T));
         for (int i = 0; i < count; ++i) words[i] = bits >> i & 1 ? words[i] : absent;
         memcpy(masked + first, words, count * sizeof(T));
       };

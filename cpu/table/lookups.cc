@@ -90,7 +90,7 @@ void write_probabilities(const TableProbabilityCall& call, int64_t begin, int64_
     using T = decltype(element);
     for_each_row(call.list.count, begin, end, [&](int64_t row, int64_t first, int64_t last) {
       const TableRow<ScaleFor<T, decltype(log)::value>> table(call, row);
-      const RowView<T> values = call.view<T, false>(row);
+      const RowView<T> values = call.view<T>(row);
       const int64_t start = call.list.start_of(row);
       for (int64_t i = first; i < last; ++i) {
         call.out[row * call.list.count + i] =

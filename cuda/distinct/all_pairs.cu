@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kAllPairsThreads)
   Four<uint32_t>* highs = all_highs + local * fours;
   const int64_t row = int64_t{blockIdx.x} * block_rows + local;
   const bool active = local < block_rows && row < call.distributions;
-  const Wide<T> x = active ? call.view<T, false>(row)[index] : 0;
+  const Wide<T> x = active ? call.view<T>(row)[index] : 0;
   if (active) {
     ordered[index / 4].word[index % 4] = Scale::ordered_bits(x);
     for (int i = classes % 4; index == 0 && i % 4 != 0; ++i) {
@@ -46,8 +46,7 @@ __global__ void __launch_bounds__(kAllPairsThreads)
     const ExponentialScorer<Scale> scorer(ordered_top);
     if (fault == Fault::kNone && scorer.trails(x)) high = kTrailing + index;
     if (fault == Fault::kNone && scorer.has_score(x)) {
-      const uint64_t score =
-          score_of(scorer, call.keys.stream(row), call.view<T, false>(row), index);
+      const uint64_t score = score_of(scorer, call.keys.stream(row), call.view<T>(row), index);
       high = score >> 32;
       lows[threadIdx.x] = static_cast<uint32_t>(score);
     }

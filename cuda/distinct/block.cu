@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kMostBlockRouteThreads<T>)
   using Scale = ScaleFor<T, kLog>;
   const DistinctCall& call = job.call;
   const int64_t row = blockIdx.x;
-  const RowView<T> values = call.view<T, false>(row);
+  const RowView<T> values = call.view<T>(row);
   const RunShare<T, kLog> share(call, row, threadIdx.x, blockDim.x);
   const uint32_t runs = share.runs();
   for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) prefetch(values.stored + i * kRun);

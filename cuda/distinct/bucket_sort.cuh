@@ -54,7 +54,7 @@ struct BucketSort {
   __device__ __noinline__ static uint64_t exact_score(const DistinctCall& call, int64_t row,
                                                       uint64_t ordered_top, uint32_t index) {
     return score_of(ExponentialScorer<ScaleFor<T, kLog>>(ordered_top), call.keys.stream(row),
-                    call.view<T, false>(row), index);
+                    call.view<T>(row), index);
   }
 
   __device__ ScoredClass scored(uint64_t entry) const {

@@ -11,7 +11,7 @@ template <class T>
 __device__ __noinline__ void count_trailing(const CandidateRows& job, int64_t row,
                                             uint32_t first_run, uint32_t runs) {
   const ExponentialScorer<ScaleFor<T, true>> scorer(job.header(row).ordered_top);
-  const RowView<T> logits = job.call.view<T, false>(row);
+  const RowView<T> logits = job.call.view<T>(row);
   uint32_t* counts = job.trailing(row);
   for (uint32_t i = threadIdx.x; i < runs; i += blockDim.x) {
     const uint32_t first = (first_run + i) * kRun;
@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kScoringThreads, kListingBlocks)
 
   const ExponentialScorer<Scale> scorer(ordered_top);
   const Stream stream = call.keys.stream(row);
-  const RowView<T> values = call.view<T, false>(row);
+  const RowView<T> values = call.view<T>(row);
   const bool everyone = !forecast.has_any_after(last);
   const auto candidates_in = [&](uint32_t first) {
     const auto run = Run<T, kLog>::consecutive(values, call.classes, first);

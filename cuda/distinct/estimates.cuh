@@ -116,7 +116,7 @@ class RunShare {
 
  public:
   __device__ RunShare(const DistinctCall& call, int64_t row, uint32_t first, uint32_t step)
-      : values_(call.view<T, false>(row)), classes_(call.classes), first_(first), step_(step) {}
+      : values_(call.view<T>(row)), classes_(call.classes), first_(first), step_(step) {}
 
   // In the whole row.
   __device__ uint32_t runs() const { return ceil_div(classes_, kRun); }

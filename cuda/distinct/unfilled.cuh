@@ -14,7 +14,7 @@ __device__ int64_t write_trailing(Block& block, const DistinctCall& call, int64_
   const ExponentialScorer<ScaleFor<T, true>> scorer(ordered_top);
   const int64_t step = kRun * blockDim.x;
   for (int64_t first = begin; first < end && drawn < call.draws; first += step) {
-    const RowView<T> values = call.view<T, false>(row);
+    const RowView<T> values = call.view<T>(row);
     drawn += block.scan(
         min(step, end - first),
         [&](uint32_t i) { return uint32_t{scorer.trails(values[first + i])}; },

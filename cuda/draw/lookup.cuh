@@ -54,7 +54,7 @@ __device__ __forceinline__ void draw_words(const Stream& stream, int64_t first,
 template <class T, bool kLog>
 __device__ __forceinline__ Run<T, kLog> kept_run(const DrawJob& job, int64_t distribution,
                                                  int64_t first) {
-  return Run<T, kLog>::kept(job.call.view<T, kLog>(distribution), job.call.classes, first,
+  return Run<T, kLog>::kept(job.call.view<T>(distribution), job.call.classes, first,
                             job.cutoffs.of<ScaleFor<T, kLog>>(distribution));
 }
 

@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(kPassThreads, 4)
 RunEnds write_run_ends(const Context& context, const TilePass& pass, const DrawJob& job,
                        PerRow<TileRecord> records, PerRow<uint64_t> ends) {
   const RunEnds runs{{records}, ends};
-  dispatch_weighted(job.call, [&](auto element, auto log) {
+  dispatch_maskable(job.call, [&](auto element, auto log) {
     launch(context, summarize_runs<decltype(element), decltype(log)::value>, pass.grid, job, pass,
            runs);
   });
@@ -134,14 +134,14 @@ RunEnds write_run_ends(const Context& context, const TilePass& pass, const DrawJ
 }
 
 void draw_from_shared_runs(const Context& context, const DrawPlan& plan, const DrawJob& job) {
-  dispatch_weighted(job.call, [&](auto element, auto log) {
+  dispatch_maskable(job.call, [&](auto element, auto log) {
     launch(context, search_shared_runs<decltype(element), decltype(log)::value>, plan.draw, job);
   });
 }
 
 void draw_from_stored_runs(const Context& context, const DrawPlan& plan, const DrawJob& job,
                            const TileEnds& tiles, const RunEnds& runs) {
-  dispatch_weighted(job.call, [&](auto element, auto log) {
+  dispatch_maskable(job.call, [&](auto element, auto log) {
     launch(context, search_stored_runs<decltype(element), decltype(log)::value>, plan.draw, job,
            tiles, runs, plan.slices);
   });

@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 }  // namespace
 
 void draw_from_shared_classes(const Context& context, const DrawPlan& plan, const DrawJob& job) {
-  dispatch_weighted(job.call, [&](auto element, auto log) {
+  dispatch_maskable(job.call, [&](auto element, auto log) {
     launch(context, search_shared_classes<decltype(element), decltype(log)::value>, plan.draw, job,
            plan.shared_classes, static_cast<int>(plan.slices));
   });

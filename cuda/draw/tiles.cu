@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
   RecordsInRegisters<Scale, 1> thread_records(block, tiles.records.of(row), tiles_of(call));
   const uint64_t word = *words.of(row);
   const Settings settings(call, row);
-  const RowView<T> values = call.view<T, kLog>(row);
+  const RowView<T> values = call.view<T>(row);
   thread_records.scan(block, settings, false);
   int64_t drawn = -1;
   if (thread_records.row.fault == Fault::kNone) {
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kSelfScannedTiles)
 
 void draw_single(const Context& context, const DrawPlan& plan, const SampleCall& call,
                  const TileMasses& tiles, const SingleDrawWords& words) {
-  dispatch_weighted(call, [&](auto element, auto log) {
+  dispatch_maskable(call, [&](auto element, auto log) {
     launch(context, search_tiles_once<decltype(element), decltype(log)::value>, plan.draw, tiles,
            words, call);
   });
@@ -82,7 +82,7 @@ void draw_single(const Context& context, const DrawPlan& plan, const SampleCall&
 
 void draw_from_tiles(const Context& context, const DrawPlan& plan, const DrawJob& job,
                      const TileEnds& tiles) {
-  dispatch_weighted(job.call, [&](auto element, auto log) {
+  dispatch_maskable(job.call, [&](auto element, auto log) {
     launch(context, search_tiles<decltype(element), decltype(log)::value>, plan.draw, job, tiles,
            plan.slices);
   });

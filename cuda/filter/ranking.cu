@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
 
 void rank_top_classes(const Context& context, const FilterPlan& plan, const TopLogprobsCall& call,
                       const TileSurvey& survey) {
-  dispatch_float(call.dtype, [&](auto element) {
+  dispatch_logits(call, [&](auto element) {
     launch(context, rank_row<decltype(element)>, plan.search, plan.memory, survey, call);
   });
 }

@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kShortRow / kRun)
 
 void filter_short_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                        const KeptRows& out) {
-  dispatch_float(rows.dtype, [&](auto element) {
+  dispatch_logits(rows, [&](auto element) {
     launch(context, filter_short_row<decltype(element)>, plan.search, plan.memory, out, rows);
   });
 }

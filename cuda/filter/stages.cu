@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
 
 TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                         PerRow<TileRecord> records, const WordsToMake& words) {
-  dispatch_float(rows.dtype, [&](auto element) {
+  dispatch_logits(rows, [&](auto element) {
     launch(context, write_survey<decltype(element)>, plan.survey.grid, plan.survey, records, rows,
            words);
   });
@@ -73,7 +73,7 @@ KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const Fi
                         const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries) {
   const KeptRows kept{cutoffs, {survey.records}, summaries};
   if (plan.survey.grid) {
-    dispatch_float(rows.dtype, [&](auto element) {
+    dispatch_logits(rows, [&](auto element) {
       launch(context, filter_long_row<decltype(element)>, plan.search, plan.memory, kept, rows);
     });
   } else {

@@ -30,7 +30,7 @@ __device__ __forceinline__ void for_each_sampled(LongRow<T>& row, Visit visit) {
     Wide<T> logits[Pack<T>::kSize];
     const uint32_t pack = i / kPiecePacks * kPeriodPacks + i % kPiecePacks;
     unpack(bit_cast<Pack<T>>(__ldg(packs + pack)), logits);
-    if (JAXFIX_RARELY(row.logits.mask)) {
+    if (row.logits.has_mask()) {
 #pragma unroll
       for (int j = 0; j < Pack<T>::kSize; ++j)
         logits[j] = row.logits[skipped + pack * Pack<T>::kSize + j];

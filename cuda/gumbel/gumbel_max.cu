@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(kMostGumbelThreads, 2)
 
 void draw_gumbel_max(const Context& context, const Grid& grid, const SampleCall& call,
                      const KeptRows& kept) {
-  dispatch_float(call.dtype, [&](auto element) {
+  dispatch_logits(call, [&](auto element) {
     launch(context, gumbel_max_row<decltype(element)>, grid, kept, call);
   });
 }

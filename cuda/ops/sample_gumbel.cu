@@ -15,7 +15,7 @@ void sample_gumbel(const Context& context, const SampleCall& call) {
   require_room(call.workspace, layout);
   const TileSurvey survey =
       survey_tiles(context, plan.filter, call, {call.workspace, layout.records});
-  dispatch_float(call.dtype, [&](auto element) {
+  dispatch_logits(call, [&](auto element) {
     launch(context, filter_and_gumbel_max<decltype(element)>, plan.filter.search,
            plan.filter.memory, survey, call);
   });

@@ -20,7 +20,7 @@ void sample_logits(const Context& context, const SampleCall& call) {
   if (plan.route.route == DecodingRoute::kSharedLaunch) {
     const SingleDrawWords words = single_draw_words_of(call);
     const TileSurvey survey = survey_tiles(context, plan.filter, call, records, {call.keys, words});
-    return dispatch_float(call.dtype, [&](auto element) {
+    return dispatch_logits(call, [&](auto element) {
       launch(context, filter_and_draw<decltype(element)>, plan.filter.search, plan.filter.memory,
              survey, words, call);
     });

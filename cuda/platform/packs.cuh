@@ -28,7 +28,7 @@ template <class T>
 __device__ __forceinline__ void unpack(const Pack<T>& pack, Wide<T>* out) {
 #pragma unroll
   for (int i = 0; i < Pack<T>::kSize; ++i) {
-    if constexpr (std::is_same_v<T, BFloat16>) {
+    if constexpr (std::is_same_v<Stored<T>, BFloat16>) {
       uint32_t word;  // The compiler takes two instructions for an odd item otherwise.
       memcpy(&word, &pack.item[i / 2 * 2], sizeof(word));
       out[i] = __uint_as_float(i % 2 ? word & 0xffff0000u : word << 16);

@@ -22,7 +22,6 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const int64_t threads = gridDim.x * blockDim.x;
   const int64_t packs = reinterpret_cast<uintptr_t>(data) % 16 == 0 ? bytes / 16 : 0;
   uint32_t seen = 0;
-  await_earlier_launch();
 #pragma unroll 4
   for (int64_t i = grid_thread(); i < packs; i += threads) {
     const uint4 pack = reinterpret_cast<const uint4*>(data)[i];
@@ -71,10 +70,7 @@ bool any_nonzero(cudaStream_t stream, const void* data, int64_t bytes) {
   const Grid grid{std::min<int64_t>(ceil_div(threads, kMaxBlockThreads), kMostBlocks),
                   static_cast<int>(std::min<int64_t>(threads, kMaxBlockThreads))};
   const Mailbox mailbox;
-  static const int variant = getenv("JAXFIX_VARIANT") ? atoi(getenv("JAXFIX_VARIANT")) : 0;
-  launch(context, find_nonzero, variant == 1 ? grid : started_early(grid, context.device),
-         static_cast<const uint8_t*>(data), bytes, mailbox.words());
-  if (variant == 2) check(cudaStreamSynchronize(stream));
+  launch(context, find_nonzero, grid, static_cast<const uint8_t*>(data), bytes, mailbox.words());
   const Clock::time_point deadline = Clock::now() + kLongestPoll;
   bool found = false;
   for (int block = 0; block < grid.blocks; ++block) {

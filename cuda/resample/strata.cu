@@ -21,8 +21,8 @@ __device__ __forceinline__ ScannedRow scan_any_row(const SampleCall& call, const
   TileRecord* records =
       tiles.records ? tiles.records.of(distribution) : dynamic_shared<TileRecord>();
   if (!tiles.records) {
-    const auto run = Run<T, kLog>::consecutive(call.view<T, false>(distribution), call.classes,
-                                               threadIdx.x * kRun);
+    const auto run =
+        Run<T, kLog>::consecutive(call.view<T>(distribution), call.classes, threadIdx.x * kRun);
     const TileRecord record = run.summarize(1);
     if (lane_id() == 0 && warp_id() < tiles_of(call)) records[warp_id()] = record;
     __syncthreads();
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kPassThreads, 4)
   if (first >= end || (segment_start > 0 && tile_first == segment_start)) return;
 
   uint64_t sums[kRun];
-  Run<T, kLog>::consecutive(call.view<T, false>(distribution), call.classes,
+  Run<T, kLog>::consecutive(call.view<T>(distribution), call.classes,
                             int64_t{tile} * kTile + lane_id() * kRun)
       .running_sums(record.ordered_top, 1, sums);
   const double factor = RowScale<ScaleFor<T, kLog>>(summary, 1).factor(record.ordered_top);

@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kPassThreads)
   const EndTable table(out, distribution);
   for_each_tile(pass, tiles_of(rows), [&](int tile, bool) {
     const int64_t first = int64_t{tile} * kTile;
-    const auto run = Run<T, kLog>::kept(rows.view<T, kLog>(distribution), rows.classes,
+    const auto run = Run<T, kLog>::kept(rows.view<T>(distribution), rows.classes,
                                         first + lane_id() * kRun, cutoff);
     const TileRecord* record = tiles.records.of(distribution) + tile;
     const uint64_t ordered_top = record->ordered_top, start = tile > 0 ? record[-1].mass : 0;
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kPassThreads)
 void launch_ends(const Context& context, const TilePass& pass, const FilteredRows& rows,
                  const Cutoffs& cutoffs, const TileEnds& tiles, const GuidedEnds& out,
                  bool as_masses) {
-  dispatch_weighted(rows, [&](auto element, auto log) {
+  dispatch_maskable(rows, [&](auto element, auto log) {
     launch(context, write_ends<decltype(element), decltype(log)::value>, pass.grid, pass, rows,
            cutoffs, tiles, out, as_masses);
   });

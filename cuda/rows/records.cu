@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
   const int64_t distribution = row_of_block(pass);
   const Slope<Wide<T>> slope(kLog ? Settings(rows, distribution).temperature : 1);
   TileRecord* records = out.of(distribution);
-  for_each_run<kLog>(pass, rows.view<T, kLog>(distribution), rows.classes,
+  for_each_run<kLog>(pass, rows.view<T>(distribution), rows.classes,
                      [&](int tile, const Run<T, kLog>& run) {
                        const TileRecord record = run.summarize(slope);
                        if (lane_id() == 0) records[tile] = record;
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
 TileMasses summarize_tiles(const Context& context, const TilePass& pass, const FilteredRows& rows,
                            PerRow<TileRecord> records, const WordsToMake& words) {
-  dispatch_weighted(rows, [&](auto element, auto log) {
+  dispatch_maskable(rows, [&](auto element, auto log) {
     launch(context, write_records<decltype(element), decltype(log)::value>, pass.grid, pass,
            records, rows, words);
   });

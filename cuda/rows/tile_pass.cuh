@@ -33,16 +33,12 @@ __device__ __forceinline__ void for_each_tile(const TilePass& pass, int tiles, B
 template <bool kLog, class T, class Wanted, class Body>
 __device__ __forceinline__ void for_each_run(const TilePass& pass, RowView<T> row, uint32_t classes,
                                              Wanted wanted, Body body) {
-  const auto read = [&](RowView<T> view) {
-    for_each_tile(pass, (classes + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
-      if (!wanted(tile)) return;
-      const uint32_t ahead = (tile + kPassWarps) * kTile + lane_id() * kRun;
-      if (sizeof(T) == 2 && more && ahead < classes) prefetch(view.stored + ahead);
-      body(tile, Run<T, kLog>::interleaved(view, classes, tile));
-    });
-  };
-  // Two copies of the loop, so that the usual one spends no register on a mask.
-  kLog&& JAXFIX_RARELY(row.mask) ? read(row) : read({row.stored, nullptr});
+  for_each_tile(pass, (classes + kTile - 1) / kTile, [&](uint32_t tile, bool more) {
+    if (!wanted(tile)) return;
+    const uint32_t ahead = (tile + kPassWarps) * kTile + lane_id() * kRun;
+    if (sizeof(T) == 2 && more && ahead < classes) prefetch(row.stored + ahead);
+    body(tile, Run<T, kLog>::interleaved(row, classes, tile));
+  });
 }
 
 template <bool kLog, class T, class Body>

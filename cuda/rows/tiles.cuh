@@ -30,7 +30,7 @@ struct Run {
   __device__ __forceinline__ static Run consecutive(RowView<T> row, int64_t classes,
                                                     int64_t first) {
     Run run = load(row.stored, classes, first);
-    if (kLog && JAXFIX_RARELY(row.mask) && first < classes)
+    if (row.has_mask() && first < classes)
       run.template mask<kRun>(
           0, row.mask[uint32_t(first) / kMaskWordBits] >> uint32_t(first) % kMaskWordBits);
     return run;
@@ -48,7 +48,7 @@ struct Run {
   __device__ __forceinline__ static Run interleaved(RowView<T> row, uint32_t classes,
                                                     uint32_t tile) {
     constexpr uint32_t kWords = kTile / kMaskWordBits;
-    const bool is_masked = kLog && JAXFIX_RARELY(row.mask);
+    const bool is_masked = row.has_mask();
     const uint32_t own = tile * kWords + lane_id() % kWords;
     const uint32_t word = is_masked && own * kMaskWordBits < classes ? __ldg(row.mask + own) : 0;
     Run run;

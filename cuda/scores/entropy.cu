@@ -62,7 +62,7 @@ __global__ void add_up_entropies(const KeptRows kept, const DepthSums depths,
 
 void sum_depths(const Context& context, const TilePass& pass, const FilteredRows& rows,
                 const Cutoffs& cutoffs, PerRow<TileRecord> records, DepthSums out) {
-  dispatch_float(rows.dtype, [&](auto element) {
+  dispatch_logits(rows, [&](auto element) {
     launch(context, write_depth_sums<decltype(element)>, pass.grid, pass, cutoffs, records, out,
            rows);
   });

@@ -78,7 +78,7 @@ __global__ void write_ranked_logprobs(const KeptRows kept,
   for_each_item(call.distributions, call.count, [&](int64_t row, int64_t rank) {
     const int64_t index = call.tokens.load(row * call.count + rank);
     if (index < 0) return;
-    store_ranked(call, row, rank, index, call.view<T>(row)[index], *kept.summaries.of(row),
+    store_ranked(call, row, rank, index, call.view<Masked<T>>(row)[index], *kept.summaries.of(row),
                  Settings(call, row).temperature, kept.cutoffs.of<LogitScale<Wide<T>>>(row));
   });
 }
@@ -87,7 +87,7 @@ __global__ void write_ranked_logprobs(const KeptRows kept,
 
 void write_filtered_logits(const Context& context, const Grid& grid, const FilterLogitsCall& call,
                            const KeptRows& kept) {
-  dispatch_float(call.dtype, [&](auto element) {
+  dispatch_logits(call, [&](auto element) {
     launch(context, write_filtered_packs<decltype(element)>, grid, kept, call);
   });
 }

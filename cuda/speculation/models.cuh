@@ -15,7 +15,7 @@ __device__ __forceinline__ void visit_row(const ModelRows& model, const KeptRows
   const Cutoff<double> cutoff = *kept.cutoffs.values.of(distribution);
   const auto as = [&](auto element) {
     using T = decltype(element);
-    visit(model.view<T>(distribution),
+    visit(model.view<Masked<T>>(distribution),
           Probabilities<Wide<T>>(cutoff.as<Wide<T>>(), summary, temperature));
   };
   switch (model.dtype) {

@@ -41,7 +41,7 @@ __global__ void search_table(const __grid_constant__ TableSampleCall call) {
       const uint32_t first = table.first_class(tile, search_by_quarters(kTileRuns, [&](uint32_t r) {
                                                  return tile.passes(tile.run_ends[r]);
                                                }));
-      const auto run = Run<T, kLog>::consecutive(call.view<T, false>(row), call.classes, first);
+      const auto run = Run<T, kLog>::consecutive(call.view<T>(row), call.classes, first);
       uint64_t ends[kRun];
       fault = table.sum_run(tile, first, run.value, ends);
       index = first;
@@ -57,7 +57,7 @@ __global__ void divide_by_totals(const __grid_constant__ TableProbabilityCall ca
   for_each_item(call.distributions, call.list.count, [&](int64_t row, int64_t i) {
     const int32_t index = call.list.at(call.list.start_of(row) + i, call.classes);
     call.out[row * call.list.count + i] =
-        TableRow<ScaleFor<T, kLog>>(call, row).probability(call.view<T, false>(row), index);
+        TableRow<ScaleFor<T, kLog>>(call, row).probability(call.view<T>(row), index);
   });
 }
 

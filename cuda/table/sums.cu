@@ -22,7 +22,7 @@ __global__ void write_tile_sums(const __grid_constant__ TableResult table,
       if (index < 0) return;
       tile = index / kTile;
     }
-    const auto run = Run<T, kLog>::consecutive(table.view<T, false>(row), table.classes,
+    const auto run = Run<T, kLog>::consecutive(table.view<T>(row), table.classes,
                                                tile * kTile + lane_id() * kRun);
     Bits<Wide<T>> top = 0;
 #pragma unroll
