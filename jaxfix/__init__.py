@@ -14,6 +14,7 @@ from jaxfix._remainder.functions import divmod, floor_divide, fmod, mod, remaind
 from jaxfix._sampling.multinomial import multinomial
 from jaxfix._sampling.resample import resample
 from jaxfix._shuffle.randperm import randperm
+from jaxfix._shuffle.shuffle_index import shuffle_index
 from jaxfix._special.polygamma import digamma, polygamma, trigamma
 from jaxfix._table.weight_table import WeightTable
 
@@ -36,6 +37,7 @@ __all__ = [
     "remainder",
     "resample",
     "sample_logits",
+    "shuffle_index",
     "token_logprobs",
     "top_logprobs",
     "trigamma",

@@ -38,9 +38,9 @@ def build(weights: Array, log: bool) -> list[Array]:
     return [weights, *(rows_of_zeros(operands, Result((n,), np.uint32)) for n in sizes.values())]
 
 
-@functools.partial(jax.jit, static_argnames=("op", "draws", "dtype", "log"), inline=True)
+@functools.partial(jax.jit, static_argnames=("op", "draws", "method", "dtype", "log"), inline=True)
 def sample(
-    op: str, key: Array, leaves: Leaves, draws: int, dtype: np.dtype, log: bool
+    op: str, key: Array, leaves: Leaves, draws: int, method: int, dtype: np.dtype, log: bool
 ) -> tuple[Array, Array]:
     seeds = seed_operands(op, key, leaves["weights"].shape[:-1])
     if draws == 0:
@@ -50,7 +50,7 @@ def sample(
     wide = kernel_index_dtype(dtype)
     require_addressable(op, (*rows, draws), wide)
     indices, faults = _SAMPLE(
-        **seeds, **_readable(leaves), draws=draws, reports=draws, dtype=wide, log=log
+        **seeds, **_readable(leaves), draws=draws, reports=draws, method=method, dtype=wide, log=log
     )
     return indices.astype(dtype), faults
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +10,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxfix._backend import Fault
-from jaxfix._common.arguments import MAX_CLASSES, MAX_SIZE, static_flag, static_size
+from jaxfix._backend import Fault, Method
+from jaxfix._common.arguments import MAX_CLASSES, MAX_SIZE, one_of, static_flag, static_size
 from jaxfix._common.dtypes import FLOATS, draw_dtype
 from jaxfix._common.keys import Key, as_key
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import require_weights
 from jaxfix._table import kernels
 from jaxfix._table.arguments import as_indices, as_stored_weights, as_values, require_leaves
+
+Placement = Literal["multinomial", "stratified", "systematic"]
 
 # A table's static part is `log`, plus this if its rows were shifted or scaled.
 _MOVED = 2
@@ -68,20 +70,30 @@ class WeightTable:
         key: Key,
         num_samples: SupportsIndex,
         *,
+        method: Placement = "multinomial",
         dtype: DTypeLike | None = None,
         check: bool | None = None,
     ) -> Array:
-        """Draws with replacement: `multinomial(key, table.weights, num_samples, True)`, exactly.
+        """Draws `[..., num_samples]` classes with replacement.
 
-        The arguments and the `[..., num_samples]` result are those of `multinomial`. With `log` and
-        one key, the draws are those of `categorical`, with their axis last.
+        Args:
+          key, num_samples, dtype, check: As in `multinomial`.
+          method: `"multinomial"` makes independent draws, which are exactly those of
+            `multinomial(key, table.weights, num_samples, True)`. With `log` and one key they are
+            those of `categorical`, with their axis last. `"stratified"` and `"systematic"` draw
+            once from each of `num_samples` equal shares of the total, in rising order, and equal
+            `resample` with that method.
         """
         op = "WeightTable.sample"
         leaves = self._checked_leaves(op)
-        draws = static_size(op, "num_samples", num_samples, MAX_SIZE)
+        is_independent = one_of(op, "method", method, Placement) == "multinomial"
+        placed = Method.INDEPENDENT if is_independent else Method[method.upper()]
+        most = MAX_SIZE if is_independent else MAX_CLASSES
+        draws = static_size(op, "num_samples", num_samples, most)
         classes = require_weights(op, "weights", self.weights, draws).shape[-1]
         chosen = draw_dtype(op, classes, dtype)
-        indices, faults = kernels.sample(op, as_key(op, key), leaves, draws, chosen, self.log)
+        key = as_key(op, key)
+        indices, faults = kernels.sample(op, key, leaves, draws, placed.value, chosen, self.log)
         return checked(op, indices, faults, check, log=self.log, causes=_CAUSES, last_axis="draw")
 
     def set(self, indices: ArrayLike, values: ArrayLike) -> "WeightTable":

@@ -1,4 +1,4 @@
-"""A table's sums equal the reference, and its draws those of multinomial."""
+"""A table's sums equal the reference, and its draws those of multinomial and resample."""
 
 import jax
 import numpy as np
@@ -23,13 +23,17 @@ def assert_equals_reference(table):
             assert_array_equal(own[row], expected, f"row {row}", strict=True)
 
 
-def assert_draws_as_multinomial(table, draws):
+def assert_draws_as_from_the_weights(table, draws):
     if table.log:
         shape = (draws, len(table.weights))
         expected = jaxfix.categorical(key(), table.weights, shape=shape, check=False).T
     else:
         expected = jaxfix.multinomial(key(), table.weights, draws, True, check=False)
     assert_array_equal(table.sample(key(), draws, check=False), expected, strict=True)
+    for method in ("stratified", "systematic"):
+        options = {"method": method, "check": False}
+        expected = jaxfix.resample(key(), table.weights, draws, log=table.log, **options)
+        assert_array_equal(table.sample(key(), draws, **options), expected, strict=True)
 
 
 def assert_probabilities(table):
@@ -53,7 +57,7 @@ def assert_probabilities(table):
 def test_shapes(rows, classes, draws, log):
     table = WeightTable(random_rows(classes, (rows, classes), log=log), log=log)
     assert_equals_reference(table)
-    assert_draws_as_multinomial(table, draws)
+    assert_draws_as_from_the_weights(table, draws)
     assert_probabilities(table)
 
 
@@ -63,7 +67,7 @@ def test_a_row_whose_total_is_shifted(log):
     table = WeightTable(weights, log=log)
     assert jax.tree.leaves(table)[-1][0, 0] > 0
     assert_equals_reference(table)
-    assert_draws_as_multinomial(table, 3000)
+    assert_draws_as_from_the_weights(table, 3000)
     assert_allclose(table.probability(np.array([5])), 1 / weights.size, rtol=0.2)
 
 
@@ -81,7 +85,7 @@ def test_values_of_every_size(dtype, log):
         weights[0, ::2] *= -1
     table = WeightTable(weights, log=log)
     assert_equals_reference(table)
-    assert_draws_as_multinomial(table, 2000)
+    assert_draws_as_from_the_weights(table, 2000)
     assert_probabilities(table)
 
 
@@ -93,7 +97,7 @@ def test_bad_rows(dtype, log):
     weights[4] = -np.inf if log else 0
     table = WeightTable(weights, log=log)
     assert_equals_reference(table)
-    assert_draws_as_multinomial(table, 9)
+    assert_draws_as_from_the_weights(table, 9)
     missing = np.isnan(table.probability(np.array([0, 1499, 1500, -1])))
     assert_array_equal(missing, [[True] * 4] * 5 + [[False, False, True, True]])
 
