@@ -17,11 +17,12 @@ NAME_OF_PACKAGE = {
     "cupy": "CuPy",
     "cupyx": "CuPy",
     "flashinfer": "FlashInfer",
+    "grain": "Grain",
     "numpy": "NumPy/SciPy",
     "scipy": "NumPy/SciPy",
 }
 PEER_PACKAGES = {
-    "cpu": ("torch", "numpy", "scipy"),
+    "cpu": ("torch", "numpy", "scipy", "grain"),
     "gpu": ("torch", "cupy", "cupyx", "flashinfer"),
 }
 
@@ -58,7 +59,7 @@ def load(device: str, peers: str) -> dict[str, Library]:
 def _load_peer(package: str, device: str) -> Library:
     name = NAME_OF_PACKAGE[package]
     importlib.import_module(package)
-    if name == "NumPy/SciPy":
+    if name in ("NumPy/SciPy", "Grain"):
         return Library(name, np.asarray, lambda _: None)
     if name == "CuPy":
         cupy = importlib.import_module("cupy")

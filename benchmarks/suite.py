@@ -164,6 +164,8 @@ def _gpu_shuffles() -> Iterator[Workload]:
     yield Workload("P1-1e8", shuffles.randperm(10**8), Target(1450, 3))
     yield Workload("P2", shuffles.batched_randperm(10000, 1000), Target(65, 6))
     yield Workload("P3", shuffles.partial_randperm(10**8, 1000), Target(20, 500))
+    yield Workload("P4-1e8", shuffles.shuffle_index(10**8, 10**8), Target(600))
+    yield Workload("P4-4096", shuffles.shuffle_index(10**9, 4096), Target(3))
 
 
 def _gpu_remainders() -> Iterator[Workload]:
@@ -219,6 +221,7 @@ def _gpu_other_ops() -> Iterator[Workload]:
         ("W9", elementwise.remainder_by_scalar(operands.with_nans(small, 0.02), math.pi), 200),
     ]:
         yield Workload(name, job, Target(us))
+    yield Workload("W1-strata", tables.strata(10**7, 4096), Target(multiple=(1.25, "W1")))
     yield Workload("W1-set-1e6", tables.replay(10**6, 256), in_scan=True)
     yield Workload("W1-set-1e7", tables.replay(10**7, 256), Target(20), in_scan=True)
 
@@ -246,8 +249,12 @@ def _cpu_targeted() -> Iterator[Workload]:
     ]:
         yield Workload(name, job, Target(lead=lead), in_scan=name in ("C5", "C6"))
     yield Workload("C10", multinomial(weights(2**16, 16), 4, replacement=False))
+    job = shuffles.shuffle_index(10**6, 10**6)
+    yield Workload("CP4", job, Target(multiple=(1, "C7")))
+    yield Workload("CP4-1e9", shuffles.shuffle_index(10**9, 10**6), Target(leads=(("Grain", 10),)))
     job = tables.fixed_weights(10**6, 256)
     yield Workload("CW1", job, Target(leads=(("JAX", 1),)), in_scan=True)
+    yield Workload("CW1-strata", tables.strata(10**6, 256), Target(multiple=(1.25, "CW1")))
     yield Workload("CW1-set-1e6", tables.replay(10**6, 256), in_scan=True)
     yield Workload("CW1-set-1e7", tables.replay(10**7, 256), in_scan=True)
     for name, (sizes, _) in COUNTS.items():

@@ -1,14 +1,14 @@
 """Solve a slippery maze by Q-learning with prioritised replay, from a `WeightTable` in `lax.scan`.
 
-Each step stores new moves in a buffer, replays a batch in proportion to its priorities, and sets
-those anew. That favours rare outcomes, and importance weights from `probability` undo the bias.
-Value iteration gives the exact answer.
+Each step stores new moves in a buffer, replays one from each equal share of the priorities' total,
+and sets those anew. That favours rare outcomes, and importance weights from `probability` undo the
+bias. Value iteration gives the exact answer.
 """
 
 import argparse
 import time
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -52,12 +52,14 @@ class SumTree(NamedTuple):
         sums = self.sums.at[blocks].set(weights.reshape(-1, BLOCK)[blocks].sum(axis=1))
         return type(self)(weights, sums)
 
-    def sample(self, key: Array, num_samples: int) -> Array:
-        outer, inner = jax.random.uniform(key, (2, num_samples))
+    def sample(self, key: Array, num_samples: int, *, method: Literal["stratified"]) -> Array:
+        strata = jnp.arange(1, num_samples + 1) - jax.random.uniform(key, (num_samples,))
         ends = jnp.cumsum(self.sums)
-        blocks = jnp.searchsorted(ends, (1 - outer) * ends[-1])
+        points = strata / num_samples * ends[-1]
+        blocks = jnp.searchsorted(ends, points)
+        within = jnp.clip(1 - (ends[blocks] - points) / self.sums[blocks], 1e-7, 1)
         ends = jnp.cumsum(self.weights.reshape(-1, BLOCK)[blocks], axis=1)
-        return blocks * BLOCK + (ends < (1 - inner[:, None]) * ends[:, -1:]).sum(axis=1)
+        return blocks * BLOCK + (ends < within[:, None] * ends[:, -1:]).sum(axis=1)
 
     def probability(self, indices: Array) -> Array:
         return self.weights[indices] / self.sums.sum()
@@ -117,7 +119,7 @@ def train(learner: Learner, steps: Array, correction: float) -> Learner:
             priorities.set(slots, priority(surprise(q, new))),
         )
 
-        slots = priorities.sample(replay_key, BATCH)
+        slots = priorities.sample(replay_key, BATCH, method="stratified")
         importance = priorities.probability(slots) ** -correction
         batch, rate = moves[slots], 0.05 / (1 + number / 400) * importance / importance.mean()
         q = q.at[batch[:, 0], batch[:, 1]].add(rate * surprise(q, batch))

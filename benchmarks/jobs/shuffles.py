@@ -1,4 +1,4 @@
-"""Whole, batched and partial permutations."""
+"""Whole, batched and partial permutations, and one that is read at given indices."""
 
 from types import ModuleType
 from typing import Any
@@ -83,3 +83,22 @@ def partial_randperm(n: int, k: int) -> Job:
     if k * k <= n:  # Then most tries have no repeat.
         forms.append(Form("jax", "random.randint until distinct", jax_redraw))
     return Job(f"{count(k)} distinct of {count(n)}", (), tuple(forms), operands.keys(), 64 * k)
+
+
+def shuffle_index(n: int, size: int) -> Job:
+    def ours(key: jax.Array, indices: jax.Array) -> jax.Array:
+        return jaxfix.shuffle_index(key, n, indices, check=False)
+
+    def grain_shuffle(grain: ModuleType, indices: np.ndarray) -> list[int]:
+        """It takes one index a call. Grain's own loaders use 4 rounds."""
+        return [grain.index_shuffle(index, n - 1, 0, 4) for index in indices.tolist()]
+
+    forms = [
+        Form("jaxfix", "shuffle_index", ours),
+        Form("grain.experimental", "index_shuffle", grain_shuffle),
+    ]
+    if size == n:  # Otherwise JAX would shuffle far more than is read.
+        forms.append(Form("jax", "random.permutation", jax.random.permutation))
+    indices = Operand("indices", (size,), "int32", lambda _: jnp.arange(size, dtype=np.int32))
+    description = f"shuffle_index of {indices}, n = {count(n)}"
+    return Job(description, (indices,), tuple(forms), operands.keys(), scratch_limit=0)

@@ -43,6 +43,17 @@ def fixed_weights(classes: int, draws: int) -> Job:
     return Job(description, (), forms, operands.keys(), 0, prepared)
 
 
+def strata(classes: int, draws: int) -> Job:
+    """It is judged against our own independent draws, so it has no peer."""
+
+    def ours(key: jax.Array, *leaves: jax.Array) -> jax.Array:
+        return _table(leaves).sample(key, draws, method="stratified", check=False)
+
+    forms = (Form("jaxfix", "WeightTable.sample", ours),)
+    description = f"{operands.weights(classes)}, {draws} stratified draws from ready sums"
+    return Job(description, (), forms, operands.keys(), 0, tuple(_leaves(classes)))
+
+
 def replay(classes: int, count: int) -> Job:
     """A step of prioritised replay: `count` weights are set in place, and as many are drawn."""
 

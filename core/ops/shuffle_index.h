@@ -52,7 +52,7 @@ class Permutation {
 
   // Two cells of one row keep their distance through a pair of rounds with a chance of one in the
   // grid's side, so small grids take more pairs. These hold that chance to 2^-32 in all. On large
-  // grids, tests over 2^27 keys tell two pairs from uniform, and not four.
+  // grids, tests over 2^27 keys tell three pairs from uniform, and not four.
   static constexpr int kMixedBits = 42, kLeastPairs = 6;
 
   // Only its high bits are well mixed. The factors are the fractions of the golden ratio and

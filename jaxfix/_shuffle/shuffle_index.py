@@ -49,9 +49,9 @@ def shuffle_index(
     unrelated one.
 
     >>> print(jaxfix.shuffle_index(jax.random.key(0), 5, jnp.arange(5)))
-    [0 1 2 3 4]
+    [2 4 0 1 3]
     >>> print(jaxfix.shuffle_index(jax.random.key(0), 10**9, jnp.array([0, 51_000])))
-    [0 0]
+    [555273000 343542375]
     """
     key, indices = as_key(_OP, key), _as_integers("indices", indices)
     n = jnp.asarray(n) if jax.export.is_symbolic_dim(n) else _as_integers("n", n)

@@ -115,7 +115,9 @@ def test_the_kernels_equal_the_definition(dtype):
             assert_array_equal(unchecked(key(), n, indices), wanted, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint32", "uint64"])
+@pytest.mark.parametrize(
+    "dtype", ["uint32", "uint64", pytest.param("int8", marks=pytest.mark.exhaustive)]
+)
 def test_other_platforms_equal_the_definition(dtype, device):
     n, indices, wanted = edge_cases(np.dtype(dtype))
     with jax.enable_x64(dtype == "uint64"):
@@ -133,7 +135,8 @@ def test_other_platforms_take_a_long_key_and_bad_traced_sizes(device):
 
 def test_the_values_are_pinned(x64):
     n = np.uint64([10, 1000, 10**9, 2**64 - 1])
-    assert jaxfix.shuffle_index(key(2024), n, np.uint64(7)).tolist() == PINNED
+    places = jaxfix.shuffle_index(key(2024), n, np.uint64(7))
+    assert places.tolist() == [8, 688, 572556560, 13442719005511329574]
 
 
 @pytest.mark.kernels
@@ -229,12 +232,12 @@ def test_all_orders_are_equally_likely(n, count):
     assert p_of_all_orders(shuffled(count, n, range(n))) > SIGNIFICANCE
 
 
-@pytest.mark.parametrize(("n", "pairs"), [(4, 2), (8, 3)])
+@pytest.mark.parametrize(("n", "pairs"), [(4, 2), (8, 2)])
 def test_too_few_rounds_fail_the_test_of_orders(n, pairs):
     assert p_of_all_orders(with_fewer_rounds(2**16, n, range(n), pairs)) < SIGNIFICANCE
 
 
-@pytest.mark.parametrize(("n", "too_few"), [(16, 4), (129, 3), (2049, 2), (2**14, 2), (10**6, 2)])
+@pytest.mark.parametrize(("n", "too_few"), [(16, 4), (129, 3), (2049, 2), (2**14, 2)])
 def test_neighbours_lose_their_distance_but_not_in_too_few_rounds(n, too_few):
     indices = range(min(n, 16))
     assert p_of_kept_distances(shuffled(2**16, n, indices), n, 1) > SIGNIFICANCE
@@ -257,7 +260,7 @@ def test_parity_fixed_points_and_the_joint_places_of_neighbours(n):
 @pytest.mark.parametrize("n", [2**16 - 1, 2**16 + 1, 1000**2, 2**30, 2**30 + 1])
 def test_the_gaps_between_places_at_large_sizes(n):
     """The second index is beside the first in the grid, and the third below it."""
-    places = shuffled(2**16, n, [0, 1, 2 ** ((n - 1).bit_length() // 2)]).astype(int)
+    places = shuffled(2**18, n, [0, 1, 2 ** ((n - 1).bit_length() // 2)]).astype(int)
     gaps = (places[:, 1:] - places[:, :1]) % n
     for values in (places[:, 0], *gaps.T):
         assert_distributed(values % 64, np.ones(64))

@@ -88,6 +88,8 @@ def test_no_gradient_passes():
         (lambda t: t.sample(key(), -1), ValueError, "num_samples from 0"),
         (lambda t: t.sample(key(), 1, dtype=np.int8), ValueError, "wider dtype"),
         (lambda t: t.sample(key(), 1, dtype=np.uint32), TypeError, "signed integer"),
+        (lambda t: t.sample(key(), 1, method="residual"), ValueError, "'systematic' for method"),
+        (lambda t: t.sample(key(), 2**31, method="stratified"), ValueError, "0 to 2147483647"),
         (lambda t: t.sample(0, 1), TypeError, "jax.random key"),
         (lambda t: t.set(1, 1.0), ValueError, "got a scalar"),
         (lambda t: t.set(np.ones(2), 1.0), TypeError, "integers for indices"),

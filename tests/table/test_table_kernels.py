@@ -109,6 +109,8 @@ def test_a_batch_of_keys():
         assert_array_equal(
             WeightTable(weights).sample(batch, 7, dtype=np.int16), expected, strict=True
         )
+        strata = WeightTable(weights).sample(batch, 7, method="stratified")
+        assert_array_equal(strata, jaxfix.resample(batch, weights, 7, method="stratified"))
 
 
 @both_scales
