@@ -26,26 +26,34 @@ __device__ __forceinline__ void step_all(const Permutation& permutation, Word (&
   for (int i = 0; i < kCount; ++i) cells[i] = permutation.join<Word>(columns[i], rows[i]);
 }
 
-// Takes `kCount` elements that lie a warp apart, as far as they are among the `left` of their run.
+// Takes `kCount` elements that lie a warp apart, from the call's element `first` on.
 template <int kCount, class Index>
-__device__ __forceinline__ void shuffle_some(const IndexRun<Index>& run, const Index* indices,
-                                             int left, Index* out, IndexFault* faults) {
+__device__ __forceinline__ void shuffle_some(const ShuffleIndexCall& call,
+                                             const IndexRun<Index>& run, const Index* indices,
+                                             int64_t first) {
   using Word = typename IndexRun<Index>::Word;
-  Index given[kCount];
-  Word cells[kCount];
+  Word given[kCount], cells[kCount], highest = 0;
+  IndexFault faults[kCount] = {};
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) cells[i] = given[i] = i * kWarp < left ? indices[i * kWarp] : 0;
+  for (int i = 0; i < kCount; ++i) cells[i] = given[i] = indices[i * kWarp];
   step_all(run.permutation, cells);
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    Word cell[] = {cells[i]};
-    const bool holds = run.holds(given[i]);  // A walk from outside the range might never enter it.
-    while (JAXFIX_RARELY(holds && cell[0] > run.last)) step_all(run.permutation, cell);
-    if (i * kWarp < left) {
-      out[i * kWarp] = holds ? cell[0] : ~Word{0};
-      if (faults) faults[i * kWarp] = run.fault(given[i]);
+  for (int i = 0; i < kCount; ++i) highest = max(highest, max(given[i], cells[i]));
+  if (JAXFIX_RARELY(highest > run.last || run.fault_of_n != IndexFault::kNone)) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      Word cell[] = {cells[i]};
+      const bool holds = run.holds(given[i]);  // A walk from outside the range might never end.
+      while (holds && cell[0] > run.last) step_all(run.permutation, cell);
+      cells[i] = holds ? cell[0] : ~Word{0};
+      faults[i] = run.fault(given[i]);
     }
   }
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) (static_cast<Index*>(call.out) + first)[i * kWarp] = cells[i];
+  if (!call.faults) return;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) (call.faults + first)[i * kWarp] = faults[i];
 }
 
 // Each run has `threads` of its own. Unless kCount is 1, they are whole warps.
@@ -53,16 +61,16 @@ template <class Index, int kCount>
 __global__ void shuffle_runs(const __grid_constant__ ShuffleIndexCall call, int64_t runs,
                              int64_t threads) {
   for_each_item(runs, threads, [&](int64_t number, int64_t thread) {
-    const int64_t first = number * call.run_length, lane = thread & (kWarp - 1);
+    const int64_t length = call.run_length, first = number * length, lane = thread & (kWarp - 1);
     const Index* indices = call.indices.as<Index>() + call.indices.rows(first);
     int64_t at = (thread - lane) * kCount + lane;
-    if (at >= call.run_length) return;
+    if (at >= length) return;
     prefetch(indices + at);
     const IndexRun<Index> run = call.run_of<Index>(first);
-    for (; at < call.run_length; at += threads * kCount) {
-      shuffle_some<kCount>(run, indices + at, min<int64_t>(call.run_length - at, kCount * kWarp),
-                           static_cast<Index*>(call.out) + first + at,
-                           call.faults ? call.faults + first + at : nullptr);
+    for (; at < length - (kCount - 1) * kWarp; at += threads * kCount)
+      shuffle_some<kCount>(call, run, indices + at, first + at);
+    if constexpr (kCount > 1) {
+      for (; at < length; at += kWarp) shuffle_some<1>(call, run, indices + at, first + at);
     }
   });
 }
