@@ -24,21 +24,21 @@ PURPOSE = 64
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 
 
-def by_row(key, n, x):
-    """Each key, typed or legacy, serves a row of indices."""
-    return jaxfix.shuffle_index(
-        jnp.expand_dims(key, key.ndim - (key.dtype == np.uint32)), n, (x * 8).astype(jnp.int32)
-    )
+def by_row(key, n, indices):
+    """Each key of a batch, typed or legacy, serves a row of indices."""
+    rank = key.ndim - (key.dtype == np.uint32)
+    return jaxfix.shuffle_index(jnp.expand_dims(key, rank) if rank else key, n, indices.astype(int))
 
 
 RECORDS = [
     Record(
         "shuffle_index",
         Kind.ROW_SAMPLER,
-        calls={"": lambda key, x, y: by_row(key, (y * 1000).astype(jnp.int32), x)},
+        calls={"": lambda key, x, y: by_row(key, (y * 1024).astype(int), x * 8)},
         exports={
-            "shuffle_index": lambda key, x: [by_row(key, n, x[:, :20]) for n in (100, 10**9)],
+            "shuffle_index": lambda key, x: [by_row(key, n, x[:, :20] * 8) for n in (100, 10**9)],
         },
+        from_device={"": lambda key, x, y, on: by_row(key, on.two * on.two, x)},
     )
 ]
 
