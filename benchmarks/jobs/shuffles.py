@@ -93,12 +93,10 @@ def shuffle_index(n: int, size: int) -> Job:
         """It takes one index a call. Grain's own loaders use 4 rounds."""
         return [grain.index_shuffle(index, n - 1, 0, 4) for index in indices.tolist()]
 
-    forms = [
-        Form("jaxfix", "shuffle_index", ours),
-        Form("grain.experimental", "index_shuffle", grain_shuffle),
-    ]
-    if size == n:  # Otherwise JAX would shuffle far more than is read.
-        forms.append(Form("jax", "random.permutation", jax.random.permutation))
+    # For part of a permutation, JAX would shuffle far more than is read.
+    whole = Form("jax", "random.permutation", jax.random.permutation)
+    peer = whole if size == n else Form("grain.experimental", "index_shuffle", grain_shuffle)
+    forms = (Form("jaxfix", "shuffle_index", ours), peer)
     indices = Operand("indices", (size,), "int32", lambda _: jnp.arange(size, dtype=np.int32))
     description = f"shuffle_index of {indices}, n = {count(n)}"
-    return Job(description, (indices,), tuple(forms), operands.keys(), scratch_limit=0)
+    return Job(description, (indices,), forms, operands.keys(), scratch_limit=0)
