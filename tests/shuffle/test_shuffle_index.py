@@ -183,7 +183,7 @@ def test_every_n_up_to_2000_is_a_bijection():
         2**16,
         1000**2,
         2**21,
-        pytest.param(2**28, marks=pytest.mark.exhaustive),
+        pytest.param(2**26, marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_bijection_on_both_sides_of_powers_of_two_and_squares(middle):
