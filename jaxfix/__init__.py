@@ -3,6 +3,7 @@
 from jaxfix._backend import EXPORT_CHECKS
 from jaxfix._counts.multinomial_counts import multinomial_counts
 from jaxfix._decoding.filter_logits import filter_logits
+from jaxfix._decoding.output_logprobs import output_logprobs
 from jaxfix._decoding.sample_logits import sample_logits
 from jaxfix._decoding.token_logprobs import token_logprobs
 from jaxfix._decoding.top_logprobs import top_logprobs
@@ -31,6 +32,7 @@ __all__ = [
     "mod",
     "multinomial",
     "multinomial_counts",
+    "output_logprobs",
     "permutation",
     "polygamma",
     "randperm",

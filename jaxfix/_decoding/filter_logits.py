@@ -5,24 +5,25 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxfix._decoding import masks
+from jaxfix._decoding.derivatives import nan_unless_zero, sharded_by_xla
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     Settings,
     Ties,
-    as_settings,
+    as_rows,
     filter_bits,
-    rows_with,
     setting_operands,
+    with_one_mask,
 )
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, with_tangents
 from jaxfix._plain import decoding
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights, readable
+from jaxfix._sampling.weights import readable
 
 _OP = "filter_logits"
 
@@ -30,6 +31,7 @@ _OP = "filter_logits"
 def filter_logits(
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
     temperature: ArrayLike = DEFAULT_TEMPERATURE,
     top_k: ArrayLike | None = None,
     top_p: ArrayLike | None = None,
@@ -45,11 +47,12 @@ def filter_logits(
     Args:
       logits: `[..., classes]`, of any real dtype. -inf excludes a class.
       temperature: As in `sample_logits`. 0 keeps the first maximum alone.
-      top_k, top_p, min_p, ties, check: As in `sample_logits`.
+      mask, top_k, top_p, min_p, ties, check: As in `sample_logits`.
 
     Returns:
       An array of the logits' shape, broadcast with the settings. It has their dtype, or float32 if
-      that is not a float of 16 to 64 bits. A bad row is NaN under `jit`.
+      that is not a float of 16 to 64 bits. Under `jit` a bad row is NaN, and so is its gradient
+      unless the incoming one is 0.
 
     Drawing from the result at the same temperature has the same odds as drawing with the filters,
     but need not give the same token.
@@ -57,40 +60,35 @@ def filter_logits(
     >>> print(jaxfix.filter_logits(jnp.array([1.0, 5.0, 3.0, 3.0]), top_k=2, ties="first"))
     [-inf   5.   3. -inf]
     """
-    logits = as_weights(_OP, "logits", logits, 1, log=True)
-    *rows, classes = np.shape(logits)
-    settings = as_settings(
-        _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
+    logits, settings = as_rows(
+        _OP, logits, mask=mask, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
-    filtered, faults = _filter(logits, settings, filter_bits(_OP, settings, ties, classes, logits))
+    filters = filter_bits(_OP, settings, ties, logits.shape[-1], logits)
+    filtered, faults = _filter(logits, settings, filters)
     return checked(_OP, filtered, faults, check, log=True, in_band=True)
 
 
 @functools.partial(jax.jit, static_argnames="filters", inline=True)
 def _filter(logits: Array, settings: Settings, filters: int) -> tuple[Array, Array]:
-    rows_with(_OP, settings, logits.shape[:-1])
+    logits, settings = with_one_mask(logits, settings)
     filtered, faults = _FILTER_LOGITS(
         logits=readable(logits, log=True), **setting_operands(settings), filters=filters
     )
+    given = jax.lax.expand_dims(logits, range(filtered.ndim - logits.ndim)).astype(filtered.dtype)
+    if jnp.issubdtype(logits.dtype, jnp.floating):
+        return _attached(filtered, {"logits": given, "mask": settings.get("mask")}), faults
     # The kernel may have read integers less their row's largest.
-    restore = _copied_from if logits.dtype == filtered.dtype else _where_kept
-    given = jax.lax.expand_dims(logits, range(filtered.ndim - logits.ndim))
-    return restore(filtered, given.astype(filtered.dtype)), faults
+    return sharded_by_xla(_where_kept, filtered)(filtered, given), faults
 
 
 def _where_kept(filtered: Array, logits: Array) -> Array:
     return jnp.where(jnp.isfinite(filtered), logits, filtered)
 
 
-@jax.custom_jvp
-def _copied_from(filtered: Array, logits: Array) -> Array:
-    """`_where_kept`, without its pass over the rows."""
-    return filtered
+def _tangent(filtered: Array, inputs: Any, moving: Any) -> Array:
+    moved = masks.applied(inputs["mask"], moving["logits"], 0)
+    return jnp.where(jnp.isfinite(filtered), moved, 0) + nan_unless_zero(moved, jnp.isnan(filtered))
 
 
-@_copied_from.defjvp
-def _copied_from_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return _copied_from(*primals), jnp.where(jnp.isfinite(primals[0]), tangents[1], 0)
-
-
+_attached = with_tangents("filtered", lambda *given: sharded_by_xla(_tangent, given[0])(*given))
 _FILTER_LOGITS = Kernel(_OP, masked(decoding.filter_logits), sharded_as="logits")

@@ -4,27 +4,28 @@ import functools
 from typing import Literal, overload
 
 import jax
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxfix._common.arguments import one_of, static_flag
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key, seed_operands
+from jaxfix._decoding.derivatives import moving_inputs, refusing_gradients
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     Settings,
     Ties,
-    as_settings,
+    as_rows,
     filter_bits,
     rows_with,
     setting_operands,
+    with_one_mask,
 )
 from jaxfix._jax import Kernel
 from jaxfix._plain import decoding
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights, readable
+from jaxfix._sampling.weights import readable
 
 Method = Literal["cdf", "gumbel"]
 
@@ -36,6 +37,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = ...,
     temperature: ArrayLike = ...,
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
@@ -52,6 +54,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = ...,
     temperature: ArrayLike = ...,
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
@@ -68,6 +71,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = ...,
     temperature: ArrayLike = ...,
     top_k: ArrayLike | None = ...,
     top_p: ArrayLike | None = ...,
@@ -83,6 +87,7 @@ def sample_logits(
     key: Key,
     logits: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
     temperature: ArrayLike = DEFAULT_TEMPERATURE,
     top_k: ArrayLike | None = None,
     top_p: ArrayLike | None = None,
@@ -101,6 +106,9 @@ def sample_logits(
       key: A key, or a batch of keys that broadcasts against the rows. Rows under one key are
         independent. Under `vmap`, an unmapped key gives every row the same random numbers.
       logits: `[..., classes]`, of any real dtype. -inf excludes a class.
+      mask: The allowed classes: bools `[..., classes]`, or uint32 or int32 bits
+        `[..., ceil(classes / 32)]` with class i at bit i % 32 of word i // 32. Its rows broadcast
+        like a setting's. The result is that of `where(mask, logits, -inf)`, with no copy.
       temperature: Divides the logits. 0 gives the argmax, the first on ties.
       top_k: Keeps a class if fewer than this many are strictly larger. 0 or less turns it off.
       top_p: Keeps a class if the strictly larger survivors hold less than this share of the
@@ -108,8 +116,9 @@ def sample_logits(
       min_p: Keeps a class whose probability is at least this times the largest. 0 turns it off.
       ties: `"keep"` keeps or cuts equal logits together. `"first"` ranks them by index for top-k
         and top-p, so top-k keeps exactly k, or all that are above -inf.
-      return_logprob: Also return the float32 log-probability of the token, after filtering. It
-        carries no gradient: `token_logprobs` gives the same bits with one.
+      return_logprob: Also return the float32 log-probability of the token, after filtering. A
+        gradient that reaches it raises, and a forward derivative is NaN. `token_logprobs` gives the
+        same bits with a gradient, and `jax.lax.stop_gradient` makes it a constant.
       method: `"gumbel"` has the odds of `"cdf"`, but gives each class noise of its own. It is
         slower, and a seeded token then seldom changes when the logits change by rounding.
       check: As in `multinomial`. A setting out of range makes its row bad.
@@ -121,14 +130,12 @@ def sample_logits(
     >>> print(jaxfix.sample_logits(jax.random.key(0), logits, top_p=0.5))
     [1 0]
     """
-    logits = as_weights(_OP, "logits", logits, 1, log=True)
-    return_logprob = static_flag(_OP, "return_logprob", return_logprob)
-    *rows, classes = np.shape(logits)
-    settings = as_settings(
-        _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
+    logits, settings = as_rows(
+        _OP, logits, mask=mask, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
     )
+    return_logprob = static_flag(_OP, "return_logprob", return_logprob)
     key = as_key(_OP, key)
-    filters = filter_bits(_OP, settings, ties, classes, key, logits)
+    filters = filter_bits(_OP, settings, ties, logits.shape[-1], key, logits)
     gumbel = one_of(_OP, "method", method, Method) == "gumbel"
     tokens, faults, *logprobs = _sample(key, logits, settings, filters, return_logprob, gumbel)
     return checked(_OP, (tokens, *logprobs) if logprobs else tokens, faults, check, log=True)
@@ -138,7 +145,8 @@ def sample_logits(
 def _sample(
     key: Array, logits: Array, settings: Settings, filters: int, logprob: bool, gumbel: bool
 ) -> list[Array]:
-    return (_SAMPLE_GUMBEL if gumbel else _SAMPLE_LOGITS)(
+    logits, settings = with_one_mask(logits, settings)
+    tokens, faults, *logprobs = (_SAMPLE_GUMBEL if gumbel else _SAMPLE_LOGITS)(
         **seed_operands(_OP, key, rows_with(_OP, settings, logits.shape[:-1])),
         logits=readable(logits, log=True),
         **setting_operands(settings),
@@ -146,6 +154,8 @@ def _sample(
         filters=filters,
         logprob=logprob,
     )
+    moving = moving_inputs(logits, settings) if logprob else {}
+    return [tokens, faults, *(refusing_gradients(x[..., None], moving)[..., 0] for x in logprobs)]
 
 
 _SAMPLE_LOGITS = Kernel(_OP, masked(functools.partial(decoding.sample_logits, gumbel=False)))

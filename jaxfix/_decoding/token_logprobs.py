@@ -1,44 +1,75 @@
 """The log-probabilities of given tokens."""
 
 import functools
+from typing import Any, Literal, Unpack, overload
 
 import jax
-import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
+from jaxfix._common.arguments import static_flag
 from jaxfix._decoding.derivatives import with_derivatives
 from jaxfix._decoding.kept_set import find_kept_set
+from jaxfix._decoding.scoring import ScoreOptions, has_several_a_row, results_and_faults
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     Settings,
     Ties,
-    as_settings,
+    as_rows,
     filter_bits,
-    rows_with,
     setting_operands,
+    with_one_mask,
 )
-from jaxfix._decoding.tokens import as_tokens, token_operand
+from jaxfix._decoding.tokens import CAUSES, as_tokens, token_operand
 from jaxfix._jax import Kernel
 from jaxfix._plain import scores
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
-from jaxfix._sampling.weights import as_weights, readable
+from jaxfix._sampling.weights import readable
 
 _OP = "token_logprobs"
 
 
+@overload
 def token_logprobs(
     logits: ArrayLike,
     tokens: ArrayLike,
     *,
+    return_entropy: Literal[False] = ...,
+    **options: Unpack[ScoreOptions],
+) -> Array: ...
+
+
+@overload
+def token_logprobs(
+    logits: ArrayLike,
+    tokens: ArrayLike,
+    *,
+    return_entropy: Literal[True],
+    **options: Unpack[ScoreOptions],
+) -> tuple[Array, Array]: ...
+
+
+@overload
+def token_logprobs(
+    logits: ArrayLike, tokens: ArrayLike, *, return_entropy: bool, **options: Unpack[ScoreOptions]
+) -> Array | tuple[Array, Array]: ...
+
+
+def token_logprobs(  # type: ignore[misc]
+    logits: ArrayLike,
+    tokens: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
     temperature: ArrayLike = DEFAULT_TEMPERATURE,
     top_k: ArrayLike | None = None,
     top_p: ArrayLike | None = None,
     min_p: ArrayLike | None = None,
     ties: Ties = "keep",
+    among: ArrayLike | None = None,
+    return_entropy: bool = False,
     check: bool | None = None,
-) -> Array:
+) -> Array | tuple[Array, Array]:
     """The log-probabilities that `sample_logits` gives these tokens, with their gradients.
 
     With no settings they are the model's own, and their negatives are the cross-entropy. For a
@@ -51,60 +82,53 @@ def token_logprobs(
       tokens: Integers with the rows' rank, or with one more, last, axis for several tokens a row.
         Row axes broadcast: for tokens `[G, B]` and logits `[B, classes]`, pass `logits[None]`.
       temperature: As in `sample_logits`. At 0 the first maximum gets 0, and the rest -inf.
-      top_k, top_p, min_p, ties, check: As in `sample_logits`.
+      mask, top_k, top_p, min_p, ties, check: As in `sample_logits`.
+      among: `[..., k]` integers, which act as the mask of those classes. Negative entries are
+        padding, repeats count once, and a list of padding alone restricts nothing.
+      return_entropy: Also return each row's entropy in nats, after the mask and the filters. It is
+        differentiable too, and takes no further pass over the logits.
 
     Returns:
-      float32 of the tokens' shape, broadcast with the rows. A cut token gives -inf. One outside the
-      row, such as -1 or -100, gives NaN, and is no fault for `check`. A bad row is NaN under `jit`.
+      float32 of the tokens' shape, broadcast with the rows, or `(logprobs, entropies)`. A cut token
+      gives -inf.
 
-    A result of -inf or NaN, or at temperature 0, passes zero gradient. Mask padding with
-    `jnp.where`, as multiplying by 0 keeps the NaN.
+    A negative token, such as -1 or -100, is padding. It scores NaN, so mask it with `jnp.where`. A
+    row with only padding may hold anything, and its entropy is NaN. Padding, a cut token and a
+    temperature of 0 pass zero gradient. A bad row, or a token at or past the class count, raises in
+    an eager call. Under `jit` it gives NaN, and a NaN gradient unless the incoming one is 0.
 
     >>> logits = jnp.log(jnp.array([1.0, 6.0, 2.0]))
-    >>> print(jnp.exp(jaxfix.token_logprobs(logits, jnp.arange(4), top_k=2)).round(2))
-    [0.   0.75 0.25  nan]
+    >>> print(jnp.exp(jaxfix.token_logprobs(logits, jnp.arange(-1, 3), top_k=2)).round(2))
+    [ nan 0.   0.75 0.25]
     """
-    logits = as_weights(_OP, "logits", logits, 1, log=True)
-    *rows, classes = np.shape(logits)
-    settings = as_settings(
-        _OP, tuple(rows), temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
-    )
-    filters = filter_bits(_OP, settings, ties, classes, logits)
-    logprobs, faults = _score(logits, as_tokens(_OP, "tokens", tokens), settings, filters)
-    return checked(_OP, logprobs, faults, check, log=True, in_band=True)
+    given = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
+    logits, settings = as_rows(_OP, logits, mask=mask, among=among, **given)
+    filters = filter_bits(_OP, settings, ties, logits.shape[-1], logits)
+    tokens = as_tokens(_OP, "tokens", tokens)
+    entropy = static_flag(_OP, "return_entropy", return_entropy)
+    with jax.debug_nans(False):  # Padding scores NaN, and is no error.
+        results, faults = _score(logits, tokens, settings, filters, entropy)
+    return checked(_OP, results, faults, check, log=True, in_band=True, causes=CAUSES)
 
 
-@functools.partial(jax.jit, static_argnames="filters", inline=True)
-def _score(logits: Array, tokens: Array, settings: Settings, filters: int) -> tuple[Array, Array]:
-    several = _has_several_a_row(tokens.shape, rows_with(_OP, settings, logits.shape[:-1]))
+@functools.partial(jax.jit, static_argnames=("filters", "wants_entropy"), inline=True)
+def _score(
+    logits: Array, tokens: Array, given: Settings, filters: int, wants_entropy: bool
+) -> tuple[Any, Array]:
+    several = has_several_a_row(_OP, "logits", logits, tokens, given)
     tokens = token_operand(tokens) if several else token_operand(tokens)[..., None]
-    kept, faults = find_kept_set(logits, settings, filters)
+    logits, settings = with_one_mask(logits, given)
+    kept, faults, entropy = find_kept_set(logits, settings, filters, entropy=wants_entropy)
     (logprobs,) = _TOKEN_LOGPROBS(
         logits=readable(logits, log=True),
         temperature=setting_operands(settings)["temperature"],
         **kept._asdict(),
         tokens=tokens,
+        mask=settings.get("mask"),
     )
-    temperature = settings.get("temperature", DEFAULT_TEMPERATURE)
-    logprobs = with_derivatives(logprobs, logits, temperature, tokens, kept, filters)
-    return logprobs if several else lax.squeeze(logprobs, [-1]), faults
-
-
-def _has_several_a_row(tokens: tuple[int, ...], rows: tuple[int, ...]) -> bool:
-    if len(tokens) - len(rows) not in (0, 1):
-        raise ValueError(
-            f"{_OP} needs tokens of rank {len(rows)} for rows of shape {rows}, or of rank "
-            f"{len(rows) + 1} for several a row, got shape {tokens}. Add axes of size 1 to the "
-            "logits or the tokens."
-        )
-    try:
-        lax.broadcast_shapes(rows, tokens[: len(rows)])
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"{_OP} cannot broadcast tokens of shape {tokens} against rows of shape {rows}. The "
-            "tokens' first axes are the rows: for more of those, pass logits[None]."
-        ) from None
-    return len(tokens) > len(rows)
+    entropy = None if entropy is None else entropy[..., None]
+    found = with_derivatives(logprobs, entropy, logits, settings, tokens, filters, kept)
+    return results_and_faults(found, faults, tokens, given.get("among"), logits.shape[-1], several)
 
 
 _TOKEN_LOGPROBS = Kernel(_OP, masked(scores.token_logprobs))

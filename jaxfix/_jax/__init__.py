@@ -3,20 +3,30 @@
 from jaxfix._jax.elementwise import Elementwise, Fusible
 from jaxfix._jax.guard import guarded
 from jaxfix._jax.kernel import Kernel, rows_of_zeros
+from jaxfix._jax.layer import Site, layer
+from jaxfix._jax.rowwise import Target, by_target, linear, with_tangents
 from jaxfix._jax.shortcut import with_shortcut
-from jaxfix._jax.tracing import at_least_one, is_traced, on_host, row_major_index
-from jaxfix._jax.types import Result
+from jaxfix._jax.tracing import at_least_one, at_most, is_traced, on_host, row_major_index
+from jaxfix._jax.types import Operands, Result
 
 __all__ = [
     "Elementwise",
     "Fusible",
     "Kernel",
+    "Operands",
     "Result",
+    "Site",
+    "Target",
     "at_least_one",
+    "at_most",
+    "by_target",
     "guarded",
     "is_traced",
+    "layer",
+    "linear",
     "on_host",
     "row_major_index",
     "rows_of_zeros",
     "with_shortcut",
+    "with_tangents",
 ]

@@ -16,6 +16,11 @@ def at_least_one(size: Any) -> Any:
     return jax.core.max_dim(size, 1)
 
 
+def at_most(size: Any, most: int) -> Any:
+    """`min(size, most)`, for a size that may be symbolic."""
+    return jax.core.min_dim(size, most)
+
+
 def on_host(x: Any) -> Any:
     """The only way that jaxfix reads from a device. It raises if the computation failed.
 
