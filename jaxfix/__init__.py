@@ -1,5 +1,6 @@
 """Exact, reproducible and fast multinomial, randperm, remainder and digamma for JAX."""
 
+from jaxfix import stats as stats
 from jaxfix._backend import EXPORT_CHECKS
 from jaxfix._counts.multinomial_counts import multinomial_counts
 from jaxfix._decoding.filter_logits import filter_logits
@@ -10,6 +11,7 @@ from jaxfix._decoding.verify_draft import verify_draft
 from jaxfix._dropins.categorical import categorical
 from jaxfix._dropins.choice import choice
 from jaxfix._dropins.permutation import permutation
+from jaxfix._gamma.differences import digamma_diff, gammaln_diff
 from jaxfix._remainder.functions import divmod, floor_divide, fmod, mod, remainder
 from jaxfix._sampling.multinomial import multinomial
 from jaxfix._sampling.resample import resample
@@ -23,10 +25,12 @@ __all__ = [
     "categorical",
     "choice",
     "digamma",
+    "digamma_diff",
     "divmod",
     "filter_logits",
     "floor_divide",
     "fmod",
+    "gammaln_diff",
     "mod",
     "multinomial",
     "multinomial_counts",

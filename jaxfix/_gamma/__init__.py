@@ -1,0 +1,1 @@
+"""Differences of gamma functions, and the log-densities that are made of them."""

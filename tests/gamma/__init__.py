@@ -1,0 +1,1 @@
+"""Differences of gamma functions, the densities, and their NumPyro distributions."""
