@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from benchmarks import operands
-from benchmarks.jobs import elementwise, resampling, scoring, shuffles, tables
+from benchmarks.jobs import densities, elementwise, resampling, scoring, shuffles, tables
 from benchmarks.jobs.counts import counts
 from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, Filters, sample_logits, serve
 from benchmarks.jobs.weighted import multinomial, vmapped_softmax
@@ -40,6 +40,7 @@ def workloads(device: str) -> list[Workload]:
             *_gpu_shuffles(),
             *_gpu_remainders(),
             *_gpu_digamma(),
+            *_gpu_densities(),
             *_gpu_other_ops(),
         ]
     else:
@@ -198,6 +199,13 @@ def _gpu_digamma() -> Iterator[Workload]:
     ]:
         yield Workload(name, elementwise.digamma(uniform(shape, low, 20, dtype)), target)
     yield Workload("D3", elementwise.polygamma(1, uniform(shape, 0, 20)), Target(220, 1.7))
+
+
+def _gpu_densities() -> Iterator[Workload]:
+    for name in ("digamma", "gammaln"):
+        yield Workload(f"G1-{name}", densities.difference(name, 2**26), Target(700))
+    for name, job in densities.densities(2**24).items():
+        yield Workload(f"G2-{name}", job, Target(leads=(("JAX", 1 / 1.25),)))
 
 
 def _gpu_other_ops() -> Iterator[Workload]:

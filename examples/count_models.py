@@ -57,7 +57,7 @@ def fit(model: Model, dist: ModuleType, site: str, samples: int) -> tuple[np.nda
         return state, (kernel.postprocess_fn((), {})(state.z), state.num_steps)
 
     chain = jax.jit(lambda state: jax.lax.scan(step, state, length=samples))
-    state = kernel.init(jax.random.key(0), samples, None, (), {})
+    state = jax.jit(lambda key: kernel.init(key, samples, None, (), {}))(jax.random.key(0))
     state = jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)  # Compile only once.
     warm, _ = jax.block_until_ready(chain(state))
     start = time.perf_counter()

@@ -165,7 +165,9 @@ class StudentT(_theirs.StudentT):
 
 class CategoricalProbs(_theirs.CategoricalProbs):
     def sample(self, key: Array, sample_shape: _Shape = ()) -> Array:
-        return jaxfix.categorical(key, _logarithm(self.probs), shape=sample_shape + self.batch_shape)
+        return jaxfix.categorical(
+            key, _logarithm(self.probs), shape=sample_shape + self.batch_shape
+        )
 
 
 class CategoricalLogits(_theirs.CategoricalLogits):
@@ -220,7 +222,9 @@ def Multinomial(total_count: Any = 1, probs: Any = None, logits: Any = None, **o
     return MultinomialProbs(probs, total_count, **options)
 
 
-def NegativeBinomial(total_count: Any, probs: Any = None, logits: Any = None, **options: Any) -> Any:
+def NegativeBinomial(
+    total_count: Any, probs: Any = None, logits: Any = None, **options: Any
+) -> Any:
     assert_one_of(probs=probs, logits=logits)
     if probs is None:
         return NegativeBinomialLogits(total_count, logits, **options)

@@ -66,7 +66,7 @@ class betabinom:
     @staticmethod
     @compiled
     def logpmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
-        """The log-probability of `k - loc` successes in `n` trials that share a Beta(a, b) chance."""
+        """The log-probability of `k - loc` successes in `n` trials of one Beta(a, b) chance."""
         floats = Floats.broadcast("betabinom.logpmf", k=k, n=n, a=a, b=b, loc=loc)
         k, failures = floats.less(k, loc), -floats.less(k, n, loc)
         value = _only(_is_whole(k), rows.beta_binomial(k, failures, *floats.widen(a, b)))
@@ -77,7 +77,7 @@ class multinomial:
     @staticmethod
     @compiled
     def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
-        """The log-probability of the integer counts `x` in `n` draws, with classes on the last axis."""
+        """The log-probability of integer counts `x` in `n` draws. Classes are on the last axis."""
         op, x, n = "multinomial.logpmf", jnp.asarray(x), jnp.asarray(n)
         if not all(jnp.issubdtype(y.dtype, jnp.integer) or y.dtype == bool for y in (x, n)):
             raise ValueError(f"{op} needs x and n of integer type, got {x.dtype} and {n.dtype}")

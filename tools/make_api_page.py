@@ -27,7 +27,7 @@ GROUPS = {
     "Permutations": ["randperm"],
     "Drop-ins for `jax.random`": ["categorical", "choice", "permutation"],
     "Remainders": ["remainder", "mod", "fmod", "floor_divide", "divmod"],
-    "Special functions": ["digamma", "trigamma", "polygamma"],
+    "Special functions": ["digamma", "trigamma", "polygamma", "gammaln_diff", "digamma_diff"],
 }
 
 INTRODUCTION = """\

@@ -18,6 +18,8 @@ from jaxfix._common.narrowing import would_wrap
 
 P = ParamSpec("P")
 
+_COUNTS = ("k", "n", "value", "total_count")
+
 
 def compiled(function: Callable[P, Array]) -> Callable[P, Array]:
     """Checks each argument on the host, and makes an eager call one dispatch."""
@@ -27,18 +29,31 @@ def compiled(function: Callable[P, Array]) -> Callable[P, Array]:
     def call(*args: P.args, **kwargs: P.kwargs) -> Array:
         with explained(f"{function.__qualname__}:"):
             given = signature.bind(*args, **kwargs).arguments
-        return jitted(**{name: unwrapped(function.__qualname__, name, x) for name, x in given.items()})
+        return jitted(
+            **{name: unwrapped(function.__qualname__, name, x) for name, x in given.items()}
+        )
 
     return call
 
 
 def unwrapped(op: str, name: str, x: Any) -> Any:
-    """JAX would wrap an integer on the host that is too large for its own."""
+    """JAX would wrap an integer on the host that is too large for its own, or round a count."""
     x = as_operand(op, name, x)
+    is_count = name in _COUNTS or (name == "x" and op.endswith("logpmf"))
+    if is_count and _would_round(x):
+        return np.asarray(x, np.int32)
     if type(x) is int and abs(x) > np.iinfo(default_int()).max:
         with explained(f"{op} needs an {name} that a float holds:"):
             return float(x)
     return x.astype(np.float32) if would_wrap(x) else x
+
+
+def _would_round(x: Any) -> bool:
+    """Whether x is float64 on the host, and only int32 can keep its whole numbers."""
+    if not isinstance(x, float | np.ndarray) or np.result_type(x) != np.float64:
+        return False
+    is_large = default_int() == np.int32 and 2**24 < np.max(np.abs(x), initial=0) < 2**31
+    return bool(is_large and np.all(np.floor(x) == x))
 
 
 class Floats:

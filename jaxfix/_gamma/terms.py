@@ -236,7 +236,8 @@ def negative_binomial_by_mean(k: Array, c: Array, mean: Array) -> Term:
         return in_c(jnp.where(k == 1, 0, k)) + jnp.where(k == 1, coin.p / c, 0)
 
     in_mean = Slope(
-        lambda: jnp.where(k == 0, -coin.q, gap / mean), lambda: (_over(k, mean) - 1) / (1 + mean / c)
+        lambda: jnp.where(k == 0, -coin.q, gap / mean),
+        lambda: (_over(k, mean) - 1) / (1 + mean / c),
     )
     term = _negative_binomial(k, c, coin, gap, in_mean)
     return term._replace(
@@ -280,7 +281,7 @@ def gamma_by_rate(x: Array, a: Array, rate: Array) -> Term:
     return _whole_gamma(x, a, rate, mean, Slope(lambda: (a - mean) / rate, lambda: a / rate - x))
 
 
-def _share(x: Array, a: Array, b: Array, gap: Array) -> Term:
+def _share(x: Array, log_x: Array, a: Array, b: Array, gap: Array) -> Term:
     """One class of a Dirichlet, where the others' concentrations sum to b.
 
     Its slopes in x and a are those of the whole density.
@@ -289,21 +290,21 @@ def _share(x: Array, a: Array, b: Array, gap: Array) -> Term:
     term, log_ratio = _gamma(x, a, total, total * x, gap)
     in_a = Slope(
         lambda: digamma_rest_diff(a, b) - log_ratio(),
-        lambda: _finite_or_zero(jnp.log(x)) + DIGAMMA_DIFF(a, b),
+        lambda: _finite_or_zero(log_x) + DIGAMMA_DIFF(a, b),
     )
     return term._replace(slopes=[lambda: _over(a - 1, x), in_a])
 
 
 @_formula(2)
 def dirichlet_class(x: Array, a: Array, b: Array) -> Term:
-    return _share(x, a, b, a * (1 - x) - b * x)
+    return _share(x, jnp.log(x), a, b, a * (1 - x) - b * x)
 
 
 @_formula(4)
 def beta(x: Array, a: Array, b: Array, scale: Array) -> Term:
     p, q = x / scale, (scale - x) / scale
     gap = a * q - b * p
-    first, second = _share(p, a, b, gap), _share(q, b, a, -gap)
+    first, second = _share(p, jnp.log(p), a, b, gap), _share(q, jnp.log1p(-p), b, a, -gap)
     is_pole = (first.outside > 0) | (second.outside > 0)
 
     def in_x() -> Array:
@@ -313,7 +314,12 @@ def beta(x: Array, a: Array, b: Array, scale: Array) -> Term:
         first.valid & second.valid & _positive(scale),
         first.inside & second.inside,
         lambda: first.value() + second.value() + gammaln_rest(a + b) - jnp.log(scale),
-        [in_x, first.slopes[1], second.slopes[1], lambda: ((b - 1) * _over(x, scale - x) - a) / scale],
+        [
+            in_x,
+            first.slopes[1],
+            second.slopes[1],
+            lambda: ((b - 1) * _over(x, scale - x) - a) / scale,
+        ],
         jnp.where(is_pole, np.inf, -np.inf),
     )
 
@@ -334,6 +340,10 @@ def student_t(x: Array, df: Array, scale: Array) -> Term:
         kernel = jnp.where(square < info.eps, z * z * (1 + inverse), (df + 1) * log_growth)
         return constant - kernel / 2 - jnp.log(scale)
 
+    def in_x() -> Array:
+        centre, tail = (1 + inverse) * z * shrink / scale, (df + 1) / (x + df * scale / z)
+        return -jnp.where(square < 1, centre, tail)
+
     def in_df() -> Array:
         share = jnp.where(is_far, 1, square * shrink)
         constant = deviance(one, 1 + inverse, -inverse, jnp.log1p(inverse))[0]
@@ -345,7 +355,7 @@ def student_t(x: Array, df: Array, scale: Array) -> Term:
         abs(z) < np.inf,
         value,
         [
-            lambda: jnp.where(is_far, -(df + 1) / x, -(1 + inverse) * z * shrink / scale),
+            in_x,
             in_df,
             lambda: jnp.where(is_far, df, (z - 1) * (z + 1) * shrink) / scale,
         ],
@@ -388,16 +398,21 @@ def urn_class(k: Array, a: Array, m: Array, b: Array) -> Term:
         counted = deviance(k, n * share, gap, jnp.log(n) + log_share)[0]
         return rising_rest(a, k) - counted - prior()[0]
 
-    def in_a() -> Array:
-        # Four digammas pair up in two ways. The shorter steps cancel less.
-        short, long = jnp.where(k < b, k, b), jnp.where(k < b, b, k)
+    # Four digammas pair up in two ways. The shorter steps cancel less.
+    short, long = jnp.where(k < b, k, b), jnp.where(k < b, b, k)
+
+    def careful() -> Array:
         return digamma_rest_diff(a, short) - digamma_rest_diff(a + long, short + m) - prior()[1]
+
+    def plain() -> Array:
+        direct = DIGAMMA_DIFF(a, short) - DIGAMMA_DIFF(a + long, short + m)
+        return jnp.where(a < long + m, direct, careful())
 
     return Term(
         _positive(a) & (b >= 0),
         (k >= 0) & (m >= 0) & (n < np.inf),
         value,
-        [lambda: DIGAMMA_DIFF(k + 1, m) - DIGAMMA_DIFF(a + k, b + m), in_a],
+        [lambda: DIGAMMA_DIFF(k + 1, m) - DIGAMMA_DIFF(a + k, b + m), Slope(careful, plain)],
     )
 
 

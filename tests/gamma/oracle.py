@@ -13,6 +13,8 @@ from mpmath import log, log1p
 
 # In float32 and in float64, the arguments from which Stirling's series needs no recurrence.
 SWITCHES = (4, 8)
+# For values, gradients and Hessians: the error in eps, and the ULPs by which arguments may move.
+BOUNDS = [(64, 2), (64, 2), (256, 8)]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -146,7 +148,7 @@ class Points:
     def beta(self):
         a, b, scale = self.parameter(), self.parameter(), self.mix(1, self.parameter())
         x, y = self.around(a, a), self.around(b, b)
-        return np.minimum(x / (x + y), 1 - 1e-6) * scale, a, b, scale
+        return np.clip(x / (x + y), 1e-15, 1 - 1e-6) * scale, a, b, scale
 
     def t(self):
         df, scale = self.parameter(), self.parameter()
@@ -181,6 +183,19 @@ class Density(NamedTuple):
     points: Callable
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def derivatives(function, order, *arrays):
+    """Maps each tuple of at most `order` real arguments to the derivative in them."""
+    reals = tuple(i for i, x in enumerate(arrays) if x.dtype.kind == "f")
+    value, gradient = jax.vmap(jax.value_and_grad(function, reals))(*arrays)
+    results = {(): value} | {(i,): g for i, g in zip(reals, gradient, strict=True)}
+    if order > 1:
+        hessian = jax.vmap(jax.hessian(function, reals))(*arrays)
+        for (m, i), (n, j) in itertools.product(enumerate(reals), repeat=2):
+            results[i, j] = hessian[m][n]
+    return results
+
+
 def worst_errors(density, dtype, size, order):
     """For the value and each order of derivative: the error, and the two parts of its bound.
 
@@ -188,24 +203,17 @@ def worst_errors(density, dtype, size, order):
     1 ULP would change. The size of an entry of the Hessian includes those of its two diagonal ones.
     """
     arrays = [x if x.dtype.kind == "i" else dtype(x) for x in density.points(Points(size))]
-    reals = tuple(i for i, x in enumerate(arrays) if x.dtype.kind == "f")
-
-    def derivatives(*args):
-        value, gradient = jax.value_and_grad(density.ours, reals)(*args)
-        results = {(): value} | {(i,): g for i, g in zip(reals, gradient, strict=True)}
-        if order > 1:
-            hessian = jax.hessian(density.ours, reals)(*args)
-            for (m, i), (n, j) in itertools.product(enumerate(reals), repeat=2):
-                results[i, j] = hessian[m][n]
-        return results
-
     with jax.enable_x64(dtype == np.float64):
-        results = jax.device_get(jax.jit(jax.vmap(derivatives))(*arrays))
+        results = jax.device_get(derivatives(density.ours, order, *arrays))
+    reals = [wrt[0] for wrt in results if len(wrt) == 1]
     info, rows = np.finfo(dtype), [[] for _ in range(order + 1)]
     with mp.workprec((order + 1) * (info.nmant + 24) + 160):
         for n, point in enumerate(zip(*arrays, strict=True)):
             ulps = {i: mp.mpf(float(np.spacing(abs(point[i])))) for i in reals}
             true = _differentiator(density.true, point, ulps)
+            # One entry that overflows spoils the others, as JAX multiplies it by 0.
+            if max(abs(true(*wrt)) for wrt in results) > float(info.max) * 1e-6:
+                continue
             for wrt, values in results.items():
                 assert values.dtype == dtype
                 moved = sum(abs(true(*wrt, i)) * ulps[i] for i in reals)
@@ -216,6 +224,16 @@ def worst_errors(density, dtype, size, order):
                 floor = float(info.tiny) / float(info.eps)
                 rows[len(wrt)].append([error, float(info.eps) * (scale + floor), moved, n, *wrt])
     return arrays, [np.array(row, float) for row in rows]
+
+
+def assert_within_bounds(density, dtype, size, order):
+    arrays, rows = worst_errors(density, dtype, size, order)
+    for row, (in_eps, in_ulps) in zip(rows, BOUNDS, strict=False):
+        assert len(np.unique(row[:, 3])) > 0.9 * size
+        share = row[:, 0] / (in_eps * row[:, 1] + in_ulps * row[:, 2])
+        _, _, _, n, *wrt = row[share.argmax()]
+        print(f"order {len(wrt)}: {share.max():.2f} of the bound")
+        assert share.max() <= 1, f"in {wrt} at {[x[int(n)] for x in arrays]}"
 
 
 def _differentiator(function, point, ulps):

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 FOLDERS_AND_EXTRAS = {
-    "jaxfix": [],
+    "jaxfix": ["numpyro"],
     "examples": ["examples"],
     "benchmarks": ["test"],
     "tools": ["test", "examples", "peers"],

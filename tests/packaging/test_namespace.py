@@ -15,13 +15,14 @@ FUNCTIONS = [
     *("multinomial_counts", "WeightTable"),
     *("categorical", "choice", "permutation"),
     *("remainder", "mod", "fmod", "floor_divide", "divmod"),
-    *("digamma", "trigamma", "polygamma"),
+    *("digamma", "trigamma", "polygamma", "gammaln_diff", "digamma_diff"),
 ]
 
 
 def test_all_lists_exactly_the_public_names():
     assert sorted(jaxfix.__all__) == sorted([*FUNCTIONS, "EXPORT_CHECKS"])
-    assert {name for name in vars(jaxfix) if not name.startswith("_")} == set(jaxfix.__all__)
+    names = {name for name in vars(jaxfix) if not name.startswith("_")}
+    assert names - {"stats", "numpyro"} == set(jaxfix.__all__)
     assert jaxfix.mod is jaxfix.remainder
 
 
@@ -29,7 +30,7 @@ def test_the_package_is_marked_as_typed():
     assert Path(jaxfix.__file__).with_name("py.typed").exists()
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [*FUNCTIONS, "stats"])
 def test_docstring_examples(name, device):
     names = {"jax": jax, "jnp": jnp, "jaxfix": jaxfix}
     examples = doctest.DocTestParser().get_doctest(

@@ -39,6 +39,8 @@ def right(key: Array, x: Array, wanted: bool) -> None:
     assert_type(jaxfix.digamma(1j), Array)
     assert_type(jaxfix.trigamma(x), Array)
     assert_type(jaxfix.polygamma(2, x), Array)
+    assert_type(jaxfix.gammaln_diff(x, 0.5), Array)
+    assert_type(jaxfix.digamma_diff(x, h=2), Array)
     assert_type(jaxfix.EXPORT_CHECKS, tuple[jax.export.DisabledSafetyCheck, ...])
 
 

@@ -12,6 +12,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 PROGRAMS = sorted(path.name for path in EXAMPLES.glob("*.py") if "__main__" in path.read_text())
 SMALL_SIZE = {
     "bootstrap.py": ["--resamples", "5000"],
+    "count_models.py": ["--samples", "200"],
     "generate_text.py": ["--tokens", "4"],
     "particle_filter.py": ["--particles", "10000"],
     "permutation_test.py": ["--batches", "5"],

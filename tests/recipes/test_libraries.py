@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.helpers import assert_distributed, key, keys, softmax
@@ -14,22 +15,13 @@ from tests.recipes.pages import run_section
 pytestmark = pytest.mark.peers
 
 
-def test_numpyro_predicts_with_both_distributions():
-    import numpyro
+def test_numpyro_scores_a_model_with_our_densities():
+    from numpyro.infer.util import log_density
 
-    names = run_section("libraries.md", "NumPyro")
-    p = np.array([[0.1, 0, 0.9], [0.5, 0.3, 0.2]])
-
-    def model(total):
-        row = numpyro.sample("row", names["Categorical"](jnp.log(jnp.array([1.0, 3.0]))))
-        with numpyro.plate("repeats", 4):
-            numpyro.sample("counts", names["Multinomial"](jnp.asarray(p)[row], total))
-
-    drawn = jax.jit(numpyro.infer.Predictive(model, num_samples=2000))(key(), 10**9)
-    assert_distributed(drawn["row"], [1, 3])
-    assert_array_equal(drawn["counts"].sum(axis=-1), np.full((2000, 4), 10**9))
-    assert_allclose(drawn["counts"] / 1e9, p[drawn["row"]][:, None].repeat(4, 1), atol=1e-4)
-    assert len(np.unique(drawn["counts"][0, :, 0])) == 4
+    model = run_section("libraries.md", "NumPyro")["model"]
+    values = {"mean": 20.0, "concentration": 1e5}
+    site = log_density(model, (np.array([23]),), {}, values)[1]["counts"]
+    assert_allclose(site["fn"].log_prob(23), scipy.stats.nbinom.logpmf(23, 1e5, 1e5 / 100020), 1e-6)
 
 
 def test_blackjax_tempers_a_normal_prior_into_its_posterior():

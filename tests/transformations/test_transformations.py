@@ -37,7 +37,9 @@ compiled = jax.jit(everything)
 
 
 def test_the_calls_cover_every_public_function():
-    assert {name.split()[0] for name in CALLS} == set(jaxfix.__all__) - {"EXPORT_CHECKS"}
+    # The differences fuse, so their last bits vary with the program. tests/gamma transforms them.
+    others = {"EXPORT_CHECKS", "gammaln_diff", "digamma_diff"}
+    assert {name.split()[0] for name in CALLS} == set(jaxfix.__all__) - others
 
 
 def in_while_loop(*args):
