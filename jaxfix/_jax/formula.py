@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.extend.mlir import ir, lower_with_sharding_in_types
 from jax.interpreters import ad, batching, mlir, xla
 from jax.sharding import AbstractMesh
@@ -83,12 +83,13 @@ def _lower(
     *operands, result = (jax.core.ShapedArray(x.shape, x.dtype) for x in (*ctx.avals_in, aval))
     with (
         jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
-        jax.enable_x64(aval.dtype.itemsize == 8),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):
+        with jax.enable_x64(aval.dtype.itemsize == 8):
+            program = jax.make_jaxpr(whole)(*operands)
         bare = ctx.replace(avals_in=operands, avals_out=[result])
-        (value,) = mlir.lower_fun(whole, multiple_results=False)(bare, *values)
+        (value,) = mlir.lower_fun(jaxpr_as_fun(program))(bare, *values)
     return [lower_with_sharding_in_types(ctx, value, aval)]
 
 

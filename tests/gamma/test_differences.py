@@ -69,10 +69,12 @@ def assert_close(results, x, h, order, in_eps, at_sum=False):
     [(np.float32, 1e37), (np.float64, 1e300), (np.float16, 1e3), (jnp.bfloat16, 1e30)],
 )
 def test_values(dtype, largest, size):
-    x, h = arguments(size, np.float64 if dtype == np.float64 else np.float32, largest)
+    wide = np.float64 if dtype == np.float64 else np.float32
+    x, h = arguments(size, wide, largest)
     if np.dtype(dtype).itemsize == 2:
         x, h = (np.clip(y, -largest, largest).astype(dtype) for y in (x, h))
-    usable = (np.float64(x) + np.float64(h) > 1e-37) & (x > 0) & (h != 0) | (dtype == np.float64)
+    smallest = np.min(np.float64([x, abs(h), np.float64(x) + h]), axis=0)
+    usable = smallest >= np.finfo(wide).tiny
     with jax.enable_x64(dtype == np.float64):
         for order, function in enumerate((gammaln_diff, digamma_diff), -1):
             results = np.asarray(function(x, h))
