@@ -63,9 +63,11 @@ def _scored(module: str, name: str, *arguments: Array) -> tuple[Array, tuple[Arr
     else:
         family = getattr(jaxfix.stats if module == "jaxfix" else jax.scipy.stats, name)
         density = getattr(family, "logpmf", None) or family.logpdf
-    if name.endswith("multinomial"):
-        x, y = arguments
-        arguments = (x, x.sum(-1), y) if name == "multinomial" else (x, y, x.sum(-1))
+    if name == "multinomial":  # JAX takes a total for each row only from 0.12.
+        density, (x, p) = jax.vmap(density), arguments
+        arguments = x, x.sum(-1), p
+    elif name == "dirichlet_multinomial":
+        arguments = *arguments, arguments[0].sum(-1)
     reals = [i for i, x in enumerate(arguments) if x.dtype.kind == "f"]
     return jax.value_and_grad(lambda *xs: density(*xs).sum(), reals)(*arguments)
 

@@ -60,6 +60,15 @@ def digamma_rest_diff(x: Array, h: Array) -> Array:
     return jnp.where(is_small, steps, 0) + (gap / 2 + series_gap(0, u, v, gap))
 
 
+def digamma_half_rest(x: Array) -> Array:
+    """digamma(x + 1/2) - digamma(x) - 1 / (2x), by the duplication formula (DLMF 5.5.8)."""
+    shift = shift_of(x)
+    u = 1 / (x + shift)
+    coefficients = [c * (2 - 0.5 * 4.0**-j) for j, c in enumerate(stirling_coefficients(0, x))]
+    steps = sum(0.25 / ((x + k) * (x + k + 0.5) * (x + k + 1)) for k in reversed(range(shift)))
+    return steps + u * u * horner(coefficients, u * u)
+
+
 @jax.jit
 def deviance(x: Array, mean: Array, gap: Array, log_mean: Array) -> tuple[Array, Array]:
     """x log(x / mean) - gap, and log(x / mean), from an accurate `gap = x - mean`.

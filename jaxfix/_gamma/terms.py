@@ -18,6 +18,7 @@ from jax.nn import log_sigmoid, sigmoid
 from jaxfix._gamma.differences import DIGAMMA_DIFF, digamma
 from jaxfix._gamma.remainders import (
     deviance,
+    digamma_half_rest,
     digamma_rest,
     digamma_rest_diff,
     factorial_rest,
@@ -345,10 +346,10 @@ def student_t(x: Array, df: Array, scale: Array) -> Term:
         return -jnp.where(square < 1, centre, tail)
 
     def in_df() -> Array:
-        share = jnp.where(is_far, 1, square * shrink)
-        constant = deviance(one, 1 + inverse, -inverse, jnp.log1p(inverse))[0]
-        kernel = share * inverse - deviance(one, shrink, share, -log_growth)[0]
-        return (digamma_rest_diff(df / 2, one / 2) - constant + kernel) / 2
+        share = square * shrink
+        centre = share * inverse - deviance(one, shrink, share, -log_growth)[0]
+        kernel = jnp.where(square < 1, centre, (1 + inverse) * (1 - shrink) - log_growth)
+        return (digamma_half_rest(df / 2) + kernel) / 2
 
     return Term(
         (df > 0) & _positive(scale),

@@ -207,7 +207,7 @@ def worst_errors(density, dtype, size, order):
         results = jax.device_get(derivatives(density.ours, order, *arrays))
     reals = [wrt[0] for wrt in results if len(wrt) == 1]
     info, rows = np.finfo(dtype), [[] for _ in range(order + 1)]
-    with mp.workprec((order + 1) * (info.nmant + 24) + 160):
+    with mp.workprec((order + 1) * (info.nmant + 24) + 260):
         for n, point in enumerate(zip(*arrays, strict=True)):
             ulps = {i: mp.mpf(float(np.spacing(abs(point[i])))) for i in reals}
             true = _differentiator(density.true, point, ulps)
@@ -221,14 +221,15 @@ def worst_errors(density, dtype, size, order):
                 if len(wrt) == 2:
                     scale += mp.sqrt(abs(true(wrt[0], wrt[0]) * true(wrt[1], wrt[1])))
                 error = abs(mp.mpf(float(values[n])) - true(*wrt))
-                floor = float(info.tiny) / float(info.eps)
-                rows[len(wrt)].append([error, float(info.eps) * (scale + floor), moved, n, *wrt])
+                # The oracle's own rounding, which shows where a derivative is 0.
+                floor = mp.eps * 1e40 / math.prod(ulps[i] for i in wrt) + float(info.tiny)
+                rows[len(wrt)].append([error, float(info.eps) * scale + floor, moved, n, *wrt])
     return arrays, [np.array(row, float) for row in rows]
 
 
-def assert_within_bounds(density, dtype, size, order):
+def assert_within_bounds(density, dtype, size, order, bounds=BOUNDS):
     arrays, rows = worst_errors(density, dtype, size, order)
-    for row, (in_eps, in_ulps) in zip(rows, BOUNDS, strict=False):
+    for row, (in_eps, in_ulps) in zip(rows, bounds, strict=False):
         assert len(np.unique(row[:, 3])) > 0.9 * size
         share = row[:, 0] / (in_eps * row[:, 1] + in_ulps * row[:, 2])
         _, _, _, n, *wrt = row[share.argmax()]

@@ -37,6 +37,30 @@ def test_many_points(size, order, name, dtype):
     assert_within_bounds(STATS[name], dtype, size, order)
 
 
+@exhaustive
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "wrt", "free"),
+    [("gamma", 1, 0), ("beta", 1, 0), ("t", 1, 0), ("nbinom", 1, 2), ("betabinom", 2, 3)],
+)
+def test_beside_the_zeros_of_a_slope(name, wrt, free, dtype):
+    """Random points miss them, and there the bound leaves almost nothing for rounding."""
+
+    def at_zeros(points):
+        arrays = [x if x.dtype.kind == "i" else dtype(x) for x in STATS[name].points(points)]
+        most = {"beta": arrays[-1], "t": 1e3 * arrays[-1], "nbinom": 1}.get(name, 1e9)
+        low, high = np.full(points.size, 1e-6), np.ones(points.size) * most * (1 - 1e-6)
+        for _ in range(60):
+            arrays[free] = dtype(middle := np.sqrt(low * high))
+            with jax.enable_x64(dtype == np.float64):
+                slope = np.asarray(derivatives(STATS[name].ours, 1, *arrays)[(wrt,)])
+            is_past = (slope > 0) != (name == "t")
+            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+        return arrays
+
+    assert_within_bounds(STATS[name]._replace(points=at_zeros), dtype, 300, 1, [(64, 2), (64, 16)])
+
+
 def test_a_hessian():
     assert_within_bounds(STATS["nbinom"], np.float32, 24, 2)
 
