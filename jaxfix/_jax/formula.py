@@ -74,13 +74,14 @@ def _batch(operands: Sequence[Array], axes: Sequence[int | None], **params: Any)
 def _lower(
     ctx: mlir.LoweringRuleContext, *values: ir.Value, formula: Formula, wrt: tuple[int, ...]
 ) -> list[ir.Value]:
-    (aval,) = ctx.avals_out
+    avals: list[Aval] = [*ctx.avals_in, *ctx.avals_out]
+    aval = avals[-1]
 
     def whole(*operands: Array) -> Array:
         return jnp.broadcast_to(formula.derivative(wrt, *operands), aval.shape)
 
     # It is traced with no mesh in its types, and no float64 constant that it does not need.
-    *operands, result = (jax.core.ShapedArray(x.shape, x.dtype) for x in (*ctx.avals_in, aval))
+    *operands, result = (jax.core.ShapedArray(x.shape, x.dtype) for x in avals)
     with (
         jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
         jax.numpy_rank_promotion("allow"),

@@ -58,7 +58,7 @@ def test_beside_the_zeros_of_a_slope(name, wrt, free, dtype):
             low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
         return arrays
 
-    assert_within_bounds(STATS[name]._replace(points=at_zeros), dtype, 300, 1, [(64, 2), (64, 16)])
+    assert_within_bounds(STATS[name]._replace(points=at_zeros), dtype, 300, 1, [(64, 2), (64, 4)])
 
 
 def test_a_hessian():
