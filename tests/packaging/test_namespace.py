@@ -38,7 +38,7 @@ def test_the_package_is_marked_as_typed():
     assert Path(jaxfix.__file__).with_name("py.typed").exists()
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [*FUNCTIONS, "stats"])
 def test_docstring_examples(name, device):
     names = {"jax": jax, "jnp": jnp, "jaxfix": jaxfix}
     examples = doctest.DocTestParser().get_doctest(
