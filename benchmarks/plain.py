@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from benchmarks import options, report, suite
+from benchmarks import operands, options, report, suite
+from benchmarks.jobs import decoding, scoring
 from benchmarks.results import OURS, Run
 from benchmarks.runner import Runner
 from benchmarks.workload import Workload, bound
@@ -18,8 +19,18 @@ STAND_INS = {"cpu": "tpu", "gpu": "rocm"}
 # One or two for each function.
 USUAL = {
     "cpu": "C[124567] CV[5689] CW2-long S-systematic CR[13] CD[14]",
-    "gpu": "M[126] L[13]-b32 V[56]-b32 V8-b8 V9 W2-long S-systematic P1-1e6 R1-1e9 R3-i32 D[13]",
+    "gpu": "M[126] L[123]-b32 L-mixed V5-constant V[56]-b32 V8-b8 V9 W2-long "
+    "S-systematic P1-1e6 R1-1e9 R3-i32 D[13]",
 }
+
+
+def _settings_workloads() -> list[Workload]:
+    """Here it matters whether settings are constants, and whether the rows' differ."""
+    served, logits = operands.served_logits("XLM-R", 32, "bfloat16"), operands.logits(32, 2**17)
+    return [
+        Workload("V5-constant", scoring.filter_logits(served, decoding.TOP_K_TOP_P, constant=True)),
+        Workload("L-mixed", decoding.serve(logits, suite.MIXED_REQUESTS)),
+    ]
 
 
 def export(function: Callable[..., Any], platform: str, *arguments: Any) -> jax.export.Exported:
@@ -60,7 +71,8 @@ def main() -> int:
     device = chosen.device
     usual = re.compile(f"^({'|'.join(USUAL[device].split())})$")
     workloads = options.select(
-        suite.workloads(device), chosen.only if chosen.only.pattern else usual
+        [*_settings_workloads(), *suite.workloads(device)],
+        chosen.only if chosen.only.pattern else usual,
     )
     runner = Runner([exported(workload, device) for workload in workloads], device, "jax")
     for result in runner.results():

@@ -15,14 +15,17 @@ from benchmarks.operands import Operand
 from benchmarks.workload import Form, Job, bound
 
 
-def filter_logits(logits: Operand, filters: Filters) -> Job:
+def filter_logits(logits: Operand, filters: Filters, *, constant: bool = False) -> Job:
     static, settings = traced([filters], logits.shape[0])
+    if constant:
+        static, settings = Static(filters, largest_top_k=filters.top_k), ()
     forms = (
         Form("jaxfix", "filter_logits", bound(_filter, static)),
         *_rankings("top_k and where", _jax_filter, static),
     )
     limit = few_draws_scratch_limit(logits)
-    return Job(f"{logits}, filtered by {filters}", (logits, *settings), forms, None, limit)
+    description = f"{logits}, filtered by {filters}{' as constants' if constant else ''}"
+    return Job(description, (logits, *settings), forms, None, limit)
 
 
 def top_logprobs(logits: Operand, n: int) -> Job:

@@ -149,5 +149,10 @@ def _workspaces(operands: Operands, **_: Any) -> list[Workspace]:
 
 _OPERANDS = SEED | {"draft_tokens": 1, "draft_logits": 2, "target_logits": 2} | SETTINGS
 _VERIFY_DRAFT = Kernel(
-    _OP, _OPERANDS, _results, _workspaces, ["filters"], plain=speculation.verify_draft
+    _OP,
+    _OPERANDS,
+    _results,
+    _workspaces,
+    ["filters"],
+    plain=lambda **given: speculation.verify_draft(**given)[:3],
 )

@@ -119,7 +119,7 @@ class Kernel:
             bind = functools.partial(self._bind, **params)
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
         if platform is None:
-            return self._lower_plainly(ctx, as_stored(ctx, values), **params)
+            return self._lower_plainly(ctx, as_stored(ctx, values, self._ranks), **params)
         return self._call_target(platform, ctx, values, **params)
 
     def _lower_plainly(

@@ -1,23 +1,33 @@
 """Lowers a kernel's call to the plain JAX operations of a function of one row."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.mlir import ir, lower_with_sharding_in_types
 from jax.interpreters import mlir
 from jax.sharding import AbstractMesh
 
 from jaxfix._jax.types import Aval, Operands, Result, Shape
+from jaxfix._plain import batch
 
 Row = dict[str, Array]
 
+# Where one of these is a constant, XLA drops the work that it rules out.
+_FOLDED = {"temperature", "top_k"}
 
-def as_stored(ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value]) -> Any:
+
+def as_stored(
+    ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value], names: Iterable[str]
+) -> list[ir.Value]:
     """The operands as a kernel would see them. XLA would skip their rounding to 16 bits."""
     barrier = mlir.lower_fun(lambda *arrays: lax.optimization_barrier(arrays))
-    return barrier(ctx.replace(avals_out=ctx.avals_in), *values)
+    stored = barrier(ctx.replace(avals_out=ctx.avals_in), *values)
+    operands = zip(names, values, stored, strict=True)
+    return [value if name in _FOLDED else hidden for name, value, hidden in operands]
 
 
 def lower_plainly(
@@ -49,12 +59,20 @@ def lower_plainly(
         jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        batch.shared_by(_sharing(operands)),
     ):
         lowered = mlir.lower_fun(whole)(bare, *values)
     return [
         lower_with_sharding_in_types(ctx, value, aval)
         for value, aval in zip(lowered, ctx.avals_out, strict=True)
     ]
+
+
+def _sharing(operands: Operands) -> Any:
+    """How many rows differ only in their integers, such as keys and tokens."""
+    real = [name for name, x in operands.avals.items() if jnp.issubdtype(x.dtype, jnp.floating)]
+    sizes = zip(operands.rows(), operands.only(real).rows(), strict=True)
+    return math.prod(size for size, own in sizes if own == 1)
 
 
 def _bare(avals: Sequence[Aval]) -> list[Aval]:

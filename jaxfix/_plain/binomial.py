@@ -3,14 +3,16 @@
 The methods are those of core/counts/binomial.h. The chance of a success is at most 1/2.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxfix._plain import floats
+from jaxfix._plain import floats, streams
+from jaxfix._plain.words import Words
 
 _Search = tuple[Array, Array, Array, Array]
 
@@ -18,28 +20,42 @@ REJECTED = -1
 
 _LEAST_MEAN_FOR_HAT = 32
 _FARTHEST_SEARCH = 128
+# A turn of a loop costs more than its arithmetic, so each does so many attempts or terms.
+_ATTEMPTS_A_TURN, _TERMS_A_TURN = 6, 16
 # At most 1 attempt in 3 is rejected, so the limit is there only to end the loop.
-_MOST_ATTEMPTS = 64
+_MOST_TURNS = 16
 
 
-def binomials(stream: Array, n: Array, chance: Array) -> Array:
+def binomials(stream: Words, first: Array, n: Array, chance: Array) -> Array:
+    """For the nodes from `first` on, each with random numbers of its own."""
     hat, step = Hat.of(n, n.astype(chance.dtype) * chance), jnp.finfo(chance.dtype).eps
+    nodes, attempts = first + lax.iota(np.uint32, n.size), lax.iota(np.uint32, _ATTEMPTS_A_TURN)
 
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+    def uniforms_and_bits(attempt: Array) -> tuple[Array, Array, Array]:
+        if step.itemsize == 4:
+            u, v = streams.words_at(stream, nodes, 3 * attempt)
+        else:
+            pairs = (streams.words_at(stream, nodes, 3 * attempt + i) for i in range(2))
+            u, v = (low.astype(np.uint64) | high.astype(np.uint64) << 32 for low, high in pairs)
+        u, v = ((x >> (jnp.finfo(step).nexp + 1)).astype(step.dtype) * step for x in (u, v))
+        return u, v, streams.words_at(stream, nodes, 3 * attempt + 2)[0].astype(n.dtype)
+
+    def take_turn(state: tuple[Array, Array]) -> tuple[Array, Array]:
         turn, drawn = state
-        words = jax.random.bits(jax.random.fold_in(stream, turn), (3, n.size), f"u{step.itemsize}")
-        u, v = (words[:2] >> (jnp.finfo(step).nexp + 1)).astype(chance.dtype) * step
-        proposed, acceptance = hat.propose(u + step / 2, words[2].astype(n.dtype))
-        by_hat = jnp.where(v + step / 2 < acceptance, proposed, REJECTED)
+        u, v, bits = uniforms_and_bits(turn * _ATTEMPTS_A_TURN + attempts[:, None])
+        proposed, acceptance = hat.propose(u + step / 2, bits)
+        tried = jnp.where(v + step / 2 < acceptance, proposed, REJECTED)
+        by_hat = functools.reduce(lambda a, b: jnp.where(a == REJECTED, b, a), tried)
         is_open, is_small = drawn == REJECTED, hat.mean < _LEAST_MEAN_FOR_HAT
-        searched = by_search(jnp.where(is_open & is_small, n, 0), chance, u + (v + step) * step)
+        fine = u[0] + (v[0] + step) * step
+        searched = by_search(jnp.where(is_open & is_small, n, 0), chance, fine)
         return turn + 1, jnp.where(is_open, jnp.where(is_small, searched, by_hat), drawn)
 
     def is_unfinished(state: tuple[Array, Array]) -> Array:
-        return (state[0] < _MOST_ATTEMPTS) & (state[1] == REJECTED).any()
+        return ((state[0] < _MOST_TURNS) & (state[1] == REJECTED)).any()
 
     start = jnp.uint32(0), jnp.where(hat.mean > 0, REJECTED, jnp.zeros_like(n))
-    _, drawn = lax.while_loop(is_unfinished, attempt, start)
+    _, drawn = lax.while_loop(is_unfinished, take_turn, start)
     return jnp.where(drawn == REJECTED, hat.mean.astype(n.dtype), drawn)
 
 
@@ -53,12 +69,14 @@ def by_search(n: Array, chance: Array, u: Array) -> Array:
 
     def advance(state: _Search) -> _Search:
         k, successes, term, rest = state
-        term = jnp.where(rest > 0, term * ((trials - k) * odds) / (k + 1), 0)
-        return k + 1, successes + (rest > 0), term, rest - term
+        for _ in range(_TERMS_A_TURN):
+            term = jnp.where(rest > 0, term * ((trials - k) * odds / (k + 1)), 0)
+            k, successes, rest = k + 1, successes + (rest > 0), rest - term
+        return k, successes, term, rest
 
     def is_unfinished(state: _Search) -> Array:
         k, _, term, rest = state
-        return (k < _FARTHEST_SEARCH) & ((rest > 0) & (term > 0)).any()
+        return ((k < _FARTHEST_SEARCH) & (rest > 0) & (term > 0)).any()
 
     start = jnp.zeros((), u.dtype), jnp.zeros_like(n), none, rest
     _, successes, _, rest = lax.while_loop(is_unfinished, advance, start)

@@ -3,7 +3,6 @@
 The tree is a heap: the root is node 1, and node i has the children 2i and 2i + 1.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,20 +10,23 @@ from jax import Array, lax
 from jaxfix._backend import Fault
 from jaxfix._plain import floats, masses, streams
 from jaxfix._plain.binomial import binomials
+from jaxfix._plain.masses import Scale
+from jaxfix._plain.words import Words
 
 
 def multinomial_counts(
     key: Array, position: Array, weights: Array, n: Array, *, dtype: np.dtype, most_total: int
 ) -> list[Array]:
-    x = floats.widened(weights)
-    fault = masses.fault_of(x, log=False)
+    x, scale = floats.widened(weights), Scale(log=False)
+    top = scale.top(x)
+    fault = scale.fault(top)
     fault = masses.first_fault(
         (~_is_count(n, most_total), Fault.COUNT_TOTAL),
         ((n == 0) & (fault == Fault.NO_MASS.value), Fault.NONE),
         otherwise=fault,
     )
     total = masses.unless_bad(n, fault, 0).astype(dtype)
-    sums = _heap_of_sums(masses.relative_weights(x, log=False))
+    sums = _heap_of_sums(masses.near_one(x, top))
     counts = _split(streams.stream_of(key, position), total, sums)
     return [masses.unless_bad(counts[: x.size], fault), fault]
 
@@ -44,10 +46,10 @@ def _heap_of_sums(weights: Array) -> Array:
     return jnp.concatenate([levels[0], *levels])
 
 
-def _split(stream: Array, total: Array, sums: Array) -> Array:
+def _split(stream: Words, total: Array, sums: Array) -> Array:
     """The leaves' counts. Every step takes as many nodes, so that the binomial is compiled once."""
     leaves = sums.size // 2
-    width = max(leaves // 8, 1)
+    width = max(leaves // 4, 1)
     starts = [*(2**level for level in range(width.bit_length() - 1)), *range(width, leaves, width)]
 
     def split_nodes(counts: Array, start: Array) -> tuple[Array, None]:
@@ -56,7 +58,7 @@ def _split(stream: Array, total: Array, sums: Array) -> Array:
         left, right = lax.dynamic_slice(sums, [2 * start], [2 * width]).reshape(-1, 2).T
         # Drawn for the lighter child, whose chance would be lost in 1 - p.
         chance = jnp.minimum(left, right) / (left + right)
-        drawn = binomials(jax.random.fold_in(stream, start), n, chance)
+        drawn = binomials(stream, start, n, chance)
         first = jnp.where(left <= right, drawn, n - drawn)
         children = jnp.stack([first, n - first], axis=1).ravel()
         return lax.dynamic_update_slice(counts, children, [2 * start]), None

@@ -21,6 +21,21 @@ def magnitude_bits(x: Array) -> Array:
     return bits & jnp.iinfo(bits.dtype).max
 
 
+def sign_bit(bits: Array) -> Array:
+    """Of unsigned integers."""
+    return jnp.asarray(1 << 8 * bits.dtype.itemsize - 1, bits.dtype)
+
+
+def ordered(x: Array) -> Array:
+    """Unsigned integers in the order of the floats."""
+    bits = x.view(f"u{x.dtype.itemsize}")
+    return jnp.where(bits >= sign_bit(bits), ~bits, bits | sign_bit(bits))
+
+
+def from_ordered(ranks: Array, dtype: np.dtype) -> Array:
+    return jnp.where(ranks >= sign_bit(ranks), ranks ^ sign_bit(ranks), ~ranks).view(dtype)
+
+
 def sign_and_size(x: Array) -> tuple[Array, Array]:
     """The sign bit, and `abs(x)` widened. Here XLA cannot skip x's rounding to 16 bits."""
     return bits_of(x) < 0, widened(lax.bitcast_convert_type(magnitude_bits(x), x.dtype))

@@ -13,6 +13,8 @@ from jax import Array, lax
 
 from jaxfix._backend import Fault
 from jaxfix._plain import floats, masses, streams, words
+from jaxfix._plain.leaders import leaders
+from jaxfix._plain.masses import Scale
 
 # Finite logits lower than this follow the others, in index order.
 _DEEPEST = -1024
@@ -27,17 +29,17 @@ _LN2_HEAD = round(math.log(2) * 2**12) / 2**12
 def multinomial_distinct(
     key: Array, position: Array, weights: Array, *, draws: int, log: bool, **_: Any
 ) -> list[Array]:
-    x = floats.widened(weights)
-    present, fault = masses.is_present(x, log), masses.fault_of(x, log)
+    x, scale = floats.widened(weights), Scale(log)
+    present, fault = scale.is_present(x), scale.fault(scale.top(x))
     runs = x - x.max() >= _DEEPEST if log else present
     fraction, exponent = split_exponential(x) if log else floats.split(x)
-    low, high = streams.words_by_index(streams.stream_of(key, position), x.size)
+    low, high = streams.random_words(streams.stream_of(key, position), x.size)
     bits = floats.bits_of(fraction.astype(np.float32) / exponential(low, high))
 
     coarse = (bits >> _FINE_BITS) + ((exponent + _EXPONENT_BIAS) << (23 - _FINE_BITS))
     coarse = jnp.where(runs, coarse, jnp.where(present, np.int32(_TRAILING), np.int32(_ABSENT)))
     fine = bits.astype(np.uint32) << (32 - _FINE_BITS) | low >> _FINE_BITS
-    coarse, order = _leaders(coarse, jnp.where(runs, fine, 0), draws)
+    coarse, order = _finishers(coarse, jnp.where(runs, fine, 0), draws)
 
     indices = masses.unless_bad(jnp.where(coarse == _ABSENT, -1, order), fault)
     too_few = (fault == Fault.NONE.value) & (coarse[-1] == _ABSENT)
@@ -62,13 +64,13 @@ def split_exponential(x: Array) -> tuple[Array, Array]:
     return jnp.exp(rest), exponent.astype(np.int32)
 
 
-def _leaders(coarse: Array, fine: Array, count: int) -> tuple[Array, Array]:
+def _finishers(coarse: Array, fine: Array, count: int) -> tuple[Array, Array]:
     """The coarse scores and the indices of the `count` highest, ties going to the lower index."""
     # Runners' coarse scores seldom tie. To miss a leader, more than count + 16 would have to.
     candidates = 2 * count + 16
     if candidates < coarse.size:
-        # Scores order as the floats with their bits do, for which top_k is faster.
-        _, order = lax.top_k(lax.bitcast_convert_type(coarse, np.float32), candidates)
+        # Scores order as the floats with their bits do, which are all normal.
+        _, order = leaders(lax.bitcast_convert_type(coarse, np.float32), candidates)
         coarse, fine = words.at((coarse, fine), order)
     else:
         order = jnp.arange(coarse.size, dtype=np.int32)

@@ -4,46 +4,44 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxfix._plain import filters, floats, masses, words
-from jaxfix._plain.filters import Settings
-
-
-def log_total(weights: Array) -> Array:
-    own, unit = masses.masses_of(weights)
-    return jnp.log(words.to_float(words.total(own)) / unit)
+from jaxfix._plain import floats, masses
+from jaxfix._plain.filters import Cutoff, Filtered, Settings
+from jaxfix._plain.leaders import leaders
+from jaxfix._plain.masses import Scale
 
 
-def logprobs(x: Array, top: Array, log_total: Array, temperature: Array) -> Array:
+def logprobs(scale: Scale, x: Array, top: Array, log_total: Array) -> Array:
     """Of kept classes."""
-    return (filters.depths(x, top, temperature) - log_total).astype(np.float32)
+    return (scale.depths(x, top) - log_total).astype(np.float32)
 
 
 def kept_set(logits: Array, **given: Any) -> list[Array]:
     """As core/ops/kept_set.h lays it out, but for the float64 normaliser, which is left 0."""
-    x, settings = floats.widened(logits), Settings(**given)
-    kept, fault = settings.kept(x), settings.fault(x)
-    floor = jnp.where(kept, x, floats.INFINITY).min()
-    last = jnp.arange(x.size).max(where=kept & (x == floor), initial=0)
-    levels = jnp.stack([floor, x.max(), log_total(filters.weights(x, kept, settings.temperature))])
-    return [masses.unless_bad(levels, fault, np.nan), jnp.pad(last[None], (0, 2)), fault]
+    row = Filtered(logits, Settings(**given))
+    levels = jnp.stack([row.cutoff.floor, row.tiles.top, jnp.log1p(row.excess)])
+    last = jnp.where(jnp.arange(3) == 0, jnp.asarray(row.cutoff.last), 0)
+    return [masses.unless_bad(levels, row.fault, np.nan), last, row.fault]
 
 
 def token_logprobs(
     logits: Array, temperature: Array, levels: Array, words: Array, tokens: Array
 ) -> list[Array]:
     x, (floor, top, log_total) = floats.widened(logits.take(tokens, mode="clip")), levels
-    kept = jnp.where(tokens <= words[0].astype(np.int32), x >= floor, x > floor)
-    values = jnp.where(kept, logprobs(x, top, log_total, temperature), -floats.INFINITY)
+    kept = Cutoff(floor, words[0].astype(np.int32)).keeps(x, tokens)
+    values = logprobs(Scale.at(temperature, x.dtype), x, top, log_total)
     is_valid = (tokens >= 0) & (tokens < logits.size) & ~jnp.isnan(top)
-    return [jnp.where(is_valid, values, floats.NAN)]
+    return [jnp.where(is_valid, jnp.where(kept, values, -floats.INFINITY), floats.NAN)]
 
 
-def top_logprobs(logits: Array, temperature: Array, *, count: int, dtype: np.dtype) -> list[Array]:
-    x = floats.widened(logits)
-    # top_k would put 0 before an earlier -0.
-    _, tokens = lax.top_k(jnp.where(x == 0, 0, x), count)
-    levels, words, fault = kept_set(logits, temperature=temperature)
-    (values,) = token_logprobs(logits, temperature, levels, words, tokens)
-    return [values, masses.unless_bad(tokens, fault), fault]
+def top_logprobs(logits: Array, *, count: int, dtype: np.dtype, **given: Any) -> list[Array]:
+    row = Filtered(logits, Settings(**given))
+    x, tokens = leaders(row.x, max(count, 1))
+    values = logprobs(row.tiles.scale, x, row.tiles.top, jnp.log1p(row.excess))
+    values = jnp.where(row.cutoff.keeps(x, tokens), values, -floats.INFINITY)
+    return [
+        masses.unless_bad(values[:count], row.fault, np.nan),
+        masses.unless_bad(tokens[:count], row.fault),
+        row.fault,
+    ]

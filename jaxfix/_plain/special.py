@@ -35,7 +35,9 @@ def trigamma(x: Array) -> list[Array]:
     x = floats.widened(x)
     terms = _shifts(x)
     beyond = terms.pop()
-    value = (1 + _corrections(2, beyond) / beyond) / beyond + sum((1 / t) ** 2 for t in terms[::-1])
+    rest = (1 + _corrections(2, beyond) / beyond) / beyond
+    # Each addition meets one product. Given two, the program around it decides which is fused.
+    value = sum(((1 / t) ** 2 for t in terms[::-1]), start=rest)
     reflected = (math.pi / jnp.sin(math.pi * (x - jnp.round(x)))) ** 2 - value
     return [jnp.where(x < 0, jnp.where(x == jnp.floor(x), floats.INFINITY, reflected), value)]
 

@@ -1,20 +1,26 @@
-"""Speculative sampling. A draft is kept with chance p / q, or else replaced from max(p - q, 0)."""
+"""Speculative sampling. A draft is kept with chance p / q, or else replaced from max(p - q, 0).
 
-import functools
+Every position is judged, and draws its replacement, as if it were reached. So no row of odds
+depends on a key, and keys can share them all.
+"""
+
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxfix._backend import Fault
-from jaxfix._plain import filters, floats, masses, streams, words
-from jaxfix._plain.filters import Settings
-from jaxfix._plain.masses import Intervals
+from jaxfix._plain import masses, streams
+from jaxfix._plain.filters import Filtered, Settings
+from jaxfix._plain.intervals import Intervals
+from jaxfix._plain.masses import Scale, Tiles
+from jaxfix._plain.words import Words
 
-# No class has this index, so `sample_logits` takes nothing from this branch of a stream.
-_BRANCH = np.uint32(2**32 - 1)
+# Branches of a stream. `sample_logits` uses only 0.
+_TARGET, _ACCEPTANCE, _RESIDUAL = 1, 2, 3
+_LEAST_PROBABILITY = 2.0**-52
 
 
 def verify_draft(
@@ -27,45 +33,57 @@ def verify_draft(
     dtype: np.dtype,
     **given: Any,
 ) -> list[Array]:
-    positions, classes = target_logits.shape
-    slots, drafts = jnp.arange(positions), jnp.append(draft_tokens, np.int32(-1))
-    length = (drafts == -1).argmax()
-    of_each_row = jax.vmap(functools.partial(probabilities, settings=Settings(**given)))
-    (p, target_faults), (q, draft_faults) = of_each_row(target_logits), of_each_row(draft_logits)
+    """Gives the tokens, their count, the fault and its position."""
+    settings, stream = Settings(**given), streams.stream_of(key, position)
+    slots, drafts = lax.iota(np.int32, len(target_logits)), jnp.append(draft_tokens, np.int32(-1))
 
-    def at_drafts(odds: Array) -> Array:
-        return jax.vmap(lambda row, token: row.take(token, mode="clip"))(odds, drafts)
+    def from_target(slot: Array, logits: Array) -> tuple[Array, Array, Array]:
+        row = Filtered(logits, settings)
+        (token,) = row.draw(streams.words_at(stream, slot[None], _TARGET))
+        return token, probabilities(row), row.fault
 
-    # With no model, and at the last position, there is no mass.
-    missing = positions - len(q)
-    q, draft_faults = jnp.pad(q, ((0, missing), (0, 0))), jnp.pad(draft_faults, (0, missing))
-    is_certain = at_drafts(q) == 0
-    stream = jax.random.fold_in(streams.stream_of(key, position), _BRANCH)
-    uniform = (streams.words_by_index(stream, positions)[0] >> 8).astype(np.float32) * 2.0**-24
-    passes = uniform * jnp.where(is_certain, 1, at_drafts(q)) < at_drafts(p)
-    accepted = (passes & (slots < length)).argmin()
+    # A certain draft is accepted if the target draws it, and otherwise replaced by that draw.
+    replacements, p, faults = jax.vmap(from_target)(slots, target_logits)
+    passes = replacements == drafts
+    if len(draft_logits):
 
-    taken = jnp.where(is_certain[accepted], jnp.arange(classes) == drafts[accepted], q[accepted])
-    left = jnp.maximum(p[accepted] - taken, 0)
-    left = jnp.where((accepted < length) & left.any(), left, p[accepted])
-    intervals = Intervals.of(masses.relative_weights(left, log=False))
-    (last,) = intervals.draw(jax.random.fold_in(stream, _BRANCH), 1)
-    tokens = jnp.where(slots < accepted, drafts, jnp.where(slots == accepted, last, -1))
+        def by_odds(slot: Array, token: Array, p: Array, logits: Array) -> tuple[Array, ...]:
+            return _judged(stream, slot, token, p, probabilities(Filtered(logits, settings)))
 
-    outside = masses.first_fault(((drafts < 0) | (drafts >= classes), Fault.DRAFT_TOKEN))
-    faults = jnp.stack([target_faults, draft_faults, outside], axis=1)
-    fault = _first_that_counts(faults, length)
-    return [masses.unless_bad(tokens, fault), masses.unless_bad(accepted + 1, fault, 0), fault]
+        judged = jax.vmap(by_odds)(slots[:-1], draft_tokens, p[:-1], draft_logits)
+        has_odds, passed, has_residual, drawn = (jnp.pad(x, (0, 1)) for x in judged)
+        passes = jnp.where(has_odds, passed, passes)
+        replacements = jnp.where(has_odds & has_residual, drawn, replacements)
 
-
-def probabilities(logits: Array, settings: Settings) -> tuple[Array, Array]:
-    """Those with which `sample_logits` draws, and the row's fault."""
-    x = floats.widened(logits)
-    own, _ = masses.masses_of(filters.weights(x, settings.kept(x), settings.temperature))
-    return words.to_float(own) / words.to_float(words.total(own)), settings.fault(x)
+    classes = max(draft_logits.shape[1], target_logits.shape[1])
+    outside = masses.first_fault(((drafts < -1) | (drafts >= classes), Fault.DRAFT_TOKEN))
+    faults = jnp.where(faults == Fault.NONE.value, outside, faults)
+    last = lax.argmin(passes & (faults == Fault.NONE.value), 0, np.int32)
+    tokens, fault = jnp.where(slots < last, drafts, -1), faults[last]
+    return [
+        masses.unless_bad(jnp.where(slots == last, replacements, tokens), fault),
+        masses.unless_bad(last + 1, fault, 0),
+        fault,
+        jnp.where(fault == Fault.NONE.value, 0, last),
+    ]
 
 
-def _first_that_counts(faults: Array, length: Array) -> Array:
-    """Of each position's faults, the target's first. That alone counts where the draft ends."""
-    counted = jnp.where(jnp.arange(faults.size) <= length * faults.shape[1], faults.ravel(), 0)
-    return counted[(counted != Fault.NONE.value).argmax()]
+def probabilities(row: Filtered) -> Array:
+    """Those with which `sample_logits` draws. A bad row has none."""
+    weights = row.weights_at(lax.iota(np.int32, row.x.size), row.x)
+    odds = weights * (1 / (1 + row.excess))
+    return jnp.where((odds >= _LEAST_PROBABILITY) & (row.fault == Fault.NONE.value), odds, 0)
+
+
+def _judged(stream: Words, slot: Array, token: Array, p: Array, q: Array) -> tuple[Array, ...]:
+    """Whether q has the token, whether it passes, whether p - q has mass, and a draw from that."""
+    own_p, own_q = (
+        jnp.where((token >= 0) & (token < odds.size), odds.take(token, mode="clip"), 0)
+        for odds in (p, q)
+    )
+    bits, _ = streams.words_at(stream, slot, _ACCEPTANCE)
+    uniform = ((bits >> 8) + 1).astype(np.float32) * 2.0**-24
+    taken = lax.pad(q, np.float32(0), [(0, p.size - q.size, 0)])
+    left = Intervals.of(Tiles.of(Scale(log=False), jnp.maximum(p - taken, 0)))
+    (drawn,) = left.draw(streams.words_at(stream, slot[None], _RESIDUAL))
+    return own_q > 0, uniform * own_q <= own_p, left.row.top > 0, drawn

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -42,6 +43,16 @@ def less(a: Words, b: Words) -> Array:
     return result
 
 
+def equal(a: Words, b: Words) -> Array:
+    """Of two words each."""
+    return (a[0] == b[0]) & (a[1] == b[1])
+
+
+def shifted(a: Words, bits: int) -> Words:
+    """To the left, by less than a word."""
+    return a[0] << bits, *(high << bits | low >> (32 - bits) for low, high in itertools.pairwise(a))
+
+
 def plus(a: Words, b: Words) -> Words:
     """In as many words as the longer has."""
     sums, carry = [], jnp.zeros((), np.uint32)
@@ -57,6 +68,7 @@ def minus(a: Words, b: Words) -> Words:
     return a[0] - b[0], a[1] - b[1] - (a[0] < b[0]).astype(np.uint32)
 
 
+@jax.jit
 def times(a: Words, b: Words) -> Words:
     product: Words = (_ZERO,) * (len(a) + len(b))
     for (i, x), (j, y) in itertools.product(enumerate(a), enumerate(b)):
@@ -72,14 +84,14 @@ def _high_word(x: Array, y: Array) -> Array:
 
 
 def total(a: Words) -> Words:
-    return tuple(lax.reduce(a, (_ZERO,) * len(a), plus, [0]))
+    """Along the last axis."""
+    return tuple(lax.reduce(a, (_ZERO,) * len(a), plus, [a[0].ndim - 1]))
 
 
 def running_sums(a: Words) -> Words:
-    """Of two words each. The low sum falls exactly where it carries."""
-    low = lax.cumsum(a[0])
-    carries = low < jnp.pad(low[:-1], (1, 0))
-    return low, lax.cumsum(a[1] + carries.astype(np.uint32))
+    """Of two words each, along the last axis. The low sum is below its term where it carries."""
+    low = lax.cumsum(a[0], a[0].ndim - 1)
+    return low, lax.cumsum(a[1] + (low < a[0]).astype(np.uint32), low.ndim - 1)
 
 
 def bisect(size: int, shape: tuple[int, ...], is_past: Callable[[Array], Array]) -> Array:

@@ -13,6 +13,7 @@ from jaxfix._common.dtypes import kernel_index_dtype
 from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import SEED, seed_operands
 from jaxfix._jax import Kernel, Operands, Result, Workspace, rows_of_zeros
+from jaxfix._plain import table
 from jaxfix._sampling.draws import draws_and_faults, no_draws
 
 SUMS = ("run_ends", "tiles", "tile_ends", "scale")
@@ -98,11 +99,23 @@ def _probabilities(operands: Operands, **_: Any) -> list[Result]:
 
 
 _TABLE = dict.fromkeys(LEAVES, 1)
-_BUILD = Kernel("table_build", {"weights": 1}, _sums, attributes=["log"])
-_SAMPLE = Kernel("table_sample", SEED | _TABLE, draws_and_faults, attributes=["log"])
+_BUILD = Kernel("table_build", {"weights": 1}, _sums, attributes=["log"], plain=table.build)
+_SAMPLE = Kernel(
+    "table_sample", SEED | _TABLE, draws_and_faults, attributes=["log"], plain=table.sample
+)
 _SET = Kernel(
-    "table_set", {"indices": 1, "values": 1} | _TABLE, _leaves, _set_workspaces, ["log"], LEAVES
+    "table_set",
+    {"indices": 1, "values": 1} | _TABLE,
+    _leaves,
+    _set_workspaces,
+    ["log"],
+    LEAVES,
+    table.update,
 )
 _PROBABILITY = Kernel(
-    "table_probability", {"indices": 1} | _TABLE, _probabilities, attributes=["log"]
+    "table_probability",
+    {"indices": 1} | _TABLE,
+    _probabilities,
+    attributes=["log"],
+    plain=table.probability,
 )

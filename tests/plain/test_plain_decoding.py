@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
+from jaxfix._backend import Fault
 from jaxfix._plain import speculation
-from jaxfix._plain.filters import Settings
+from jaxfix._plain.filters import Filtered, Settings
 from tests.decoding import (
     test_decoding_arguments,
     test_decoding_kernels,
@@ -18,8 +19,8 @@ from tests.decoding import (
     test_gumbel,
     test_verify_draft,
 )
-from tests.decoding.cases import EXTREME, USUAL, by_name, columns, rows, true_odds
-from tests.helpers import FLOATS, assert_same_bits, key
+from tests.decoding.cases import by_name, columns, rows, true_odds
+from tests.helpers import assert_distributed, assert_same_bits, key, keys, softmax
 from tests.plain.exports import borrow
 from tests.reference import decoding
 
@@ -69,33 +70,35 @@ borrow(
     test_verify_draft,
     quick=[
         r"whole_sequences_follow_the_target (disjoint|0\.8.*True)",
-        "a_request_is_bad_even_if_its_fault_is_not_reached -7$",
     ],
-    without=["the_emitted_distribution_is_exactly_within_the_bound"],
+    without=[
+        "the_emitted_distribution_is_exactly_within_the_bound",
+        "a_request_is_bad_even_if_its_fault_is_not_reached",
+    ],
 )
 
 
-class TestDecodingKernels:
-    quick = ()
-    test_a_drawn_token_scores_the_same_in_any_batch = staticmethod(
-        test_decoding_kernels.test_a_drawn_token_scores_the_same_in_any_batch
-    )
-
-
-@pytest.mark.parametrize(
-    ("ties", "dtype"),
-    [("first", FLOATS[1]), pytest.param("keep", FLOATS[2], marks=pytest.mark.exhaustive)],
-    ids=str,
+borrow(
+    globals(),
+    test_decoding_kernels,
+    quick=[],
+    without=[
+        "a_row_so_long_that_its_masses_are_shifted",
+        "top_logprobs",
+        "verify_draft",
+        "random_bits_spoil_only_their_own_row",
+    ],
 )
-def test_one_kept_set_in_every_function(ties, dtype):
-    """Extreme settings too. No boundary of these rows is within rounding of a class."""
-    logits, settings = rows(1100, dtype), USUAL + EXTREME
+
+
+def assert_equals_reference(logits, settings, ties):
+    """But for the tokens and the last bits. No boundary here is within rounding of a class."""
     results = test_decoding_kernels.decode(key(), logits, **columns(settings), ties=ties)
     results = jax.device_get(results)
     for i, j in np.ndindex(len(settings), len(logits)):
         options, logprobs = by_name(settings[i]) | {"ties": ties}, results["logprobs"][i, j]
         kept = decoding.kept_logits(logits[j], **options)
-        assert_same_bits(results["filtered"][i, j], kept.astype(dtype))
+        assert_same_bits(results["filtered"][i, j], kept.astype(logits.dtype))
         test_filters.assert_accurate(logprobs, decoding.logprobs(logits[j], **options))
         for method in ("cdf", "gumbel"):
             alone, token, logprob = (x[i, j] for x in results[method])
@@ -103,23 +106,80 @@ def test_one_kept_set_in_every_function(ties, dtype):
             assert_same_bits(logprob, logprobs[token])
 
 
-def test_top_logprobs_rank_by_logit_then_index():
-    logits, temperatures = rows(1100, np.float32), np.float32([1, 0.3, 0, np.inf])
+@pytest.fixture(autouse=True)
+def other_draws(monkeypatch):
+    monkeypatch.setattr(test_decoding_kernels, "assert_equals_reference", assert_equals_reference)
+
+
+@pytest.mark.exhaustive
+def test_top_p_in_a_row_of_millions():
+    """Its masses have a third digit, and their total is shifted."""
+    row, options = np.float32(np.arange(2**22 + 2**20) % 7 == 0) / 64, {"top_p": 0.999}
+    expected = decoding.logprobs(row, **options, ties="first")
+    tokens = np.flatnonzero(expected > -np.inf)[-1] + np.array([-70, 70])
+    tokens += row[tokens] > 0
+    found = jaxfix.token_logprobs(row, tokens, **options, ties="first")
+    test_filters.assert_accurate(np.asarray(found), expected[tokens])
+
+
+@pytest.mark.parametrize(
+    ("classes", "n"),
+    [(40000, 20), *(pytest.param(1100, n, marks=pytest.mark.exhaustive) for n in (0, 110, 1100))],
+)
+def test_top_logprobs_rank_by_logit_then_index(classes, n):
+    logits, temperatures = rows(classes, np.float32), np.float32([1, 0.3, 0, np.inf])
     logprobs, tokens = jax.device_get(
-        jaxfix.top_logprobs(logits, 110, temperature=temperatures[:, None])
+        jaxfix.top_logprobs(logits, n, temperature=temperatures[:, None])
     )
     for i, j in np.ndindex(len(temperatures), len(logits)):
-        expected = decoding.top_logprobs(logits[j], 110, temperatures[i])
+        expected = decoding.top_logprobs(logits[j], n, temperatures[i])
         test_filters.assert_accurate(logprobs[i, j], expected[0])
         assert_array_equal(tokens[i, j], expected[1])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("temperature", [1.0, 0.37, 0.0])
 def test_the_odds_by_which_drafts_are_judged(temperature):
     """If p and q are each within e in total, what is emitted is within 3e of the target."""
     logits, settings = rows(6007, np.float32), Settings(np.float32(temperature))
-    of_row = functools.partial(speculation.probabilities, settings=settings)
-    for row, odds in zip(logits, np.asarray(jax.jit(jax.vmap(of_row))(logits)[0]), strict=True):
+    of_rows = jax.vmap(lambda row: speculation.probabilities(Filtered(row, settings)))
+    for row, odds in zip(logits, np.asarray(jax.jit(of_rows)(logits)), strict=True):
         expected = true_odds(row, (temperature, 0, 1, 0))
         assert abs(odds - expected).sum() <= 2.0**-18
         assert not odds[expected < np.exp(-64) * expected.max()].any()
+
+
+@pytest.mark.parametrize("draft_classes", [6, pytest.param(3, marks=pytest.mark.exhaustive)])
+def test_only_what_a_request_reaches_can_make_it_bad(draft_classes):
+    """Each case is run under many keys. The target is sure of class 1 at position 0."""
+    draft = np.float32(np.linspace(0, 1, draft_classes) * np.ones((2, 1)))
+    target = np.float32([[-np.inf, 0, -np.inf, -np.inf], [1, 0, 2, -1], [0, 0, 0, 0]])
+    settings, classes = {"temperature": np.float32(1), "dtype": np.int32}, max(draft_classes, 4)
+
+    @jax.jit
+    @functools.partial(jax.vmap, in_axes=(0, 0, None, None))
+    def verify(seed, *operands):
+        return speculation.verify_draft(seed, np.uint32([]), *operands, **settings)
+
+    def run(drafts, bad_draft=None, bad_target=None):
+        models = (
+            np.where(np.arange(len(x))[:, None] == bad, np.float32(np.nan), x)
+            for x, bad in ((draft, bad_draft), (target, bad_target))
+        )
+        drafts = np.int32(np.broadcast_to(drafts, (len(seeds), 2)))
+        return jax.device_get(verify(seeds, drafts, *models))
+
+    seeds, odds = jax.random.key_data(keys(20000)), softmax(draft[1])
+    drawn = np.random.default_rng(0).choice(draft_classes, len(seeds), p=odds)
+    for drafts, bad_draft in [(np.stack([drawn * 0 + 1, drawn], 1), None), ([1, 2], 1)]:
+        tokens, _, faults, places = run(drafts, bad_draft)
+        assert_distributed(tokens[:, 1], np.exp(target[1]))
+        assert (tokens[:, 0] == 1).all() and not faults.any() and not places.any()
+    for results in (run([0, classes], 1, 1), run([classes - 1, -2], None, 2), run([-1, -2], 0, 1)):
+        assert [x[0].tolist() for x in results] == [[1, -1, -1], 1, 0, 0]
+    for results, fault, place in [
+        (run([1, 0], None, 1), Fault.NAN, 1),
+        (run([1, classes]), Fault.DRAFT_TOKEN, 1),
+        (run([-2, 0]), Fault.DRAFT_TOKEN, 0),
+    ]:
+        assert [x[0].tolist() for x in results] == [[-1] * 3, 0, fault.value, place]

@@ -1,14 +1,16 @@
 """The kernels' bound on the odds, from the integer masses that other platforms draw from."""
 
 import functools
-import math
 
 import jax
 import mpmath
 import numpy as np
 import pytest
+from jax.extend.random import threefry_2x32
 
-from jaxfix._plain import filters, floats, masses, race, shuffles, words
+from jaxfix._plain import floats, race, streams, words
+from jaxfix._plain.intervals import Intervals
+from jaxfix._plain.masses import Scale, Tiles
 from tests.plain.exports import borrow
 from tests.reference import sampling
 from tests.sampling import test_sampling_odds
@@ -19,9 +21,8 @@ pytestmark = pytest.mark.usefixtures("device")
 @functools.partial(jax.jit, static_argnums=1)
 def ends_of(row, log, temperature):
     x = floats.widened(row)
-    if temperature is None:
-        return masses.Intervals.of(masses.relative_weights(x, log)).ends
-    return masses.Intervals.of(filters.weights(x, True, temperature)).ends
+    scale = Scale(log) if temperature is None else Scale.at(temperature, x.dtype)
+    return tuple(word[: x.size] for word in Intervals.of(Tiles.of(scale, x)).ends())
 
 
 def as_integers(parts):
@@ -78,10 +79,11 @@ def test_the_times_of_the_race():
         np.testing.assert_allclose(times, exact, rtol=2.0**-20)
 
 
-def test_a_shuffle_is_uniform_but_for_a_rare_tie():
-    """Unless two elements tie in every sort, no order is likelier than another."""
-    for n in {2**bits + more for bits in range(1, 31) for more in (0, 1)} | {2**31}:
-        assert math.comb(n, 2) / 2 ** (32 * shuffles.sort_count(n)) <= 2**-33
+def test_the_random_words_are_those_of_threefry():
+    """So no two indices tie in both words, which a shuffle relies on."""
+    seed, counters = np.uint32([0x13198A2E, 0x03707344]), np.arange(1, 201, dtype=np.uint32) ** 4
+    found = streams.words_at(tuple(seed), *counters.reshape(2, -1))
+    np.testing.assert_array_equal(np.ravel(found), threefry_2x32(seed, counters))
 
 
 def test_words_carry_like_python_integers():

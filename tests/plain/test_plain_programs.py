@@ -1,5 +1,7 @@
 """Whole programs as a user of another platform gets them."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,11 @@ import pytest
 from jax import P
 
 import jaxfix
-from tests import calls as every
 from tests.calls import (
+    BY_ROW,
+    CALLS,
     ELEMENTWISE,
+    ROW_SAMPLERS,
     SCORES,
     assert_same_results,
     collectives,
@@ -21,13 +25,7 @@ from tests.plain.exports import export
 from tests.transformations.test_sharded_classes import grid
 from tests.transformations.test_sharding import AUTO, EXPLICIT, place
 
-CALLS, BY_ROW, ROW_SAMPLERS = (
-    {name: call for name, call in calls.items() if name != "WeightTable"}
-    for calls in (every.CALLS, every.BY_ROW, every.ROW_SAMPLERS)
-)
 FEW = {name: CALLS[name] for name in ("sample_logits", "multinomial distinct", "remainder")}
-# XLA's CPU compiler gathers the rows of any `lax.top_k`.
-WITHOUT_TOP_K = {name: call for name, call in BY_ROW.items() if name != "top_logprobs"}
 
 
 def types(results):
@@ -71,21 +69,6 @@ def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
     assert_same_results(exported.call(*args), function(*args))
 
 
-@pytest.mark.parametrize("platform", ["tpu", "rocm"])
-def test_a_weight_table_names_the_cure(platform):
-    x, _ = operands(3)
-    table = jaxfix.WeightTable(x)
-    indices = np.zeros((3, 1), np.int32)
-    for call in (
-        lambda table: jaxfix.WeightTable(table.weights),
-        lambda table: table.sample(key(), 2),
-        lambda table: table.set(indices, 1.0),
-        lambda table: table.probability(indices),
-    ):
-        with pytest.raises(NotImplementedError, match=f"none for {platform}.*JAX_PLATFORMS=cpu"):
-            export(call, platform, table)
-
-
 @pytest.fixture
 def cpu():
     with jax.default_device(jax.devices("cpu")[0]):
@@ -120,13 +103,31 @@ def test_a_row_with_its_own_key_is_as_if_alone(calls, cpu):
     assert_same_results(jax.tree.map(lambda x: x[1], many), one)
 
 
-def test_many_keys_share_a_distribution(cpu):
-    def draw(batch, x):
-        return jaxfix.multinomial(batch, x, 2, True), jaxfix.sample_logits(batch, x, top_p=0.9)
+SHARED = {
+    "gumbel": lambda batch, x: jaxfix.sample_logits(batch, x, method="gumbel"),
+    "verify_draft": lambda batch, x: jaxfix.verify_draft(
+        batch, jnp.zeros((*batch.shape, 1), int), x[None], jnp.stack([x, -x])
+    ),
+    "multinomial": lambda batch, x: jaxfix.multinomial(batch, x, 2, True),
+    "top_p": lambda batch, x: jaxfix.sample_logits(batch, x, top_p=0.9),
+    "table": lambda batch, x: jaxfix.WeightTable(x).sample(batch, 1),
+}
 
-    args = keys(10**4), np.ones(10**5, np.float32)
-    compiled = jax.jit(export(draw, "tpu", *args).call).lower(*args).compile()
-    assert compiled.memory_analysis().temp_size_in_bytes < 100 * (10**4 + 10**5)
+
+@pytest.mark.parametrize(
+    "name", ["gumbel", *(pytest.param(x, marks=pytest.mark.exhaustive) for x in [*SHARED][1:])]
+)
+def test_many_keys_share_a_distribution(name, cpu):
+    args = keys(1000), np.ones(10**5, np.float32)
+    compiled = jax.jit(export(SHARED[name], "tpu", *args).call).lower(*args).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 100 * 10**5
+
+
+@pytest.mark.parametrize("name", ["sample_logits", "top_logprobs", "multinomial distinct"])
+def test_no_function_sorts_a_vocabulary(name):
+    args = key(), np.ones((1, 50257), np.float32), np.ones((1, 1), np.float32)
+    text = export(CALLS[name], "tpu", *args).mlir_module()
+    assert not re.search(r"stablehlo\.sort|top_?k", re.sub(r"loc\(.*", "", text))
 
 
 @pytest.mark.parametrize(
@@ -134,14 +135,14 @@ def test_many_keys_share_a_distribution(cpu):
     [
         (FEW, EXPLICIT, "tensor", {"all-to-all", "all-gather"}),
         *(
-            pytest.param(WITHOUT_TOP_K, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
+            pytest.param(BY_ROW, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
             for kind in (AUTO, EXPLICIT)
         ),
     ],
     ids=["sharded classes", "automatic", "explicit"],
 )
 def test_on_a_mesh(calls, kind, classes, allowed, cpu):
-    """The devices agree by an all-reduce on when a partial shuffle has no repeat left."""
+    """The devices agree by an all-reduce on whether any row needs a loop to go on."""
     args, function = (keys(8), *operands(8)), together(calls)
     expected = export(function, "tpu", *args).call(*args)
     with jax.set_mesh(mesh := grid(2, 2, (kind, kind))):

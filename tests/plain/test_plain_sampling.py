@@ -1,7 +1,10 @@
 """The samplers' and shuffles' own tests, on a platform with no kernels."""
 
+import numpy as np
 import pytest
 
+import jaxfix
+from tests.helpers import keys
 from tests.plain.exports import borrow
 from tests.sampling import (
     test_bad_rows,
@@ -69,3 +72,19 @@ borrow(
     test_shuffle_statistics,
     quick=["all_orders -(4-None|19-3)", "bounded_integers_have_no_modulo_bias"],
 )
+
+
+def test_residual_resampling_gives_a_nearly_whole_share_outright():
+    weights = np.float32([[0.1, 0.2, 0.3, 0.4], [0.1, 0.2, 0.35, 0.35], [0.0999, 0.2001, 0.3, 0.4]])
+    ancestors = jaxfix.resample(keys((5000, 1)), weights, 10, method="residual")
+    counts = (np.asarray(ancestors)[..., None] == np.arange(4)).sum(axis=2)
+    assert counts.min(axis=0).tolist() == [[1, 2, 3, 4], [1, 2, 3, 3], [0, 2, 3, 4]]
+
+
+@pytest.mark.exhaustive
+def test_shares_that_round_up_never_take_more_than_the_draws():
+    """Each is within the bound of the next whole number, but only two can have it."""
+    draws = 3 * 10**5 + 2
+    ancestors = jaxfix.resample(keys(2), np.ones(3), draws, method="residual")
+    for row in np.asarray(ancestors):
+        assert sorted(np.bincount(row)) == [10**5, 10**5 + 1, 10**5 + 1]
