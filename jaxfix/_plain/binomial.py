@@ -3,7 +3,6 @@
 The methods are those of core/counts/binomial.h. The chance of a success is at most 1/2.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -29,7 +28,8 @@ _MOST_TURNS = 16
 def binomials(stream: Words, first: Array, n: Array, chance: Array) -> Array:
     """For the nodes from `first` on, each with random numbers of its own."""
     hat, step = Hat.of(n, n.astype(chance.dtype) * chance), jnp.finfo(chance.dtype).eps
-    nodes, attempts = first + lax.iota(np.uint32, n.size), lax.iota(np.uint32, _ATTEMPTS_A_TURN)
+    nodes = first + lax.iota(np.uint32, n.size)
+    attempts = lax.iota(np.uint32, _ATTEMPTS_A_TURN)[:, None]
 
     def uniforms_and_bits(attempt: Array) -> tuple[Array, Array, Array]:
         if step.itemsize == 4:
@@ -42,10 +42,10 @@ def binomials(stream: Words, first: Array, n: Array, chance: Array) -> Array:
 
     def take_turn(state: tuple[Array, Array]) -> tuple[Array, Array]:
         turn, drawn = state
-        u, v, bits = uniforms_and_bits(turn * _ATTEMPTS_A_TURN + attempts[:, None])
+        u, v, bits = uniforms_and_bits(turn * _ATTEMPTS_A_TURN + attempts)
         proposed, acceptance = hat.propose(u + step / 2, bits)
-        tried = jnp.where(v + step / 2 < acceptance, proposed, REJECTED)
-        by_hat = functools.reduce(lambda a, b: jnp.where(a == REJECTED, b, a), tried)
+        accepted = jnp.where(v + step / 2 < acceptance, attempts, _ATTEMPTS_A_TURN)
+        by_hat = jnp.where(attempts == accepted.min(axis=0), proposed, REJECTED).max(axis=0)
         is_open, is_small = drawn == REJECTED, hat.mean < _LEAST_MEAN_FOR_HAT
         fine = u[0] + (v[0] + step) * step
         searched = by_search(jnp.where(is_open & is_small, n, 0), chance, fine)

@@ -20,7 +20,7 @@ from jaxfix._plain.masses import Scale, Tiles
 from jaxfix._plain.words import Words
 
 _LEADERS = 64
-_BITS_A_PASS = 3
+_BITS_A_PASS = 2
 # In a longer row, the rounding of masses with two digits could add up to more than 2^-21.
 _MOST_TWO_DIGIT_CLASSES = 2**21
 

@@ -21,11 +21,12 @@ def leaders(x: Array, count: int) -> tuple[Array, Array]:
     width = 1
     while x.size > width * max(_BRANCHES * count, TILE):
         width *= _BRANCHES
-    groups = Scale(log=True).tiled(x, width)
+    scale = Scale(log=True)
+    groups = scale.tiled(x, width)
     names = lax.iota(np.int32, len(groups))
     while width > 1:
         if len(groups) > count:
-            places, names = _first(groups.max(axis=1), names, count, x.size)
+            places, names = _first(scale.top(groups), names, count, x.size)
             (groups,) = words.at((groups,), places)
         width //= _BRANCHES
         groups = groups.reshape(-1, width)

@@ -50,8 +50,7 @@ class Scale(NamedTuple):
     def rank(self, x: Array) -> Array:
         """Unsigned integers in the values' order, with every bad value above every good one."""
         bits = x.view(f"u{x.dtype.itemsize}")
-        ranks = floats.ordered(x) if self.log else bits
-        ranks = jnp.where(floats.is_zero(x), floats.sign_bit(bits) * self.log, ranks)
+        ranks = floats.ordered(x) if self.log else jnp.where(floats.is_zero(x), 0, bits)
         return jnp.where(jnp.isnan(x), ~jnp.zeros_like(bits), ranks)
 
     def value(self, rank: Array) -> Array:
@@ -59,8 +58,9 @@ class Scale(NamedTuple):
         return floats.from_ordered(rank, dtype) if self.log else rank.view(dtype)
 
     def top(self, x: Array) -> Array:
-        """Along the last axis. It is bad if any value is."""
-        return x.max(axis=-1) if self.log else self.value(self.rank(x).max(axis=-1))
+        """Along the last axis. It is bad if any value is, whereas XLA's maximum can drop a NaN."""
+        top = self.value(self.rank(x).max(axis=-1))
+        return jnp.where(floats.is_zero(top), 0, top)
 
     def is_present(self, x: Array) -> Array:
         return x != -np.inf if self.log else ~floats.is_zero(x)

@@ -118,7 +118,7 @@ class _Table(NamedTuple):
         agree = (
             words.equal(tuple(word[-1] for word in sums), end_of(run))
             & words.equal(on_row(end_of(jnp.int32(_RUNS - 1))), words.at(row.ends, tile))
-            & (reader.rank(x).max(axis=1) <= reader.rank(tops))
+            & (reader.rank(reader.top(x)) <= reader.rank(tops))
             & (reader.is_present(x) & (lax.iota(np.int32, _RUN) == place[:, None])).any(axis=1)
         )
         return first + place, agree
@@ -128,7 +128,7 @@ class _Table(NamedTuple):
         tops = _value(self.reader, _unpacked(self.tiles, 4)[2:], self.weights.dtype)
         tile = lax.argmax(self.reader.rank(tops), 0, np.int32)
         x = _read(self.reader, self.weights, tile[None] * TILE, TILE)
-        return self.reader.rank(x).max() == self.reader.rank(self.row.top)
+        return self.reader.rank(self.reader.top(x[0])) == self.reader.rank(self.row.top)
 
 
 def _tile_sums(scale: Scale, tiles: Array) -> tuple[Array, Array]:

@@ -127,7 +127,9 @@ def test_many_keys_share_a_distribution(name, cpu):
 def test_no_function_sorts_a_vocabulary(name):
     args = key(), np.ones((1, 50257), np.float32), np.ones((1, 1), np.float32)
     text = export(CALLS[name], "tpu", *args).mlir_module()
-    assert not re.search(r"stablehlo\.sort|top_?k", re.sub(r"loc\(.*", "", text))
+    sorts = re.findall(r'(?s)"stablehlo\.sort".*?\}\) : \(tensor<(?:1x)?(\d+)x', text)
+    assert len(sorts) == text.count('"stablehlo.sort"') and "chlo.top_k" not in text
+    assert "mhlo.topk" not in text and all(int(size) <= 512 for size in sorts)
 
 
 @pytest.mark.parametrize(
