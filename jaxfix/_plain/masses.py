@@ -43,9 +43,12 @@ class Scale(NamedTuple):
     def absent(self) -> np.float32:
         return -floats.INFINITY if self.log else np.float32(0)
 
+    def padded(self, x: Array, classes: int) -> Array:
+        padding = [(0, 0, 0)] * (x.ndim - 1) + [(0, classes - x.shape[-1], 0)]
+        return lax.pad(x, jnp.asarray(self.absent, x.dtype), padding)
+
     def tiled(self, x: Array, width: int = TILE) -> Array:
-        padding = 0, -x.size % width, 0
-        return lax.pad(x, jnp.asarray(self.absent, x.dtype), [padding]).reshape(-1, width)
+        return self.padded(x, x.size + -x.size % width).reshape(-1, width)
 
     def rank(self, x: Array) -> Array:
         """Unsigned integers in the values' order, with every bad value above every good one."""

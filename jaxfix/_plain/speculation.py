@@ -18,8 +18,8 @@ from jaxfix._plain.intervals import Intervals
 from jaxfix._plain.masses import Scale, Tiles
 from jaxfix._plain.words import Words
 
-# Branches of a stream. `sample_logits` uses only 0.
-_TARGET, _ACCEPTANCE, _RESIDUAL = 1, 2, 3
+# Of a stream: to draw from p, to accept, and to draw from p - q. `sample_logits` uses only 0.
+_BRANCHES = np.arange(4, 7, dtype=np.uint32)
 _LEAST_PROBABILITY = 2.0**-52
 
 
@@ -37,20 +37,24 @@ def verify_draft(
     settings, stream = Settings(**given), streams.stream_of(key, position)
     slots, drafts = lax.iota(np.int32, len(target_logits)), jnp.append(draft_tokens, np.int32(-1))
 
-    def from_target(slot: Array, logits: Array) -> tuple[Array, Array, Array]:
+    random = streams.words_at(stream, slots[:, None], _BRANCHES)
+
+    def from_target(random: Words, logits: Array) -> tuple[Array, Array, Array]:
         row = Filtered(logits, settings)
-        (token,) = row.draw(streams.words_at(stream, slot[None], _TARGET))
+        (token,) = row.draw((random[0][:1], random[1][:1]))
         return token, probabilities(row), row.fault
 
     # A certain draft is accepted if the target draws it, and otherwise replaced by that draw.
-    replacements, p, faults = jax.vmap(from_target)(slots, target_logits)
+    replacements, p, faults = jax.vmap(from_target)(random, target_logits)
     passes = replacements == drafts
     if len(draft_logits):
 
-        def by_odds(slot: Array, token: Array, p: Array, logits: Array) -> tuple[Array, ...]:
-            return _judged(stream, slot, token, p, probabilities(Filtered(logits, settings)))
+        def by_odds(random: Words, token: Array, p: Array, logits: Array) -> tuple[Array, ...]:
+            return _judged(random, token, p, probabilities(Filtered(logits, settings)))
 
-        judged = jax.vmap(by_odds)(slots[:-1], draft_tokens, p[:-1], draft_logits)
+        judged = jax.vmap(by_odds)(
+            tuple(x[:-1] for x in random), draft_tokens, p[:-1], draft_logits
+        )
         has_odds, passed, has_residual, drawn = (jnp.pad(x, (0, 1)) for x in judged)
         passes = jnp.where(has_odds, passed, passes)
         replacements = jnp.where(has_odds & has_residual, drawn, replacements)
@@ -75,15 +79,14 @@ def probabilities(row: Filtered) -> Array:
     return jnp.where((odds >= _LEAST_PROBABILITY) & (row.fault == Fault.NONE.value), odds, 0)
 
 
-def _judged(stream: Words, slot: Array, token: Array, p: Array, q: Array) -> tuple[Array, ...]:
+def _judged(random: Words, token: Array, p: Array, q: Array) -> tuple[Array, ...]:
     """Whether q has the token, whether it passes, whether p - q has mass, and a draw from that."""
     own_p, own_q = (
         jnp.where((token >= 0) & (token < odds.size), odds.take(token, mode="clip"), 0)
         for odds in (p, q)
     )
-    bits, _ = streams.words_at(stream, slot, _ACCEPTANCE)
-    uniform = ((bits >> 8) + 1).astype(np.float32) * 2.0**-24
+    uniform = ((random[0][1] >> 8) + 1).astype(np.float32) * 2.0**-24
     taken = lax.pad(q, np.float32(0), [(0, p.size - q.size, 0)])
     left = Intervals.of(Tiles.of(Scale(log=False), jnp.maximum(p - taken, 0)))
-    (drawn,) = left.draw(streams.words_at(stream, slot[None], _RESIDUAL))
+    (drawn,) = left.draw((random[0][2:], random[1][2:]))
     return own_q > 0, uniform * own_q <= own_p, left.row.top > 0, drawn

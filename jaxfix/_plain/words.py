@@ -55,11 +55,12 @@ def shifted(a: Words, bits: int) -> Words:
 
 def plus(a: Words, b: Words) -> Words:
     """In as many words as the longer has."""
-    sums, carry = [], jnp.zeros((), np.uint32)
-    for x, y in itertools.zip_longest(a, b, fillvalue=_ZERO):
-        partial = x + carry
-        sums.append(partial + y)
-        carry = ((partial < carry) | (sums[-1] < partial)).astype(np.uint32)
+    (x, y), *higher = itertools.zip_longest(a, b, fillvalue=_ZERO)
+    sums = [x + y]
+    carry = sums[0] < x
+    for x, y in higher:
+        sums.append(x + y + carry.astype(np.uint32))
+        carry = (sums[-1] < x) | (carry & (sums[-1] == x))
     return tuple(sums)
 
 
@@ -70,10 +71,16 @@ def minus(a: Words, b: Words) -> Words:
 
 @jax.jit
 def times(a: Words, b: Words) -> Words:
-    product: Words = (_ZERO,) * (len(a) + len(b))
-    for (i, x), (j, y) in itertools.product(enumerate(a), enumerate(b)):
-        product = product[: i + j] + plus(product[i + j :], (x * y, _high_word(x, y)))
-    return product
+    product: list[Any] = [_ZERO] * (len(a) + len(b))
+    for i, x in enumerate(a):
+        for j, y in enumerate(b):
+            low, high = x * y, _high_word(x, y)
+            # A product of two words has room for two more.
+            for term in [product[i + j]] * (i > 0) + [product[i + len(b)]] * (j > 0):
+                low += term
+                high += (low < term).astype(np.uint32)
+            product[i + j], product[i + len(b)] = low, high
+    return tuple(product)
 
 
 def _high_word(x: Array, y: Array) -> Array:

@@ -44,25 +44,22 @@ def other_draws(monkeypatch):
 borrow(
     globals(),
     test_counts_arguments,
-    quick=[r"a_bad_n_in_an_array_spoils_its_row (nan|inf|2\.5|e\+09)", "no_classes_allow_no_draws"],
+    quick=[],
     without=["it_takes_the_arguments_of_jax", "bad_arguments"],
 )
-borrow(globals(), test_counts_statistics, quick=["one_long_row_is_neither_too_even_nor_too_uneven"])
+borrow(globals(), test_counts_statistics, quick=[])
 borrow(
     globals(),
     test_counts_kernels,
-    quick=["weights_of_every_size float32", "bad_rows -5$"],
+    quick=[],
     without=["zeros_that_pad_a_row_change_no_count"],
 )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("dtype", "most"),
-    [
-        (np.float32, 2**31 - 1),
-        pytest.param(np.float32, 2**53, marks=pytest.mark.exhaustive),
-        pytest.param(np.float64, 2**53, marks=pytest.mark.exhaustive),
-    ],
+    [(np.float32, 2**31 - 1), (np.float32, 2**53), (np.float64, 2**53)],
     ids=["float32-int32", "float32-int64", "float64"],
 )
 def test_draws_are_binomial(dtype, most):
@@ -87,12 +84,9 @@ def proposals(n, mean, u):
     return *hat.propose(u, jnp.full_like(n, 0x5555555)), hat.block
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
-    ("n", "odds"),
-    [
-        *[(64, 1.0), (16384, 1.0), (2**31 - 1, 1.0)],
-        *(pytest.param(*x, marks=pytest.mark.exhaustive) for x in [*REJECTED[1:], (2**53, 1e-12)]),
-    ],
+    ("n", "odds"), [(64, 1.0), (16384, 1.0), (2**31 - 1, 1.0), *REJECTED[1:], (2**53, 1e-12)]
 )
 @test_binomial.precise
 def test_every_float32_proposal(n, odds, x64):
@@ -109,6 +103,7 @@ def test_every_float32_proposal(n, odds, x64):
     assert distance <= BOUNDS[np.float32]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("n", "odds"), REJECTED)
 @test_binomial.precise
 def test_a_float64_proposal_is_accepted_in_proportion_to_its_exact_chance(n, odds, x64):
@@ -123,6 +118,7 @@ def test_a_float64_proposal_is_accepted_in_proportion_to_its_exact_chance(n, odd
     assert abs(acceptance - expected).max() <= BOUNDS[np.float64] / 2
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", BOUNDS)
 def test_the_search_steps_where_the_distribution_function_does(dtype, x64):
     """Finds the u at which each value ends. Rare successes keep their relative precision."""

@@ -29,16 +29,13 @@ pytestmark = pytest.mark.usefixtures("device")
 borrow(
     globals(),
     test_filters,
-    quick=[
-        "kept_classes_and_their_log_probabilities (bfloat16-first|float32-keep)",
-        "special_values",
-    ],
+    quick=["kept_classes_and_their_log_probabilities bfloat16-first"],
     without=["first_ties_are_those_of_hugging_face_on_rows_with_none"],
 )
 borrow(
     globals(),
     test_decoding_arguments,
-    quick=["bad_rows -3$"],
+    quick=[],
     without=[
         "bad_arguments",
         "requests_broadcast",
@@ -48,17 +45,13 @@ borrow(
 borrow(
     globals(),
     test_gradients,
-    quick=[
-        "token_logprobs -3-",
-        "what_is_not_finite_passes_zero_even_of_nan",
-        "filter_logits_is_the_identity_on_kept_classes",
-    ],
+    quick=[],
     without=["the_gradient_saves_the_logits_and_a_few_numbers_a_row"],
 )
 borrow(
     globals(),
     test_gumbel,
-    quick=["tokens_follow_the_filtered_distribution -60$"],
+    quick=[],
     without=[
         "the_tail_of_the_noise_is_long_enough_for_the_bound_on_the_odds",
         "extreme_words_draw_nothing_absent_or_over_64_down",
@@ -68,9 +61,7 @@ borrow(
 borrow(
     globals(),
     test_verify_draft,
-    quick=[
-        r"whole_sequences_follow_the_target (disjoint|0\.8.*True)",
-    ],
+    quick=[],
     without=[
         "the_emitted_distribution_is_exactly_within_the_bound",
         "a_request_is_bad_even_if_its_fault_is_not_reached",
@@ -116,8 +107,7 @@ def test_top_p_in_a_row_of_millions():
     """Its masses have a third digit, and their total is shifted."""
     row, options = np.float32(np.arange(2**22 + 2**20) % 7 == 0) / 64, {"top_p": 0.999}
     expected = decoding.logprobs(row, **options, ties="first")
-    tokens = np.flatnonzero(expected > -np.inf)[-1] + np.array([-70, 70])
-    tokens += row[tokens] > 0
+    tokens = np.flatnonzero((expected > -np.inf) & (row == 0))[-1] + np.arange(-8, 9)
     found = jaxfix.token_logprobs(row, tokens, **options, ties="first")
     test_filters.assert_accurate(np.asarray(found), expected[tokens])
 

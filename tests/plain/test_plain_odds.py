@@ -41,12 +41,7 @@ def plain_masses(monkeypatch, x64):
 borrow(
     globals(),
     test_sampling_odds,
-    quick=[
-        "each_class_is_within_the_bound (bfloat16|float32)-1100",
-        "real_logits_are_within_the_bound float32",
-        "rounding_does_not_pile_up_over_a_long_tail 5e-08-2097152",
-        "a_logit_64_below_the_maximum_has_no_mass float32",
-    ],
+    quick=["each_class_is_within_the_bound float32-1100"],
     without=[
         "the_bound_holds_at_any_temperature",
         "the_rates_of_the_race_are_within_the_bound",
@@ -55,6 +50,7 @@ borrow(
 )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("temperature", [1e-30, 0.013, 0.7, 3.0, 1e30, 1e37])
 def test_the_bound_holds_at_any_normal_temperature(temperature):
     for dtype in (np.float32, np.float64):

@@ -44,6 +44,7 @@ def assert_every_function_runs(platform, device):
     assert ((results["multinomial"] >= 0) & (results["multinomial"] < 12)).all()
 
 
+@pytest.mark.exhaustive
 def test_the_export_for_a_tpu_runs_on_the_cpu():
     assert_every_function_runs("tpu", jax.devices("cpu")[0])
 
@@ -52,7 +53,9 @@ def test_the_export_for_rocm_runs_on_a_gpu(gpu):
     assert_every_function_runs("rocm", gpu)
 
 
-@pytest.mark.parametrize(("platform", "wide"), [("tpu", True), ("rocm", False)])
+@pytest.mark.parametrize(
+    ("platform", "wide"), [("tpu", True), pytest.param("rocm", False, marks=pytest.mark.exhaustive)]
+)
 def test_every_function_lowers_with_no_kernel_and_no_float64(platform, wide):
     """Also for any number of rows, and under JAX's strictest promotion rules."""
     calls = {name: call for name, call in CALLS.items() if name not in ("mod", "fmod")}
@@ -61,6 +64,7 @@ def test_every_function_lowers_with_no_kernel_and_no_float64(platform, wide):
         export(together(calls if wide else CALLS), platform, *specs)
 
 
+@pytest.mark.exhaustive
 def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
     args, function = (key(), *operands(3)), jax.jit(together(FEW))
     exported = jax.export.export(
@@ -75,6 +79,7 @@ def cpu():
         yield
 
 
+@pytest.mark.exhaustive
 def test_a_symbolic_number_of_draws(cpu):
     def draw(like):
         return jaxfix.categorical(key(), jnp.log(jnp.float32([1, 0, 3])), shape=like.shape)
@@ -84,6 +89,7 @@ def test_a_symbolic_number_of_draws(cpu):
     assert_distributed(exported.call(like), [1, 0, 3])
 
 
+@pytest.mark.exhaustive
 def test_a_gradient(cpu):
     gradient = jax.grad(lambda x, y: jaxfix.digamma(jaxfix.remainder(x, y) - 10).sum(), (0, 1))
     x, y = operands(5)
@@ -91,15 +97,11 @@ def test_a_gradient(cpu):
         np.testing.assert_allclose(own, other, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "calls",
-    [{"": CALLS["multinomial distinct"]}, pytest.param(ROW_SAMPLERS, marks=pytest.mark.exhaustive)],
-    ids=["one", "all"],
-)
-def test_a_row_with_its_own_key_is_as_if_alone(calls, cpu):
+@pytest.mark.exhaustive
+def test_a_row_with_its_own_key_is_as_if_alone(cpu):
     batch = keys(3), *operands(3)
     row = jax.tree.map(lambda x: x[1], batch)
-    many, one = (export(together(calls), "tpu", *args).call(*args) for args in (batch, row))
+    many, one = (export(together(ROW_SAMPLERS), "tpu", *args).call(*args) for args in (batch, row))
     assert_same_results(jax.tree.map(lambda x: x[1], many), one)
 
 
@@ -132,14 +134,12 @@ def test_no_function_sorts_a_vocabulary(name):
     assert "mhlo.topk" not in text and all(int(size) <= 512 for size in sorts)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("calls", "kind", "classes", "allowed"),
     [
         (FEW, EXPLICIT, "tensor", {"all-to-all", "all-gather"}),
-        *(
-            pytest.param(BY_ROW, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
-            for kind in (AUTO, EXPLICIT)
-        ),
+        *((BY_ROW, kind, None, {"all-reduce"}) for kind in (AUTO, EXPLICIT)),
     ],
     ids=["sharded classes", "automatic", "explicit"],
 )
@@ -154,6 +154,7 @@ def test_on_a_mesh(calls, kind, classes, allowed, cpu):
     assert collectives(compiled) <= allowed
 
 
+@pytest.mark.exhaustive
 def test_under_shard_map(cpu):
     args, function = (keys(8), *operands(8)), CALLS["randperm partial"]
     expected = export(function, "tpu", *args).call(*args)

@@ -34,12 +34,7 @@ def subnormals_may_flush(monkeypatch):
 borrow(
     globals(),
     test_remainder,
-    quick=[
-        "values -(bfloat16|float32|float64|int32|uint64)$",
-        "all_8_bit_pairs -int8",
-        "known_failures_elsewhere",
-        "a_broadcast_operand_sums_its_gradient",
-    ],
+    quick=["values -(float32|int32)$"],
     without=[
         "promotion_follows_jax_numpy",
         "known_failures_elsewhere 1e-40",
@@ -48,6 +43,7 @@ borrow(
 )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_fused_floats_inside_an_expression(dtype, device, x64):
     def run(function, *args):

@@ -21,15 +21,7 @@ pytestmark = pytest.mark.usefixtures("device")
 borrow(
     globals(),
     test_sampling_cases,
-    quick=[
-        "no_zero_among_a_million_small_weights_is_drawn float32",
-        "real_logits_in_bfloat16",
-        "a_tail_of_weights_below_the_precision_of_the_sum",
-        "the_ends_of_the_range",
-        "too_few_positive_weights_come_first",
-        "bad_weights_give_no_class",
-        "systematic_resampling_revives_no_particle",
-    ],
+    quick=["systematic_resampling_revives_no_particle"],
     without=[
         "a_million_draws_from_a_million_logits_take_megabytes",
         "every_one_of_thirty_million_classes_can_be_drawn",
@@ -38,39 +30,30 @@ borrow(
 borrow(
     globals(),
     test_sampling_statistics,
-    quick=[
-        "ordered_draws_without_replacement 6-4-",
-        "masked_logits_follow_the_others_and_only_minus_infinity_is_excluded",
-        "neighbouring_rows_and_keys_are_independent rows-True",
-    ],
+    quick=["ordered_draws_without_replacement 6-4-"],
 )
 borrow(
     globals(),
     test_sample_logits,
-    quick=["tokens_follow_the_filtered_distribution -60$"],
+    quick=["tokens_follow_the_filtered_distribution setting2-60$"],
     without=[
         "top_k_tells_neighbouring_floats_apart",
         "the_kept_mass_is_that_of_hugging_face",
         "changing_the_settings_compiles_nothing",
     ],
 )
-borrow(globals(), test_resample, quick=["sorted_alive_and_unbiased -9-5-"])
+borrow(globals(), test_resample, quick=[])
 borrow(
     globals(),
     test_check,
-    quick=[
-        "the_message_names_the_first_bad_row_and_its_cause -3-False",
-        "a_bad_setting_spoils_only_its_row top_p",
-    ],
+    quick=[],
     without=["a_bad_setting_spoils_only_its_row 1e-40"],
 )
-borrow(
-    globals(), test_bad_rows, quick=["random_bit_patterns_give_a_class_or_minus_one 200-float32"]
-)
+borrow(globals(), test_bad_rows, quick=[])
 borrow(
     globals(),
     test_shuffle_statistics,
-    quick=["all_orders -(4-None|19-3)", "bounded_integers_have_no_modulo_bias"],
+    quick=["all_orders -4-None"],
 )
 
 

@@ -41,13 +41,7 @@ def looser_bound(monkeypatch):
 borrow(
     globals(),
     test_polygamma,
-    quick=[
-        "zeros_poles_and_infinities -[013]-float32",
-        "digamma_and_trigamma_by_region",
-        "digamma_around_a_thousand_roots float32",
-        "higher_orders_by_region float32",
-        "where_results_overflow_and_underflow -5-float32",
-    ],
+    quick=["digamma_and_trigamma_by_region float32"],
     without=[
         "inputs_that_other_libraries_get_wrong",
         "every_16_bit_input_is_correctly_rounded",
@@ -61,7 +55,7 @@ borrow(
 borrow(
     globals(),
     test_polygamma_api,
-    quick=["complex_values -1-complex64-100$"],
+    quick=[],
     without=[
         "shapes_and_dtypes_are_those_of_jax",
         "strict_promotion",
@@ -71,6 +65,7 @@ borrow(
 )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_digamma(dtype):
     """Next to the real axis it starts from the real function, and shares its log(1 - x)."""

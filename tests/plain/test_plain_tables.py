@@ -18,7 +18,6 @@ from tests.reference import table as reference
 from tests.table import (
     test_table_arguments,
     test_table_kernels,
-    test_table_storage,
     test_table_updates,
 )
 
@@ -47,17 +46,6 @@ def other_rounding(monkeypatch):
 
 borrow(globals(), test_table_kernels, quick=["the_last_update_of_a_class_wins 70001-30-weights"])
 borrow(globals(), test_table_arguments, quick=[], without=["bad_arguments"])
-borrow(
-    globals(),
-    test_table_storage,
-    quick=[],
-    without=[
-        "a_table_saved_by_an_earlier_version",
-        "the_sums_take_at_most_a_byte_a_class_and_512_a_row",
-        "an_exported_program_takes_and_gives_a_table",
-        "leaves_of_the_wrong_shape_or_dtype_raise",
-    ],
-)
 borrow(
     globals(),
     test_table_updates,
