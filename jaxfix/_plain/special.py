@@ -36,9 +36,8 @@ def trigamma(x: Array) -> list[Array]:
     terms = _shifts(x)
     beyond = terms.pop()
     rest = (1 + _corrections(2, beyond) / beyond) / beyond
-    # Each addition meets one product. Given two, the program around it decides which is fused.
-    value = sum(((1 / t) ** 2 for t in terms[::-1]), start=rest)
-    reflected = (math.pi / jnp.sin(math.pi * (x - jnp.round(x)))) ** 2 - value
+    value = rest + sum(_rounded((1 / t) ** 2) for t in terms[::-1])
+    reflected = _rounded((math.pi / jnp.sin(math.pi * (x - jnp.round(x)))) ** 2) - value
     return [jnp.where(x < 0, jnp.where(x == jnp.floor(x), floats.INFINITY, reflected), value)]
 
 
@@ -46,6 +45,11 @@ def polygamma(n: Array, x: Array) -> list[Array]:
     value = _of_higher_order(jnp.clip(n, 2, MAX_ORDER), floats.widened(x))
     value = jnp.where(n == 0, digamma(x)[0], jnp.where(n == 1, trigamma(x)[0], value))
     return [jnp.where((n < 0) | (n > MAX_ORDER), floats.NAN, value)]
+
+
+def _rounded(product: Array) -> Array:
+    """Keeps it from fusing with the next addition, which it would do in some programs only."""
+    return jnp.where(jnp.isnan(product), floats.NAN, product)
 
 
 def _shifts(x: Array) -> list[Array]:
@@ -59,8 +63,8 @@ def _corrections(s: Array | int, y: Array) -> Array:
     total, inverse = jnp.zeros_like(y), 1 / y
     for j in range(_CORRECTIONS[y.dtype.itemsize], 0, -1):
         growth = (s + 2 * j - 1) * (s + 2 * j) * inverse**2
-        total = total * growth + float(bernoulli(2 * j) / math.factorial(2 * j))
-    return total * s * inverse + 0.5
+        total = _rounded(total * growth) + float(bernoulli(2 * j) / math.factorial(2 * j))
+    return _rounded(total * s * inverse) + 0.5
 
 
 def _of_higher_order(n: Array, x: Array) -> Array:
