@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 from jax import Array, lax
 
 _sharing: ContextVar[Any] = ContextVar("sharing", default=1)
@@ -31,4 +31,4 @@ def lookups(draws: Any) -> int:
 def only_if(needed: Array, compute: Callable[[], Any], otherwise: Any) -> Any:
     """Costs nothing if no row needs it. Under `vmap`, `lax.cond` would run both branches."""
     state = needed, otherwise
-    return lax.while_loop(lambda state: state[0], lambda _: (np.False_, compute()), state)[1]
+    return lax.while_loop(lambda state: state[0], lambda _: (jnp.bool_(False), compute()), state)[1]

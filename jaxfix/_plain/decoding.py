@@ -48,9 +48,9 @@ def _winner(row: Filtered, stream: Words) -> Array:
         times = race.exponential(*streams.words_at(stream, index)) / weights
         return _earlier(best, lax.reduce((times, index), unbeaten, _earlier, [0])), None
 
-    unbeaten = floats.INFINITY, np.int32(0)
+    unbeaten: Any = floats.INFINITY, np.int32(0)
     starts = np.minimum(np.arange(0, size, width, dtype=np.int32), size - width)
-    return lax.scan(heat, unbeaten, starts)[0][1]
+    return lax.scan(heat, unbeaten, jnp.asarray(starts))[0][1]
 
 
 def _earlier(a: Any, b: Any) -> tuple[Array, Array]:

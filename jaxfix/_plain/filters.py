@@ -205,5 +205,5 @@ def _search(
         return moved(enough(tried).sum()), None
 
     start = jnp.zeros_like(lowest), jnp.int32(size - 1)
-    found, _ = lax.scan(narrow, start, np.array(steps, np.promote_types(lowest.dtype, np.uint32)))
-    return cutoff_at(*found)
+    table = jnp.asarray(np.array(steps, np.promote_types(lowest.dtype, np.uint32)))
+    return cutoff_at(*lax.scan(narrow, start, table)[0])

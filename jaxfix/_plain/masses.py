@@ -53,7 +53,8 @@ class Scale(NamedTuple):
     def rank(self, x: Array) -> Array:
         """Unsigned integers in the values' order, with every bad value above every good one."""
         bits = x.view(f"u{x.dtype.itemsize}")
-        ranks = floats.ordered(x) if self.log else jnp.where(floats.is_zero(x), 0, bits)
+        ranks = floats.ordered(x) if self.log else bits
+        ranks = jnp.where(floats.is_zero(x), floats.sign_bit(bits) * self.log, ranks)
         return jnp.where(jnp.isnan(x), ~jnp.zeros_like(bits), ranks)
 
     def value(self, rank: Array) -> Array:
@@ -61,9 +62,10 @@ class Scale(NamedTuple):
         return floats.from_ordered(rank, dtype) if self.log else rank.view(dtype)
 
     def top(self, x: Array) -> Array:
-        """Along the last axis. It is bad if any value is, whereas XLA's maximum can drop a NaN."""
-        top = self.value(self.rank(x).max(axis=-1))
-        return jnp.where(floats.is_zero(top), 0, top)
+        """Along the last axis. It is bad if any value is."""
+        if self.log:
+            return lax.reduce(x, np.array(-np.inf, x.dtype), _larger, [x.ndim - 1])
+        return self.value(self.rank(x).max(axis=-1))
 
     def is_present(self, x: Array) -> Array:
         return x != -np.inf if self.log else ~floats.is_zero(x)
@@ -116,6 +118,11 @@ class Tiles(NamedTuple):
         count, width = self.values.shape
         tile = lax.iota(np.int32, count) if tile is None else tile
         return tile[:, None] * width + lax.iota(np.int32, width)
+
+
+def _larger(a: Array, b: Array) -> Array:
+    """Or a NaN, which XLA's own reduction to a maximum can drop."""
+    return lax.select((a > b) | (a != a), a, b)
 
 
 def near_one(x: Array, top: Array) -> Array:

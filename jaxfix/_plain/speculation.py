@@ -37,7 +37,7 @@ def verify_draft(
     settings, stream = Settings(**given), streams.stream_of(key, position)
     slots, drafts = lax.iota(np.int32, len(target_logits)), jnp.append(draft_tokens, np.int32(-1))
 
-    random = streams.words_at(stream, slots[:, None], _BRANCHES)
+    random = streams.words_at(stream, slots[:, None], jnp.asarray(_BRANCHES))
 
     def from_target(random: Words, logits: Array) -> tuple[Array, Array, Array]:
         row = Filtered(logits, settings)

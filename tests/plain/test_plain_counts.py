@@ -73,6 +73,7 @@ def test_draws_are_binomial(dtype, most):
                 test_binomial.assert_binomial(np.asarray(counts)[:, seed % 2], n, odds)
 
 
+@pytest.mark.exhaustive
 def test_the_joint_law_in_float32():
     """Without `jax_enable_x64`."""
     test_counts_statistics.test_the_joint_law(150, [3, 2, 4], one_key=True)

@@ -112,10 +112,8 @@ def test_top_p_in_a_row_of_millions():
     test_filters.assert_accurate(np.asarray(found), expected[tokens])
 
 
-@pytest.mark.parametrize(
-    ("classes", "n"),
-    [(40000, 20), *(pytest.param(1100, n, marks=pytest.mark.exhaustive) for n in (0, 110, 1100))],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("classes", "n"), [(40000, 20), (1100, 0), (1100, 110), (1100, 1100)])
 def test_top_logprobs_rank_by_logit_then_index(classes, n):
     logits, temperatures = rows(classes, np.float32), np.float32([1, 0.3, 0, np.inf])
     logprobs, tokens = jax.device_get(
@@ -139,7 +137,8 @@ def test_the_odds_by_which_drafts_are_judged(temperature):
         assert not odds[expected < np.exp(-64) * expected.max()].any()
 
 
-@pytest.mark.parametrize("draft_classes", [6, pytest.param(3, marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("draft_classes", [6, 3])
 def test_only_what_a_request_reaches_can_make_it_bad(draft_classes):
     """Each case is run under many keys. The target is sure of class 1 at position 0."""
     draft = np.float32(np.linspace(0, 1, draft_classes) * np.ones((2, 1)))

@@ -41,7 +41,7 @@ def plain_masses(monkeypatch, x64):
 borrow(
     globals(),
     test_sampling_odds,
-    quick=["each_class_is_within_the_bound float32-1100"],
+    quick=["each_class_is_within_the_bound True-float32-1100"],
     without=[
         "the_bound_holds_at_any_temperature",
         "the_rates_of_the_race_are_within_the_bound",

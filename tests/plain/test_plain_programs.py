@@ -116,9 +116,8 @@ SHARED = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", ["gumbel", *(pytest.param(x, marks=pytest.mark.exhaustive) for x in [*SHARED][1:])]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", SHARED)
 def test_many_keys_share_a_distribution(name, cpu):
     args = keys(1000), np.ones(10**5, np.float32)
     compiled = jax.jit(export(SHARED[name], "tpu", *args).call).lower(*args).compile()

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("device")
 borrow(
     globals(),
     test_sampling_cases,
-    quick=["systematic_resampling_revives_no_particle"],
+    quick=[],
     without=[
         "a_million_draws_from_a_million_logits_take_megabytes",
         "every_one_of_thirty_million_classes_can_be_drawn",
@@ -30,7 +30,7 @@ borrow(
 borrow(
     globals(),
     test_sampling_statistics,
-    quick=["ordered_draws_without_replacement 6-4-"],
+    quick=[],
 )
 borrow(
     globals(),

@@ -44,7 +44,7 @@ def other_rounding(monkeypatch):
     monkeypatch.setattr(test_table_kernels, "assert_allclose", flushed)
 
 
-borrow(globals(), test_table_kernels, quick=["the_last_update_of_a_class_wins 70001-30-weights"])
+borrow(globals(), test_table_kernels, quick=[])
 borrow(globals(), test_table_arguments, quick=[], without=["bad_arguments"])
 borrow(
     globals(),
