@@ -57,6 +57,7 @@ borrow(
 )
 
 
+@pytest.mark.exhaustive
 def test_residual_resampling_gives_a_nearly_whole_share_outright():
     weights = np.float32([[0.1, 0.2, 0.3, 0.4], [0.1, 0.2, 0.35, 0.35], [0.0999, 0.2001, 0.3, 0.4]])
     ancestors = jaxfix.resample(keys((5000, 1)), weights, 10, method="residual")
