@@ -28,7 +28,7 @@ def __getattr__(view):
     """Views are made on demand, so that a file with records can import the functions below."""
     if view not in _VIEWS:
         raise AttributeError(view)
-    records = filter(_VIEWS[view], all_records())
+    records = (r for r in all_records() if r.kind != Kind.FORMULA and _VIEWS[view](r))
     return {name: call for record in records for name, call in record.named(record.calls).items()}
 
 

@@ -23,6 +23,9 @@ class Kind(enum.Enum):
     DROP_IN = "It takes one key."
     ELEMENTWISE = "It takes no key, and is differentiated."
     SCORE = "It takes no key, treats each row alone, and is differentiated."
+    FORMULA = (
+        "XLA decides its last bits, so it is left out of the shared tests, which compare bits."
+    )
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive, jaxpr_as_fun
-from jax.extend.mlir import ir, lower_with_sharding_in_types
-from jax.interpreters import ad, batching, mlir, xla
-from jax.sharding import AbstractMesh
+from jax.extend.mlir import ir
+from jax.interpreters import ad, mlir, xla
 
+from jaxfix._jax.rules import batch_by, lower_bare, with_leading_axis
 from jaxfix._jax.types import Aval
 
 
@@ -64,39 +64,28 @@ def _jvp(
 
 
 def _batch(operands: Sequence[Array], axes: Sequence[int | None], **params: Any) -> Any:
-    leading = (
-        lax.expand_dims(x, [0]) if axis is None else jnp.moveaxis(x, axis, 0)
-        for x, axis in zip(operands, axes, strict=True)
-    )
-    return _PRIMITIVE.bind(*leading, **params), 0
+    return _PRIMITIVE.bind(*map(with_leading_axis, operands, axes), **params), 0
 
 
 def _lower(
     ctx: mlir.LoweringRuleContext, *values: ir.Value, formula: Formula, wrt: tuple[int, ...]
 ) -> list[ir.Value]:
-    avals: list[Aval] = [*ctx.avals_in, *ctx.avals_out]
-    aval = avals[-1]
+    aval: Aval = ctx.avals_out[0]
 
     def whole(*operands: Array) -> Array:
         return jnp.broadcast_to(formula.derivative(wrt, *operands), aval.shape)
 
-    # It is traced with no mesh in its types, and no float64 constant that it does not need.
-    *operands, result = (jax.core.ShapedArray(x.shape, x.dtype) for x in avals)
-    with (
-        jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        with jax.enable_x64(aval.dtype.itemsize == 8):
+    def in_own_width(*operands: Array) -> list[Array]:
+        with jax.enable_x64(aval.dtype.itemsize == 8):  # Or it has float64 constants.
             program = jax.make_jaxpr(whole)(*operands)
-        bare = ctx.replace(avals_in=operands, avals_out=[result])
-        (value,) = mlir.lower_fun(jaxpr_as_fun(program))(bare, *values)
-    return [lower_with_sharding_in_types(ctx, value, aval)]
+        return jaxpr_as_fun(program)(*operands)
+
+    return lower_bare(in_own_width, ctx, *values)
 
 
 _PRIMITIVE = Primitive("formula")
 _PRIMITIVE.def_impl(functools.partial(xla.apply_primitive, _PRIMITIVE))
 _PRIMITIVE.def_abstract_eval(lambda *avals, **_: _type_of_sum(*avals))
 ad.primitive_jvps[_PRIMITIVE] = _jvp
-batching.primitive_batchers[_PRIMITIVE] = _batch
+batch_by(_PRIMITIVE, _batch)
 mlir.register_lowering(_PRIMITIVE, _lower)

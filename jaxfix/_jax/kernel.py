@@ -37,7 +37,7 @@ class Kernel:
     def __init__(
         self,
         name: str,
-        plain: Callable[..., Sequence[Array]] | None = None,
+        plain: Callable[..., Sequence[Array]],
         sharded_as: str | None = None,
     ) -> None:
         self._signature = signature = Signature(_backend.SIGNATURES[name], sharded_as)
@@ -74,7 +74,7 @@ class Kernel:
         ]
 
     def _bind(self, *arrays: Array, **params: Any) -> list[Array]:
-        aligned = _vary_alike(self._aligned(arrays))
+        aligned = vary_alike(self._aligned(arrays))
         if self._aliases:  # Each row of a result needs memory of its own.
             results = self._abstract_eval(*map(jax.typeof, aligned), **params)
             for operand, result in self._aliases.items():
@@ -110,17 +110,12 @@ class Kernel:
             bind = functools.partial(self._bind, **params)
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
         if platform is None:
-            return self._lower_plainly(ctx, as_stored(ctx, values), **params)
+            of_row, stored = (
+                functools.partial(self._plain, **params),
+                as_stored(ctx, values, self._ranks),
+            )
+            return lower_plainly(ctx, stored, of_row, self._ranks, operands)
         return self._call_target(platform, ctx, values, **params)
-
-    def _lower_plainly(
-        self, ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value], **params: Any
-    ) -> list[ir.Value]:
-        if self._plain is None:
-            _backend.refuse(self._primitive.name, ctx.platforms or ctx.module_context.platforms)
-        operands = self._operands(ctx.avals_in)
-        of_row = functools.partial(self._plain, **params)
-        return lower_plainly(ctx, values, of_row, self._ranks, operands)
 
     def _call_target(
         self, platform: str, ctx: mlir.LoweringRuleContext, values: Any, **params: Any
@@ -177,7 +172,7 @@ def mapped_axis_first(x: Array, axis: int | None) -> Array:
     return x if axis is None else jnp.moveaxis(x, axis, 0)
 
 
-def _vary_alike(operands: Sequence[Array]) -> list[Array]:
+def vary_alike(operands: Sequence[Array]) -> list[Array]:
     """Under `shard_map`, marks every operand as varying over the axes that any varies over."""
     varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
     union = frozenset().union(*varying)

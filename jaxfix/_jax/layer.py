@@ -12,9 +12,10 @@ import jax
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad, mlir, xla
 
-from jaxfix._jax.rowwise import alike, lower_bare, lower_by_platform, vary_alike, with_leading_axis
+from jaxfix._jax.rowwise import alike, lower_by_platform, vary_alike
+from jaxfix._jax.rules import batch_by, lower_bare, with_leading_axis
 from jaxfix._jax.types import Aval, Operands, Result
 
 Arrays = dict[str, Array]
@@ -101,17 +102,18 @@ def layer(
         return [None] * (len(operands) - len(found)) + list(found)
 
     values = _pass(name, lambda *xs, **ps: list(result_types(*xs, **ps).values()), run_forward)
-    batching.primitive_batchers[values] = batch
+    batch_by(values, batch)
     ad.primitive_jvps[values] = jvp
 
     gradients = _pass(f"{name}_gradients", gradient_types, run_backward)
-    batching.primitive_batchers[gradients] = functools.partial(_one_by_one, gradients)
+    batch_by(gradients, functools.partial(_one_by_one, gradients))
     ad.primitive_jvps[gradients] = refuse
 
     linear = _primitive(f"{name}_tangents", tangent_types)
     linear.def_impl(refuse)
     mlir.register_lowering(linear, refuse)
-    batching.primitive_batchers[linear] = ad.primitive_jvps[linear] = refuse
+    batch_by(linear, refuse)
+    ad.primitive_jvps[linear] = refuse
     ad.primitive_transposes[linear] = transpose
 
     def call(rows: Arrays, weights: Arrays, options: Any) -> Arrays:

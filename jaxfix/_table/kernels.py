@@ -13,6 +13,7 @@ from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import seed_operands
 from jaxfix._common.narrowing import narrowed
 from jaxfix._jax import Kernel, Result, rows_of_zeros
+from jaxfix._plain import table
 from jaxfix._sampling.draws import no_draws
 
 SUMS = ("run_ends", "tiles", "tile_ends", "scale")
@@ -83,7 +84,7 @@ def _as_signed(indices: Array) -> Array:
     return indices.astype(kernel_index_dtype(indices.dtype))
 
 
-_BUILD = Kernel("table_build")
-_SAMPLE = Kernel("table_sample")
-_SET = Kernel("table_set")
-_PROBABILITY = Kernel("table_probability")
+_BUILD = Kernel("table_build", table.build)
+_SAMPLE = Kernel("table_sample", table.sample)
+_SET = Kernel("table_set", table.update)
+_PROBABILITY = Kernel("table_probability", table.probability)

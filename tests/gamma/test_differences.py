@@ -13,13 +13,20 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
+import jaxfix
 from jaxfix import digamma_diff, gammaln_diff, stats
 from tests.gamma.oracle import Points
+from tests.records import Kind, Record
 
 pytestmark = pytest.mark.usefixtures("device")
 
 SIZES = [120, pytest.param(6000, marks=pytest.mark.exhaustive)]
 WIDE = [np.float32, pytest.param(np.float64, marks=pytest.mark.exhaustive)]
+
+RECORDS = [
+    Record("gammaln_diff", Kind.FORMULA, {"": lambda key, x, y: jaxfix.gammaln_diff(x, y)}),
+    Record("digamma_diff", Kind.FORMULA, {"": lambda key, x, y: jaxfix.digamma_diff(x, y)}),
+]
 
 
 def arguments(size, dtype, largest):

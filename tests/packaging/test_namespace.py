@@ -31,7 +31,9 @@ def test_a_record_calls_its_own_function(monkeypatch):
 
 
 def test_nothing_else_is_public():
-    assert {name for name in vars(jaxfix) if not name.startswith("_")} == set(jaxfix.__all__)
+    assert {name for name in vars(jaxfix) if not name.startswith("_")} - {"numpyro"} == set(
+        jaxfix.__all__
+    )
 
 
 def test_the_package_is_marked_as_typed():

@@ -1,5 +1,7 @@
 """Whole programs as a user of another platform gets them."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,11 @@ import pytest
 from jax import P
 
 import jaxfix
-from tests import calls as every
 from tests.calls import (
+    BY_ROW,
+    CALLS,
     ELEMENTWISE,
+    ROW_SAMPLERS,
     SCORES,
     assert_same_results,
     collectives,
@@ -21,13 +25,7 @@ from tests.plain.exports import export
 from tests.transformations.test_sharded_classes import grid
 from tests.transformations.test_sharding import AUTO, EXPLICIT, place
 
-CALLS, BY_ROW, ROW_SAMPLERS = (
-    {name: call for name, call in calls.items() if name != "WeightTable"}
-    for calls in (every.CALLS, every.BY_ROW, every.ROW_SAMPLERS)
-)
 FEW = {name: CALLS[name] for name in ("sample_logits", "multinomial distinct", "remainder")}
-# XLA's CPU compiler gathers the rows of any `lax.top_k`.
-WITHOUT_TOP_K = {name: call for name, call in BY_ROW.items() if name != "top_logprobs"}
 
 
 def types(results):
@@ -46,6 +44,7 @@ def assert_every_function_runs(platform, device):
     assert ((results["multinomial"] >= 0) & (results["multinomial"] < 12)).all()
 
 
+@pytest.mark.exhaustive
 def test_the_export_for_a_tpu_runs_on_the_cpu():
     assert_every_function_runs("tpu", jax.devices("cpu")[0])
 
@@ -54,7 +53,9 @@ def test_the_export_for_rocm_runs_on_a_gpu(gpu):
     assert_every_function_runs("rocm", gpu)
 
 
-@pytest.mark.parametrize(("platform", "wide"), [("tpu", True), ("rocm", False)])
+@pytest.mark.parametrize(
+    ("platform", "wide"), [("tpu", True), pytest.param("rocm", False, marks=pytest.mark.exhaustive)]
+)
 def test_every_function_lowers_with_no_kernel_and_no_float64(platform, wide):
     """Also for any number of rows, and under JAX's strictest promotion rules."""
     calls = {name: call for name, call in CALLS.items() if name not in ("mod", "fmod")}
@@ -63,6 +64,7 @@ def test_every_function_lowers_with_no_kernel_and_no_float64(platform, wide):
         export(together(calls if wide else CALLS), platform, *specs)
 
 
+@pytest.mark.exhaustive
 def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
     args, function = (key(), *operands(3)), jax.jit(together(FEW))
     exported = jax.export.export(
@@ -71,27 +73,13 @@ def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
     assert_same_results(exported.call(*args), function(*args))
 
 
-@pytest.mark.parametrize("platform", ["tpu", "rocm"])
-def test_a_weight_table_names_the_cure(platform):
-    x, _ = operands(3)
-    table = jaxfix.WeightTable(x)
-    indices = np.zeros((3, 1), np.int32)
-    for call in (
-        lambda table: jaxfix.WeightTable(table.weights),
-        lambda table: table.sample(key(), 2),
-        lambda table: table.set(indices, 1.0),
-        lambda table: table.probability(indices),
-    ):
-        with pytest.raises(NotImplementedError, match=f"none for {platform}.*JAX_PLATFORMS=cpu"):
-            export(call, platform, table)
-
-
 @pytest.fixture
 def cpu():
     with jax.default_device(jax.devices("cpu")[0]):
         yield
 
 
+@pytest.mark.exhaustive
 def test_a_symbolic_number_of_draws(cpu):
     def draw(like):
         return jaxfix.categorical(key(), jnp.log(jnp.float32([1, 0, 3])), shape=like.shape)
@@ -109,6 +97,7 @@ def test_a_nearly_certain_token_keeps_its_own_gradient(cpu):
     np.testing.assert_allclose(own, 1 / (1 + np.exp(np.float64(gaps))), rtol=2**-16)
 
 
+@pytest.mark.exhaustive
 def test_a_gradient(cpu):
     gradient = jax.grad(lambda x, y: jaxfix.digamma(jaxfix.remainder(x, y) - 10).sum(), (0, 1))
     x, y = operands(5)
@@ -116,40 +105,53 @@ def test_a_gradient(cpu):
         np.testing.assert_allclose(own, other, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "calls",
-    [{"": CALLS["multinomial distinct"]}, pytest.param(ROW_SAMPLERS, marks=pytest.mark.exhaustive)],
-    ids=["one", "all"],
-)
-def test_a_row_with_its_own_key_is_as_if_alone(calls, cpu):
+@pytest.mark.exhaustive
+def test_a_row_with_its_own_key_is_as_if_alone(cpu):
     batch = keys(3), *operands(3)
     row = jax.tree.map(lambda x: x[1], batch)
-    many, one = (export(together(calls), "tpu", *args).call(*args) for args in (batch, row))
+    many, one = (export(together(ROW_SAMPLERS), "tpu", *args).call(*args) for args in (batch, row))
     assert_same_results(jax.tree.map(lambda x: x[1], many), one)
 
 
-def test_many_keys_share_a_distribution(cpu):
-    def draw(batch, x):
-        return jaxfix.multinomial(batch, x, 2, True), jaxfix.sample_logits(batch, x, top_p=0.9)
+SHARED = {
+    "gumbel": lambda batch, x: jaxfix.sample_logits(batch, x, method="gumbel"),
+    "verify_draft": lambda batch, x: jaxfix.verify_draft(
+        batch, jnp.zeros((*batch.shape, 1), int), x[None], jnp.stack([x, -x])
+    ),
+    "multinomial": lambda batch, x: jaxfix.multinomial(batch, x, 2, True),
+    "top_p": lambda batch, x: jaxfix.sample_logits(batch, x, top_p=0.9),
+    "table": lambda batch, x: jaxfix.WeightTable(x).sample(batch, 1),
+}
 
-    args = keys(10**4), np.ones(10**5, np.float32)
-    compiled = jax.jit(export(draw, "tpu", *args).call).lower(*args).compile()
-    assert compiled.memory_analysis().temp_size_in_bytes < 100 * (10**4 + 10**5)
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", SHARED)
+def test_many_keys_share_a_distribution(name, cpu):
+    args = keys(1000), np.ones(10**5, np.float32)
+    compiled = jax.jit(export(SHARED[name], "tpu", *args).call).lower(*args).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 100 * 10**5
 
 
+@pytest.mark.parametrize("name", ["sample_logits", "top_logprobs", "multinomial distinct"])
+def test_no_function_sorts_a_vocabulary(name):
+    args = key(), np.ones((1, 50257), np.float32), np.ones((1, 1), np.float32)
+    text = export(CALLS[name], "tpu", *args).mlir_module()
+    sorts = re.findall(r'(?s)"stablehlo\.sort".*?\}\) : \(tensor<(?:1x)?(\d+)x', text)
+    assert len(sorts) == text.count('"stablehlo.sort"') and "chlo.top_k" not in text
+    assert "mhlo.topk" not in text and all(int(size) <= 512 for size in sorts)
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("calls", "kind", "classes", "allowed"),
     [
         (FEW, EXPLICIT, "tensor", {"all-to-all", "all-gather"}),
-        *(
-            pytest.param(WITHOUT_TOP_K, kind, None, {"all-reduce"}, marks=pytest.mark.exhaustive)
-            for kind in (AUTO, EXPLICIT)
-        ),
+        *((BY_ROW, kind, None, {"all-reduce"}) for kind in (AUTO, EXPLICIT)),
     ],
     ids=["sharded classes", "automatic", "explicit"],
 )
 def test_on_a_mesh(calls, kind, classes, allowed, cpu):
-    """The devices agree by an all-reduce on when a partial shuffle has no repeat left."""
+    """The devices agree by an all-reduce on whether any row needs a loop to go on."""
     args, function = (keys(8), *operands(8)), together(calls)
     expected = export(function, "tpu", *args).call(*args)
     with jax.set_mesh(mesh := grid(2, 2, (kind, kind))):
@@ -159,6 +161,7 @@ def test_on_a_mesh(calls, kind, classes, allowed, cpu):
     assert collectives(compiled) <= allowed
 
 
+@pytest.mark.exhaustive
 def test_under_shard_map(cpu):
     args, function = (keys(8), *operands(8)), CALLS["randperm partial"]
     expected = export(function, "tpu", *args).call(*args)

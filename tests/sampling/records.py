@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 import jaxfix
 from tests.records import CLASSES, Kind, Record
@@ -31,6 +32,9 @@ RECORDS = [
         calls={
             "": lambda key, x, y: jaxfix.resample(key, x),
             "residual": lambda key, x, y: jaxfix.resample(key, x, 7, method="residual", log=True),
+            "weights": lambda key, x, y: jaxfix.resample(
+                key, lax.stop_gradient(x), 7, log=True, return_weights=True
+            ),
         },
         exports={
             "resample": lambda key, x: [
@@ -38,6 +42,7 @@ RECORDS = [
                 for method in ("systematic", "stratified", "residual", "multinomial")
             ],
             "resample_residual": lambda key, x: [jaxfix.resample(key, x, 70, method="residual")],
+            "mean_weight": lambda key, x: [*jaxfix.resample(key, x, 20, return_weights=True)],
         },
         reads_classes=True,
     ),
