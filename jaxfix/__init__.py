@@ -1,6 +1,6 @@
 """Exact, reproducible and fast multinomial, randperm, remainder and digamma for JAX."""
 
-from jaxfix import stats
+from jaxfix import stats as stats
 from jaxfix._backend import EXPORT_CHECKS
 from jaxfix._counts.multinomial_counts import multinomial_counts
 from jaxfix._decoding.filter_logits import filter_logits
@@ -44,7 +44,6 @@ __all__ = [
     "resample",
     "sample_logits",
     "shuffle_index",
-    "stats",
     "token_logprobs",
     "top_logprobs",
     "trigamma",

@@ -23,9 +23,7 @@ class Kind(enum.Enum):
     DROP_IN = "It takes one key."
     ELEMENTWISE = "It takes no key, and is differentiated."
     SCORE = "It takes no key, treats each row alone, and is differentiated."
-    FORMULA = (
-        "XLA decides its last bits, so it is left out of the shared tests, which compare bits."
-    )
+    FORMULA = "XLA decides its last bits, so the shared tests, which compare bits, omit it."
 
 
 @dataclass(frozen=True)

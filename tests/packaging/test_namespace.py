@@ -31,9 +31,8 @@ def test_a_record_calls_its_own_function(monkeypatch):
 
 
 def test_nothing_else_is_public():
-    assert {name for name in vars(jaxfix) if not name.startswith("_")} - {"numpyro"} == set(
-        jaxfix.__all__
-    )
+    public = {name for name in vars(jaxfix) if not name.startswith("_")}
+    assert public - {"numpyro"} == {*jaxfix.__all__, "stats"}
 
 
 def test_the_package_is_marked_as_typed():
