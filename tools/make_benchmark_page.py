@@ -5,6 +5,7 @@ Run `python -m tools.make_benchmark_page` at the repository's root. It needs mat
 
 import argparse
 import importlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +40,7 @@ Some values take over 3x as long as random ones of the same shape:
 METHOD = f"""\
 ## Method
 
+- jaxfix has `check=False`, as no peer checks its input. [Whole steps](#whole-steps) shows the default.
 - Calls are jitted and warm, and repeat one input and key, so every library gains from the cache.
 - Each library's fastest form counts, even a biased one. JAX's `top_k` is unstable where the version
   allows, and is told the largest k. `benchmarks/jobs/` has the code.
@@ -53,6 +55,7 @@ METHOD = f"""\
 | --- | --- |
 | `make bench` | The suite, into `benchmarks/results/`. `ARGS="--only ^V --kernels"` selects ids and splits their time by kernel |
 | `python -m benchmarks.sweep` | Rows, classes and draws, to find cliffs between shapes. Then masked, tied, sorted, NaN and subnormal values beside random ones, which `--only ^values` selects |
+| `python -m benchmarks.steps` | Whole steps and eager calls |
 | `python -m benchmarks.plain` | The program for other platforms |
 
 PyTorch, CuPy and FlashInfer are timed if installed. FlashInfer was not, so the leads under top-p are
@@ -113,6 +116,25 @@ def losses(runs: list[Run]) -> Iterator[str]:
         )
 
 
+def whole_steps(docs: Path) -> Iterator[str]:
+    paths = [docs / "measurements" / f"steps_{device}.json" for device in ("gpu", "cpu")]
+    gpu, cpu = (json.loads(path.read_text()) for path in paths)
+    yield "## Whole steps"
+    yield (
+        "Wall time in us of a step of `lax.scan`, or of one call among many. On a GPU the default "
+        "check makes the host wait, and splits a step that XLA would run as one CUDA graph. So a "
+        "small step is faster with `check=False`, and often with JAX's own op, which checks nothing. "
+        f"The GPU is the {gpu['hardware']} with JAX {gpu['jax']}, and the CPU the "
+        f"{cpu['hardware']} with JAX {cpu['jax']}."
+    )
+    forms = [f"{device}: {form}" for device in ("GPU", "CPU") for form in gpu["rows"][0]["us"]]
+    rows = [
+        [own["description"], *(f"{us:.1f}" for row in (own, other) for us in row["us"].values())]
+        for own, other in zip(gpu["rows"], cpu["rows"], strict=True)
+    ]
+    yield report.table(["Workload", *forms], rows)
+
+
 def other_platforms(run: Run) -> Iterator[str]:
     yield "## Other platforms"
     yield (
@@ -127,7 +149,8 @@ def page(docs: Path) -> str:
     runs = published_runs(docs)
     devices = [section for run in runs for section in device_section(run)]
     plain = other_platforms(Run.load(docs / "measurements" / "plain.json"))
-    return "\n\n".join([INTRODUCTION, *devices, *losses(runs), SLOW_VALUES, *plain, METHOD]) + "\n"
+    middle = [*devices, *whole_steps(docs), *losses(runs), SLOW_VALUES, *plain]
+    return "\n\n".join([INTRODUCTION, *middle, METHOD]) + "\n"
 
 
 def main() -> None:
