@@ -76,11 +76,12 @@ def _of_higher_order(n: Array, x: Array) -> Array:
         return -s * jnp.log1p(step / start)
 
     def rest(start: Array) -> Array:
-        return (start + k[-1]) / (s - 1) + _corrections(s, start + k[-1])
+        # XLA would take this reciprocal itself, but only where one order serves many values.
+        return _rounded((start + k[-1]) * (1 / (s - 1))) + _corrections(s, start + k[-1])
 
     def series(start: Array, weights: Array | int, last: Array) -> Array:
         """n! times the weighted sum of (start + k)^-s, scaled so that only the result overflows."""
-        terms = jnp.exp(log_falloff(start, k)) * jnp.where(k == k[-1], last, weights)
+        terms = _rounded(jnp.exp(log_falloff(start, k)) * jnp.where(k == k[-1], last, weights))
         total = sum(terms[::-1])  # In one order, whatever the batch's shape.
         fraction, exponent = floats.split(start)
         digits, octaves = jnp.asarray(_DIGITS, x.dtype)[n], jnp.asarray(_OCTAVES, np.int32)[n]
@@ -93,7 +94,7 @@ def _of_higher_order(n: Array, x: Array) -> Array:
     offset = x - jnp.round(x)
     near, gap = abs(offset), 1 - 2 * abs(offset)
     excess = jnp.expm1(log_falloff(near + k, gap))
-    last = rest(near) + sign * (1 + excess[-1]) * rest(near + gap)
+    last = rest(near) + _rounded(sign * (1 + excess[-1]) * rest(near + gap))
     poles = series(near, 1 + sign + sign * excess, last)
     poles = jnp.where((gap == 0) & (sign < 0), 0, jnp.where(offset < 0, sign, 1) * poles)
     reflected = jnp.where(jnp.isinf(poles), poles, poles - sign * value)
