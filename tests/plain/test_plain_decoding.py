@@ -1,14 +1,11 @@
 """The decoding step's own tests, on a platform with no kernels."""
 
-import functools
-
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import jaxfix
-from jaxfix._backend import Fault
 from jaxfix._plain import speculation
 from jaxfix._plain.filters import Filtered, Settings
 from tests.decoding import (
@@ -17,10 +14,12 @@ from tests.decoding import (
     test_filters,
     test_gradients,
     test_gumbel,
+    test_masks,
+    test_output_logprobs,
     test_verify_draft,
 )
 from tests.decoding.cases import by_name, columns, rows, true_odds
-from tests.helpers import assert_distributed, assert_same_bits, key, keys, softmax
+from tests.helpers import assert_same_bits, key
 from tests.plain.exports import borrow
 from tests.reference import decoding
 
@@ -69,11 +68,15 @@ borrow(
     quick=[],
     without=[
         "the_emitted_distribution_is_exactly_within_the_bound",
-        "a_request_is_bad_even_if_its_fault_is_not_reached",
     ],
 )
-
-
+borrow(
+    globals(),
+    test_masks,
+    quick=["the_entropy_of_greedy_bad_and_padded_rows", "a_replayed_token_is_never_cut"],
+    without=["bad_arguments", "a_mask_takes_no_copy_of_the_logits"],
+)
+borrow(globals(), test_output_logprobs, quick=[], without=["bad_arguments", "shapes"])
 borrow(
     globals(),
     test_decoding_kernels,
@@ -140,40 +143,3 @@ def test_the_odds_by_which_drafts_are_judged(temperature):
         expected = true_odds(row, (temperature, 0, 1, 0))
         assert abs(odds - expected).sum() <= 2.0**-18
         assert not odds[expected < np.exp(-64) * expected.max()].any()
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("draft_classes", [6, 3])
-def test_only_what_a_request_reaches_can_make_it_bad(draft_classes):
-    """Each case is run under many keys. The target is sure of class 1 at position 0."""
-    draft = np.float32(np.linspace(0, 1, draft_classes) * np.ones((2, 1)))
-    target = np.float32([[-np.inf, 0, -np.inf, -np.inf], [1, 0, 2, -1], [0, 0, 0, 0]])
-    settings, classes = {"temperature": np.float32(1), "dtype": np.int32}, max(draft_classes, 4)
-
-    @jax.jit
-    @functools.partial(jax.vmap, in_axes=(0, 0, None, None))
-    def verify(seed, *operands):
-        return speculation.verify_draft(seed, np.uint32([]), *operands, **settings)
-
-    def run(drafts, bad_draft=None, bad_target=None):
-        models = (
-            np.where(np.arange(len(x))[:, None] == bad, np.float32(np.nan), x)
-            for x, bad in ((draft, bad_draft), (target, bad_target))
-        )
-        drafts = np.int32(np.broadcast_to(drafts, (len(seeds), 2)))
-        return jax.device_get(verify(seeds, drafts, *models))
-
-    seeds, odds = jax.random.key_data(keys(20000)), softmax(draft[1])
-    drawn = np.random.default_rng(0).choice(draft_classes, len(seeds), p=odds)
-    for drafts, bad_draft in [(np.stack([drawn * 0 + 1, drawn], 1), None), ([1, 2], 1)]:
-        tokens, _, faults, places = run(drafts, bad_draft)
-        assert_distributed(tokens[:, 1], np.exp(target[1]))
-        assert (tokens[:, 0] == 1).all() and not faults.any() and not places.any()
-    for results in (run([0, classes], 1, 1), run([classes - 1, -2], None, 2), run([-1, -2], 0, 1)):
-        assert [x[0].tolist() for x in results] == [[1, -1, -1], 1, 0, 0]
-    for results, fault, place in [
-        (run([1, 0], None, 1), Fault.NAN, 1),
-        (run([1, classes]), Fault.DRAFT_TOKEN, 1),
-        (run([-2, 0]), Fault.DRAFT_TOKEN, 0),
-    ]:
-        assert [x[0].tolist() for x in results] == [[-1] * 3, 0, fault.value, place]

@@ -9,6 +9,7 @@ from tests.plain.exports import borrow
 from tests.sampling import (
     test_bad_rows,
     test_check,
+    test_particle_weights,
     test_resample,
     test_sample_logits,
     test_sampling_cases,
@@ -43,6 +44,7 @@ borrow(
     ],
 )
 borrow(globals(), test_resample, quick=[])
+borrow(globals(), test_particle_weights, quick=[])
 borrow(
     globals(),
     test_check,
