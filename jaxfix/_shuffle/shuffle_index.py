@@ -54,7 +54,7 @@ def shuffle_index(
     [555273000 343542375]
     """
     key, indices = as_key(_OP, key), _as_integers("indices", indices)
-    n = jnp.asarray(n) if jax.export.is_symbolic_dim(n) else _as_integers("n", n)
+    n = _as_integers("n", n)
     require_broadcastable(_OP, key=key, n=n, indices=indices)
     if isinstance(n, np.ndarray):
         _require_sizes(n, indices.dtype)
@@ -71,7 +71,7 @@ def shuffle_index(
 
 
 def _as_integers(name: str, x: Any) -> Any:
-    x = as_operand(_OP, name, x)
+    x = jnp.asarray(x) if jax.export.is_symbolic_dim(x) else as_operand(_OP, name, x)
     if isinstance(x, int) and not -(2**63) <= x < 2**64:
         raise OverflowError(f"{_OP} needs {name} below 2**64 and not negative, got {x}")
     if not isinstance(x, Array):

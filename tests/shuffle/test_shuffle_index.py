@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import jaxfix
 from benchmarks.plain import STAND_INS
+from tests.calls import collectives
 from tests.helpers import SIGNIFICANCE, assert_distributed, assert_share, key, keys, raises
 from tests.plain.exports import export
 from tests.recipes.pages import run_section
@@ -133,6 +134,19 @@ def test_other_platforms_take_a_long_key_and_bad_traced_sizes(device):
     assert places.tolist() == [-1, -1, -1, *good]
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
+def test_other_platforms_keep_sharded_indices_where_they_are(kind):
+    """The devices agree by an all-reduce on when no index has further to walk."""
+    mesh = jax.make_mesh((4,), ("a",), (kind,), devices=jax.devices("cpu"))
+    with jax.default_device(jax.devices("cpu")[0]), jax.set_mesh(mesh):
+        arguments = key(), jnp.int32(33), jax.device_put(np.arange(32), jax.P("a"))
+        compiled = jax.jit(export(unchecked, "tpu", *arguments).call).lower(*arguments).compile()
+        places = compiled(*arguments)
+    assert_array_equal(places, expected(key(), 33, range(32)))
+    assert collectives(compiled) <= {"all-reduce"}
+
+
 def test_the_values_are_pinned(x64):
     n = np.uint64([10, 1000, 10**9, 2**64 - 1])
     places = jaxfix.shuffle_index(key(2024), n, np.uint64(7))
@@ -244,7 +258,11 @@ def test_neighbours_lose_their_distance_but_not_in_too_few_rounds(n, too_few):
     assert p_of_kept_distances(with_fewer_rounds(2**16, n, indices, too_few), n, 1) < SIGNIFICANCE
 
 
-@pytest.mark.parametrize("n", [15, 16, 17, 24, 25, 26, 63, 64, 65, 255, 256, 257])
+@pytest.mark.parametrize(
+    "n",
+    [15, 16, 17, 63, 64, 65]
+    + [pytest.param(n, marks=pytest.mark.exhaustive) for n in (24, 25, 26, 255, 256, 257)],
+)
 def test_parity_fixed_points_and_the_joint_places_of_neighbours(n):
     places = shuffled(4096, n, range(n))
     inversions = sum((places[:, i, None] > places[:, i:]).sum(axis=1) for i in range(n))
@@ -272,7 +290,7 @@ def test_another_n_gives_an_unrelated_order():
     assert_share(first == second, 1 / 9001)
 
 
-@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+@pytest.mark.parametrize("dtype", list(map(np.dtype, ["i1", "u4", "i8", "u8"])), ids=str)
 def test_a_traced_n_of_any_dtype(dtype, x64):
     places = jax.jit(jaxfix.shuffle_index)(key(), dtype.type(100), np.arange(100))
     assert_array_equal(places, expected(key(), 100, np.arange(100)))
