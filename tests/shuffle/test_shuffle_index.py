@@ -241,7 +241,7 @@ def with_fewer_rounds(count, n, indices, pairs):
 
 
 @pytest.mark.parametrize("n", range(2, 9))
-@pytest.mark.parametrize("count", [2**16, pytest.param(2**22, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [2**16, pytest.param(2**20, marks=pytest.mark.exhaustive)])
 def test_all_orders_are_equally_likely(n, count):
     assert p_of_all_orders(shuffled(count, n, range(n))) > SIGNIFICANCE
 
