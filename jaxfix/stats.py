@@ -37,8 +37,8 @@ class poisson:
     def logpmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
         """The log-probability of `k - loc` events, where `mu` are expected."""
         floats = Floats.broadcast("poisson.logpmf", k=k, mu=mu, loc=loc)
-        k = floats.less(k, loc)
-        return floats.narrow(_only(_is_whole(k), terms.poisson(k, *floats.widen(mu))))
+        k, (mu,) = floats.less(k, loc), floats.widen(mu)
+        return floats.narrow(_nan_where(mu < 0, _only(_is_whole(k), terms.poisson(k, mu))))
 
 
 class binom:

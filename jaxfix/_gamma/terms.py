@@ -113,7 +113,7 @@ class _Coin(NamedTuple):
 @_formula(2)
 def poisson(k: Array, mean: Array) -> Term:
     return Term(
-        mean >= 0,
+        (mean >= 0) | (k == 0),  # NumPyro scores a count of 0 at any rate.
         _possible(k, mean > 0) & (mean < np.inf),
         lambda: -factorial_rest(k) - deviance(k, mean, k - mean, jnp.log(mean))[0],
         [
