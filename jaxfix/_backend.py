@@ -4,9 +4,7 @@ import importlib
 import importlib.metadata
 import os
 import re
-from collections.abc import Sequence
 from types import ModuleType
-from typing import NoReturn
 
 import jax
 
@@ -65,15 +63,6 @@ for _target in OP_TARGETS:
 
 EXPORT_CHECKS = tuple(jax.export.DisabledSafetyCheck.custom_call(name) for name in TARGETS)
 """Pass as `disabled_checks` to `jax.export.export`."""
-
-
-def refuse(op: str, platforms: Sequence[str]) -> NoReturn:
-    """For an op with no lowering to plain JAX operations."""
-    others = " or ".join(platform for platform in platforms if platform not in ("cpu", "cuda"))
-    raise NotImplementedError(
-        f"{op} has kernels for the CPU and CUDA, and none for {others}. Move its operands "
-        "with jax.device_put(x, jax.devices('cpu')[0]), or run with JAX_PLATFORMS=cpu."
-    )
 
 
 def require_kernels(op: str, platform: str, *, will_run: bool) -> None:

@@ -11,14 +11,13 @@ from tests.records import Kind, all_records
 
 # Each view is a dict of the calls of those records that pass its test.
 _VIEWS = {
-    "CALLS": lambda record: record.kind != Kind.LAYER,
-    "LAYERS": lambda record: record.kind == Kind.LAYER,
+    "CALLS": lambda record: True,
     "ROW_SAMPLERS": lambda record: record.kind == Kind.ROW_SAMPLER,
     "DROP_INS": lambda record: record.kind == Kind.DROP_IN,
     "ELEMENTWISE": lambda record: record.kind == Kind.ELEMENTWISE,
     "SCORES": lambda record: record.kind == Kind.SCORE,
     "SAMPLERS": lambda record: record.kind in (Kind.ROW_SAMPLER, Kind.DROP_IN),
-    "BY_ROW": lambda record: record.kind not in (Kind.DROP_IN, Kind.LAYER),
+    "BY_ROW": lambda record: record.kind != Kind.DROP_IN,
     "CLASS_READERS": lambda record: record.reads_classes,
     "CLASS_KEEPERS": lambda record: record.keeps_classes,
     "ONLY_KEY": lambda record: record.only_key,
@@ -29,7 +28,7 @@ def __getattr__(view):
     """Views are made on demand, so that a file with records can import the functions below."""
     if view not in _VIEWS:
         raise AttributeError(view)
-    records = filter(_VIEWS[view], all_records())
+    records = (r for r in all_records() if r.kind != Kind.FORMULA and _VIEWS[view](r))
     return {name: call for record in records for name, call in record.named(record.calls).items()}
 
 

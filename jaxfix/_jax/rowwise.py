@@ -13,12 +13,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive
-from jax.extend.mlir import ir, lower_with_sharding_in_types
-from jax.interpreters import ad, batching, mlir, xla
-from jax.sharding import AbstractMesh
+from jax.extend.mlir import ir
+from jax.interpreters import ad, mlir, xla
 
-from jaxfix._jax.kernel import _vary_alike as vary_alike
+from jaxfix._jax.kernel import vary_alike
 from jaxfix._jax.partitioning import is_partitioned
+from jaxfix._jax.rules import bare, batch_by, lower_bare, with_leading_axis
 from jaxfix._jax.types import Aval
 
 
@@ -118,33 +118,10 @@ def lower_by_platform(primitive: Primitive, lower: Callable[..., Any]) -> None:
         mlir.register_lowering(primitive, rule, platform)
 
 
-def lower_bare(function: Callable[..., Sequence[Array]], ctx: Any, *values: ir.Value) -> Any:
-    """Traces `function` with no mesh in its types. XLA propagates the results' shardings."""
-    meshless = ctx.replace(avals_in=bare(ctx.avals_in), avals_out=bare(ctx.avals_out))
-    with (
-        jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        lowered = mlir.lower_fun(function)(meshless, *values)
-    return [
-        lower_with_sharding_in_types(ctx, value, aval)
-        for value, aval in zip(lowered, ctx.avals_out, strict=True)
-    ]
-
-
-def bare(avals: Sequence[Aval]) -> list[Aval]:
-    return [jax.core.ShapedArray(x.shape, x.dtype) for x in avals]
-
-
 def alike(arrays: Sequence[Array]) -> list[Array]:
     """Of one rank, and varying over the same axes of `shard_map`."""
     rank = max(map(jnp.ndim, arrays))
     return vary_alike([lax.expand_dims(x, range(rank - jnp.ndim(x))) for x in arrays])
-
-
-def with_leading_axis(x: Array, axis: int | None) -> Array:
-    return lax.expand_dims(x, [0]) if axis is None else jnp.moveaxis(x, axis, 0)
 
 
 def _or_none(tangent: Any) -> Array | None:
@@ -163,5 +140,5 @@ def _rowwise(name: str, types: Callable[..., Sequence[Aval]]) -> Primitive:
     primitive.multiple_results = True
     primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
     primitive.def_abstract_eval(types)
-    batching.primitive_batchers[primitive] = batch
+    batch_by(primitive, batch)
     return primitive

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -42,13 +43,24 @@ def less(a: Words, b: Words) -> Array:
     return result
 
 
+def equal(a: Words, b: Words) -> Array:
+    """Of two words each."""
+    return (a[0] == b[0]) & (a[1] == b[1])
+
+
+def shifted(a: Words, bits: int) -> Words:
+    """To the left, by less than a word."""
+    return a[0] << bits, *(high << bits | low >> (32 - bits) for low, high in itertools.pairwise(a))
+
+
 def plus(a: Words, b: Words) -> Words:
     """In as many words as the longer has."""
-    sums, carry = [], jnp.zeros((), np.uint32)
-    for x, y in itertools.zip_longest(a, b, fillvalue=_ZERO):
-        partial = x + carry
-        sums.append(partial + y)
-        carry = ((partial < carry) | (sums[-1] < partial)).astype(np.uint32)
+    (x, y), *higher = itertools.zip_longest(a, b, fillvalue=_ZERO)
+    sums = [x + y]
+    carry = sums[0] < x
+    for x, y in higher:
+        sums.append(x + y + carry.astype(np.uint32))
+        carry = (sums[-1] < x) | (carry & (sums[-1] == x))
     return tuple(sums)
 
 
@@ -57,11 +69,18 @@ def minus(a: Words, b: Words) -> Words:
     return a[0] - b[0], a[1] - b[1] - (a[0] < b[0]).astype(np.uint32)
 
 
+@jax.jit
 def times(a: Words, b: Words) -> Words:
-    product: Words = (_ZERO,) * (len(a) + len(b))
-    for (i, x), (j, y) in itertools.product(enumerate(a), enumerate(b)):
-        product = product[: i + j] + plus(product[i + j :], (x * y, _high_word(x, y)))
-    return product
+    product: list[Any] = [_ZERO] * (len(a) + len(b))
+    for i, x in enumerate(a):
+        for j, y in enumerate(b):
+            low, high = x * y, _high_word(x, y)
+            # A product of two words has room for two more.
+            for term in [product[i + j]] * (i > 0) + [product[i + len(b)]] * (j > 0):
+                low += term
+                high += (low < term).astype(np.uint32)
+            product[i + j], product[i + len(b)] = low, high
+    return tuple(product)
 
 
 def _high_word(x: Array, y: Array) -> Array:
@@ -72,14 +91,14 @@ def _high_word(x: Array, y: Array) -> Array:
 
 
 def total(a: Words) -> Words:
-    return tuple(lax.reduce(a, (_ZERO,) * len(a), plus, [0]))
+    """Along the last axis."""
+    return tuple(lax.reduce(a, (_ZERO,) * len(a), plus, [a[0].ndim - 1]))
 
 
 def running_sums(a: Words) -> Words:
-    """Of two words each. The low sum falls exactly where it carries."""
-    low = lax.cumsum(a[0])
-    carries = low < jnp.pad(low[:-1], (1, 0))
-    return low, lax.cumsum(a[1] + carries.astype(np.uint32))
+    """Of two words each, along the last axis. The low sum is below its term where it carries."""
+    low = lax.cumsum(a[0], a[0].ndim - 1)
+    return low, lax.cumsum(a[1] + (low < a[0]).astype(np.uint32), low.ndim - 1)
 
 
 def bisect(size: int, shape: tuple[int, ...], is_past: Callable[[Array], Array]) -> Array:

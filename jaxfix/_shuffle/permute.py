@@ -38,5 +38,5 @@ def _by_values(key: Array, position: Array, x: Array) -> Array:
     return _PERMUTE(key=key, position=position, values=x)[0]
 
 
-_PERMUTE = Kernel("permute")
+_PERMUTE = Kernel("permute", lambda key, position, values: [_by_indices(key, position, values)])
 _permute = with_shortcut("permutation", _by_indices, _by_values)

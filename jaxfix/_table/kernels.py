@@ -13,6 +13,7 @@ from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import seed_operands
 from jaxfix._common.narrowing import narrowed
 from jaxfix._jax import Kernel, Result, rows_of_zeros
+from jaxfix._plain import table
 from jaxfix._sampling.draws import no_draws
 
 SUMS = ("run_ends", "tiles", "tile_ends", "scale")
@@ -38,9 +39,9 @@ def build(weights: Array, log: bool) -> list[Array]:
     return [weights, *(rows_of_zeros(operands, Result((n,), np.uint32)) for n in sizes.values())]
 
 
-@functools.partial(jax.jit, static_argnames=("op", "draws", "dtype", "log"), inline=True)
+@functools.partial(jax.jit, static_argnames=("op", "draws", "method", "dtype", "log"), inline=True)
 def sample(
-    op: str, key: Array, leaves: Leaves, draws: int, dtype: np.dtype, log: bool
+    op: str, key: Array, leaves: Leaves, draws: int, method: int, dtype: np.dtype, log: bool
 ) -> tuple[Array, Array]:
     seeds = seed_operands(op, key, leaves["weights"].shape[:-1])
     if draws == 0:
@@ -50,7 +51,7 @@ def sample(
     wide = kernel_index_dtype(dtype)
     require_addressable(op, (*rows, draws), wide)
     indices, faults = _SAMPLE(
-        **seeds, **_readable(leaves), draws=draws, reports=draws, dtype=wide, log=log
+        **seeds, **_readable(leaves), draws=draws, reports=draws, method=method, dtype=wide, log=log
     )
     return indices.astype(dtype), faults
 
@@ -83,7 +84,7 @@ def _as_signed(indices: Array) -> Array:
     return indices.astype(kernel_index_dtype(indices.dtype))
 
 
-_BUILD = Kernel("table_build")
-_SAMPLE = Kernel("table_sample")
-_SET = Kernel("table_set")
-_PROBABILITY = Kernel("table_probability")
+_BUILD = Kernel("table_build", table.build)
+_SAMPLE = Kernel("table_sample", table.sample)
+_SET = Kernel("table_set", table.update)
+_PROBABILITY = Kernel("table_probability", table.probability)

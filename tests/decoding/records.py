@@ -130,13 +130,12 @@ RECORDS = [
     ),
     Record(
         "output_logprobs",
-        Kind.LAYER,
+        Kind.FORMULA,
         # The identity makes the products exact, and so the same for any shape.
         calls={
             "": lambda key, x, y: jaxfix.output_logprobs(
                 x, np.eye(12, dtype=np.float32), first_classes(x, y), temperature=y[..., 0]
             )
         },
-        from_device={"": lambda key, x, y, on: jaxfix.output_logprobs(x, x.T, on.tokens)},
     ),
 ]

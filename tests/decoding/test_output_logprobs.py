@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxfix
 from jaxfix._decoding import output_tiles
-from tests import calls
+from tests.calls import operands
 from tests.decoding.cases import rows
 from tests.decoding.layers import as_mask, assert_near, own_layer, pack, random_layer, true_layer
+from tests.decoding.records import first_classes
 from tests.helpers import softmax
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -222,10 +223,11 @@ def test_a_mode_that_it_lacks_raises(derivative, scanned):
 
 
 def test_an_export_with_a_symbolic_batch_equals_vmap():
-    call, (x, y) = (
-        jax.jit(functools.partial(calls.LAYERS["output_logprobs"], None)),
-        calls.operands(6),
-    )
+    @jax.jit
+    def call(x, y):
+        return jaxfix.output_logprobs(x, np.eye(12), first_classes(x, y), temperature=y[..., 0])
+
+    x, y = operands(6)
     shapes = jax.export.symbolic_args_specs((x, y), ("a, _", "a, _"))
     exported = jax.export.export(call, disabled_checks=jaxfix.EXPORT_CHECKS)(*shapes)
     expected = np.log(softmax(x / y))[:, :2]

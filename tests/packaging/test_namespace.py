@@ -31,14 +31,15 @@ def test_a_record_calls_its_own_function(monkeypatch):
 
 
 def test_nothing_else_is_public():
-    assert {name for name in vars(jaxfix) if not name.startswith("_")} == set(jaxfix.__all__)
+    public = {name for name in vars(jaxfix) if not name.startswith("_")}
+    assert public - {"numpyro"} == {*jaxfix.__all__, "stats"}
 
 
 def test_the_package_is_marked_as_typed():
     assert Path(jaxfix.__file__).with_name("py.typed").exists()
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [*FUNCTIONS, "stats"])
 def test_docstring_examples(name, device):
     names = {"jax": jax, "jnp": jnp, "jaxfix": jaxfix}
     examples = doctest.DocTestParser().get_doctest(

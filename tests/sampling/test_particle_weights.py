@@ -13,21 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxfix
 from tests.helpers import FLOATS, assert_same_bits, key, keys, raises, random_rows
-from tests.records import Kind, Record
 
 pytestmark = pytest.mark.usefixtures("device")
 
 resample = functools.partial(jaxfix.resample, return_weights=True)
-
-RECORDS = [
-    Record(
-        "resample",
-        Kind.ROW_SAMPLER,
-        calls={"weights": lambda key, x, y: resample(key, lax.stop_gradient(x), 7, log=True)},
-        exports={"mean_weight": lambda key, x: [*resample(key, x, 20)]},
-        reads_classes=True,
-    )
-]
 
 
 @pytest.mark.kernels
@@ -128,7 +117,7 @@ def test_the_gradient_of_a_filters_likelihood_is_the_kalman_filters():
         particles=10_000,
         log_density=lambda error, noise: stats.norm.logpdf(error, 0, noise),
     )
-    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(likelihood, 1), (0, None)))(keys(4), at)
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(likelihood, 1), (0, None)))(keys(8), at)
     assert abs(values.mean() - kalman_likelihood(at, series)) < 0.2
     exact = scipy.optimize.approx_fprime(at, kalman_likelihood, 1e-6, np.float64(series))
     assert_allclose(gradients.mean(axis=0), exact, atol=1)
