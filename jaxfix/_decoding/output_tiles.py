@@ -199,7 +199,7 @@ class Tiles:
 
     def mask(self, rows: dict[str, Array], j: Array | None) -> Array | None:
         """The packed mask of one variant's rows: of block j's fresh classes, or of all ours."""
-        start: Any = 0
+        start: Any = np.int32(0)
         size, found = self.classes.size, []
         if j is not None:
             start, size = self.classes.start(j), self.classes.length

@@ -60,6 +60,18 @@ def test_each_device_multiplies_its_own_share():
     check_an_explicit_mesh(grid(2, 2))
 
 
+@pytest.mark.exhaustive
+def test_a_replayed_kept_set_needs_no_exchange():
+    among = np.concatenate([TOKENS, (TOKENS + 500) % CLASSES, TOKENS], axis=1)
+    with jax.set_mesh(mesh := grid(2, 2)):
+        tokens, listed, *incoming = place(mesh, (TOKENS, among, *INCOMING), [P("data")] * 4)
+        args = place(mesh, LAYER, SPECS), tokens, tuple(incoming)
+        compiled = jax.jit(own_layer).lower(*args, among=listed).compile()
+        found = compiled(*args, among=listed)
+    assert_near(found, true_layer(LAYER, TOKENS, INCOMING, mask=as_mask(among, CLASSES)))
+    assert "all-to-all" not in collectives(compiled)
+
+
 def test_filters_exchange_whole_rows():
     compiled = run(grid(2, 2), mask=pack(MASK), mask_spec=P("data"), top_k=30, softcap=8.0)
     assert "all-to-all" in collectives(compiled)
