@@ -110,12 +110,14 @@ class Kernel:
             bind = functools.partial(self._bind, **params)
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
         if platform is None:
-            of_row, stored = (
-                functools.partial(self._plain, **params),
-                as_stored(ctx, values, self._ranks),
-            )
-            return lower_plainly(ctx, stored, of_row, self._ranks, operands)
+            return self._lower_plainly(ctx, as_stored(ctx, values, self._ranks), **params)
         return self._call_target(platform, ctx, values, **params)
+
+    def _lower_plainly(
+        self, ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value], **params: Any
+    ) -> list[ir.Value]:
+        of_row = functools.partial(self._plain, **params)
+        return lower_plainly(ctx, values, of_row, self._ranks, self._operands(ctx.avals_in))
 
     def _call_target(
         self, platform: str, ctx: mlir.LoweringRuleContext, values: Any, **params: Any

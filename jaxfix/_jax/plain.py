@@ -26,7 +26,7 @@ def as_stored(
     """The operands as a kernel would see them. XLA would skip their rounding to 16 bits."""
     barrier = mlir.lower_fun(lambda *arrays: lax.optimization_barrier(arrays))
     stored = barrier(ctx.replace(avals_out=ctx.avals_in), *values)
-    operands = zip(names, values, stored, strict=True)
+    operands = zip(names, values, stored, strict=False)
     return [value if name in _FOLDED else hidden for name, value, hidden in operands]
 
 

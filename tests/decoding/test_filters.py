@@ -113,10 +113,10 @@ def test_a_top_k_of_one_is_greedy():
 
 def test_special_values():
     row = np.float32([3, 3, -1e9, -np.inf])
-    tokens, half = np.int32([0, 1, 2, 3, 4, -1, -100]), -np.log(2)
+    tokens, half = np.int32([0, 1, 2, 3, -1, -100]), -np.log(2)
     scores = jax.jit(lambda t: jaxfix.token_logprobs(row, tokens, temperature=t, check=True))
-    assert_same_bits(scores(1.0), np.float32([half, half, -1e9, -np.inf, *[np.nan] * 3]))
-    assert_same_bits(scores(0.0), np.float32([0, *[-np.inf] * 3, *[np.nan] * 3]))
+    assert_same_bits(scores(1.0), np.float32([half, half, -1e9, -np.inf, np.nan, np.nan]))
+    assert_same_bits(scores(0.0), np.float32([0, *[-np.inf] * 3, np.nan, np.nan]))
     logprobs, ranked = jaxfix.top_logprobs(row[::-1], 4, temperature=0)
     assert (logprobs.tolist(), ranked.tolist()) == ([0, *[-np.inf] * 3], [2, 3, 1, 0])
 

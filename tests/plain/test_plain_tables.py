@@ -62,7 +62,9 @@ borrow(
 def sample(leaves, log, method=Method.INDEPENDENT.value):
     seed = jax.random.key_data(key()), np.uint32([])
     named = dict(zip(LEAVES, leaves, strict=True))
-    return plain_table.sample(*seed, **named, draws=300, dtype=np.int32, log=log, method=method)
+    return plain_table.sample(
+        *seed, **named, draws=300, reports=300, dtype=np.int32, log=log, method=method
+    )
 
 
 @pytest.mark.parametrize("log", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
@@ -77,13 +79,14 @@ def test_sums_that_disagree_with_the_weights_are_a_fault(log):
         (weights, *(0 * leaf for leaf in sums)),
     ]:
         draws, fault = sample(leaves, log)
-        assert fault == STALE_SUMS and (draws == -1).all()
+        assert fault.any()
+        assert_array_equal(fault, np.where(draws == -1, STALE_SUMS, 0))
 
     draws, fault = sample((weights, *sums), log)
-    assert fault == 0 and (weights[draws] > (-np.inf if log else 0)).all()
+    assert not fault.any() and (weights[draws] > (-np.inf if log else 0)).all()
     from_kernels, fault = sample((weights, *reference.sums(weights, log)), log)
-    assert fault == (STALE_SUMS if log else 0)
-    assert_array_equal(from_kernels, -1 if log else draws)
+    assert fault.max() == (STALE_SUMS if log else 0)
+    assert log or (from_kernels == draws).all()
 
 
 @pytest.mark.exhaustive

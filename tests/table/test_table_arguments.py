@@ -56,7 +56,7 @@ def test_a_bad_row_is_legal_until_it_is_drawn_from():
         ValueError, match="sample: row 1, at draw 0, has no mass: every logit is -inf"
     ):
         table.sample(key(), 1)
-    assert_array_equal(jax.jit(lambda table: table.sample(key(), 2))(table)[1], [-1, -1])
+    assert_array_equal(table.sample(key(), 2, check=False)[1], [-1, -1])
     assert table.sample(key(), 0).shape == (2, 0)
 
 
