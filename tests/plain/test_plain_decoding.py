@@ -76,7 +76,21 @@ borrow(
     quick=["the_entropy_of_greedy_bad_and_padded_rows", "a_replayed_token_is_never_cut"],
     without=["bad_arguments", "a_mask_takes_no_copy_of_the_logits"],
 )
-borrow(globals(), test_output_logprobs, quick=[], without=["bad_arguments", "shapes"])
+small_tiles, exact_products = test_output_logprobs.small_tiles, test_output_logprobs.exact_products
+borrow(
+    globals(),
+    test_output_logprobs,
+    quick=[],
+    without=[
+        "bad_arguments",
+        "shapes",
+        "a_mode_that_it_lacks_raises",
+        # These need a whole program's export.
+        "a_nearly_certain_token_keeps_its_own_gradient",
+        "an_export_with_a_symbolic_batch_equals_vmap",
+        "scratch_has_a_bound_and_a_transposed_weight_is_not_copied",
+    ],
+)
 borrow(
     globals(),
     test_decoding_kernels,

@@ -20,6 +20,7 @@ from tests.calls import (
     operands,
     together,
 )
+from tests.decoding import layers
 from tests.helpers import assert_distributed, key, keys
 from tests.plain.exports import export
 from tests.transformations.test_sharded_classes import grid
@@ -98,6 +99,13 @@ def test_a_nearly_certain_token_keeps_its_own_gradient(cpu):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.exhaustive
+def test_an_output_layer(cpu):
+    layer, tokens, incoming = layers.random_layer(5, 4, 70)
+    exported = export(lambda x: layers.own_layer(x, tokens, incoming, top_k=9), "tpu", layer)
+    layers.assert_near(exported.call(layer), layers.true_layer(layer, tokens, incoming, top_k=9))
+
+
 def test_a_gradient(cpu):
     gradient = jax.grad(lambda x, y: jaxfix.digamma(jaxfix.remainder(x, y) - 10).sum(), (0, 1))
     x, y = operands(5)
