@@ -58,5 +58,5 @@ def results_and_faults(
     logprobs = logprobs if several else lax.squeeze(logprobs, [-1])
     if entropy is None:
         return logprobs, faults
-    unless_padding = sharded_by_xla(lambda flags, x: jnp.where(flags, np.nan, x), faults)
+    unless_padding = sharded_by_xla(lambda flags, x: jnp.where(flags, np.float32("nan"), x), faults)
     return (logprobs, unless_padding(is_padding(tokens), lax.squeeze(entropy, [-1]))), faults

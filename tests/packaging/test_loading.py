@@ -61,7 +61,7 @@ def test_a_build_without_cuda_runs_on_the_cpu_and_exports_for_cuda(without_cuda)
 
 
 def test_a_build_without_cuda_on_a_mock_gpu(without_cuda, monkeypatch):
-    monkeypatch.setattr(kernel, "_targets_a_gpu", lambda ctx: True)
+    monkeypatch.setattr(kernel, "targets_a_gpu", lambda ctx: True)
     with pytest.raises(RuntimeError, match=r"built without CUDA.*JAXFIX_CUDA=ON pip install"):
         lower(together(CALLS), "cuda")
 

@@ -122,7 +122,8 @@ def test_a_uint32_beside_a_signed_array():
     expected = numpy_results(np.int64(x), np.int64(y))
     for actual, wanted in zip(all_results(x, y, fuse=True), expected, strict=True):
         assert_same_bits(actual, wanted.astype(np.int32))
-    assert not calls_a_kernel(functools.partial(family, fuse=True), "cpu", x, y)
+    # A quotient needs the check that it fits.
+    assert not calls_a_kernel(functools.partial(jaxfix.remainder, fuse=True), "cpu", x, y)
 
 
 def test_derivatives_are_those_of_the_kernel():

@@ -35,7 +35,7 @@ RECORDS = [
     Record(
         "shuffle_index",
         Kind.ROW_SAMPLER,
-        calls={"": lambda key, x, y: by_row(key, (y * 1024).astype(int), x.astype(float) * 8)},
+        calls={"": lambda key, x, y: by_row(key, (y * 1024).astype(int), x.astype(np.float32) * 8)},
         exports={
             "shuffle_index": lambda key, x: [by_row(key, n, x[:, :20] * 8) for n in (100, 10**9)],
         },

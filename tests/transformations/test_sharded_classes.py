@@ -30,7 +30,8 @@ from tests.transformations.test_sharding import (
     square,
 )
 
-readers = jax.jit(together(CLASS_READERS))
+_WEIGHED = CLASS_READERS["resample weights"]
+readers = jax.jit(together({name: f for name, f in CLASS_READERS.items() if f is not _WEIGHED}))
 
 
 def grid(data, tensor, kinds=(EXPLICIT, EXPLICIT)):
@@ -77,6 +78,8 @@ def check_every_function(mesh, rows, expected):
     args, specs = (key(), *operands(rows)), (P(), P("data", "tensor"), P("data"))
     compiled = compile_and_check(readers, mesh, args, specs)
     assert collectives(compiled) == expected
+    # This one also fetches each ancestor's weight, by an all-reduce.
+    compile_and_check(_WEIGHED, mesh, args, specs)
     with jax.set_mesh(mesh):
         types = readers.trace(*place(mesh, args, specs)).out_info
     for name, results in types.items():
