@@ -16,7 +16,8 @@ from jax.scipy import special
 import jaxfix
 from benchmarks import clocks, machine, options
 
-STEPS, CALLS, ROUNDS = 200, 100, 15
+CALLS, ROUNDS = 100, 15
+LARGE = 2**14  # From so many elements, a CPU needs only a few steps to hide the loop's start.
 CHECKS = {"check=False": False, "default": None}
 GPT2 = Path(__file__).parents[1] / "tests" / "data" / "gpt2_logits.npy"
 
@@ -79,8 +80,9 @@ def rows() -> Iterator[Row]:
     def steps(
         id: str, name: str, forms: dict[str, Function], x: Array, us: float, *each: int
     ) -> Row:
-        keys = jax.random.split(key, (STEPS, *each))
-        return Row(id, name, {who: _scan(f, x, keys) for who, f in forms.items()}, STEPS, us)
+        count = 10 if jax.default_backend() == "cpu" and x.size >= LARGE else 200
+        keys = jax.random.split(key, (count, *each))
+        return Row(id, name, {who: _scan(f, x, keys) for who, f in forms.items()}, count, us)
 
     def calls(id: str, name: str, forms: dict[str, Function], us: float, *operands: Any) -> Row:
         return Row(id, name, {who: _in_a_row(f, *operands) for who, f in forms.items()}, CALLS, us)

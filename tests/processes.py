@@ -1,5 +1,6 @@
 """Programs that need a JAX of their own. tests/transformations/test_processes.py starts them."""
 
+import re
 import sys
 
 import jax
@@ -69,7 +70,7 @@ def four_gpus():
             with jax.set_mesh(mesh):
                 compiled = jax.jit(function).lower(*shapes).compile()
             assert "jaxfix_sample_logits" in compiled.as_text()
-            assert not collectives(compiled)
+            assert not collectives(compiled), re.findall(r".* all-[-a-z]*\(.*", compiled.as_text())
 
     with jax.set_mesh(jax.make_mesh((2, 2), ("data", "tensor"), (AxisType.Explicit,) * 2)):
         logits = jax.ShapeDtypeStruct((64, 32768), np.float32, sharding=jax.P("data", "tensor"))

@@ -122,8 +122,8 @@ def whole_steps(docs: Path) -> Iterator[str]:
     yield "## Whole steps"
     yield (
         "Wall time in us of a step of `lax.scan`, or of one call among many. On a GPU the default "
-        "check makes the host wait, and splits a step that XLA would run as one CUDA graph. So a "
-        "small step is faster with `check=False`, and often with JAX's own op, which checks nothing. "
+        "check makes the host wait at each step. So a small step is faster with `check=False`, "
+        "and can be with JAX's own op, which checks nothing. "
         f"The GPU is the {gpu['hardware']} with JAX {gpu['jax']}, and the CPU the "
         f"{cpu['hardware']} with JAX {cpu['jax']}."
     )

@@ -40,7 +40,8 @@ def _precise(filters: int, target: Target, log_total: Array, *operands: Any) -> 
         return _summed_again(filters, *operands)
 
     # A kernel's sum is off by at most 2^-41 for each tile, and 2^-33 within the top's tile.
-    is_coarse = (log_total < (classes + 2**17) * 2.0**-32).ravel()
+    kept = operands[-1]
+    is_coarse = ((log_total < (classes + 2**17) * 2.0**-32) & (kept.floor < kept.top)).ravel()
     (order,) = jnp.nonzero(is_coarse, size=count)
 
     def step(i: Array, totals: Array) -> Array:

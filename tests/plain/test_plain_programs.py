@@ -38,7 +38,8 @@ def assert_every_function_runs(platform, device):
     results, expected = export(together(CALLS), platform, *args).call(*args), together(CALLS)(*args)
     assert types(results) == types(expected)
     for name in ELEMENTWISE | SCORES:
-        np.testing.assert_allclose(results[name], expected[name], 1e-6, 1e-6, err_msg=name)
+        for own, other in zip(*map(jax.tree.leaves, (results[name], expected[name])), strict=True):
+            np.testing.assert_allclose(own, other, 1e-6, 1e-6, err_msg=name)
     totals = (np.sum(x["multinomial_counts"], axis=-1) for x in (results, expected))
     np.testing.assert_array_equal(*totals)
     assert (np.sort(results["randperm"]) == np.arange(9)).all()
