@@ -70,6 +70,6 @@ def assert_same_results(actual, expected):
 
 def collectives(compiled):
     """All but the check's own, which reduce one uint64 each."""
-    text = re.sub(r"= \(?((/\*\S+\*/)?u64\[\](, )?)+\)? all-reduce", "", compiled.as_text())
+    text = re.sub(r"= ([(), ]|/\*\S+\*/|u64\[\d*\](\{0\})?)+ all-reduce", "", compiled.as_text())
     pattern = r" (all-gather|all-reduce|all-to-all|collective-[a-z]+|reduce-scatter)[-a-z]*\("
     return set(re.findall(pattern, text))

@@ -58,8 +58,11 @@ def _subtracted(function: Callable[[Array], Array], x: Array, h: Array) -> Array
 
 
 def _scored(module: str, name: str, *arguments: Array) -> tuple[Array, tuple[Array, ...]]:
+    density: Callable[..., Array]
     if (module, name) == ("jax", "dirichlet_multinomial"):
         density = _dirichlet_multinomial
+    elif (module, name) == ("jax", "betabinom"):
+        density = _betabinom
     else:
         family = getattr(jaxfix.stats if module == "jaxfix" else jax.scipy.stats, name)
         density = getattr(family, "logpmf", None) or family.logpdf
@@ -74,11 +77,16 @@ def _scored(module: str, name: str, *arguments: Array) -> tuple[Array, tuple[Arr
 
 def _dirichlet_multinomial(x: Array, alpha: Array, n: Array) -> Array:
     """JAX has none, so this is the textbook's."""
+    return _rising(alpha, x).sum(-1) - _rising(alpha.sum(-1), n)
 
-    def rising(a: Array, k: Array) -> Array:
-        return special.gammaln(a + k) - special.gammaln(a) - special.gammaln(k + 1.0)
 
-    return rising(alpha, x).sum(-1) - rising(alpha.sum(-1), n)
+def _betabinom(k: Array, n: Array, a: Array, b: Array) -> Array:
+    """The textbook's, as the gradient of JAX's own takes over a minute to compile for a GPU."""
+    return _rising(a, k) + _rising(b, n - k) - _rising(a + b, n)
+
+
+def _rising(a: Array, k: Array) -> Array:
+    return special.gammaln(a + k) - special.gammaln(a) - special.gammaln(k + 1.0)
 
 
 def _log_uniform(shape: tuple[int, ...], low: float, high: float) -> Operand:

@@ -55,7 +55,9 @@ def digamma_rest_diff(x: Array, h: Array) -> Array:
     shift, y = shift_of(x), x + h
     is_small = x < shift
     u, v, gap = reciprocals(x, y, h, jnp.where(is_small, shift, 0).astype(x.dtype))
-    steps = sum(h / (y + k) * (1 / (x + k)) for k in reversed(range(shift)))
+    # One division a step, scaled so that nothing overflows. The first product could underflow.
+    steps = sum(h / 16 / ((y + k) * ((x + k) / 16)) for k in reversed(range(1, shift)))
+    steps += h / y * (1 / x)
     steps -= jnp.log1p(h * v * (shift / x))
     return jnp.where(is_small, steps, 0) + (gap / 2 + series_gap(0, u, v, gap))
 

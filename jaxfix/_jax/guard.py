@@ -1,8 +1,7 @@
 """A primitive that raises for a fault, and otherwise passes a call's results through.
 
 It has no effect in JAX's eyes: one would take every jitted call off the fast path, and report the
-error again at exit. JAX keeps it because the results depend on it, and a program that it stops
-returns none.
+error again at exit. The results depend on it instead, so no invalid one is ever read.
 """
 
 import functools
@@ -98,12 +97,6 @@ def _lower(
             return mlir.lower_fun(together)(ctx, *operands)
     messages = report.lines(report.frame(faults.ndim))
     if platforms == {"cpu"} and not always and _hand_to_kernel(operands[0], messages):
-        return operands[1:]
-    if platforms == {"cuda"} and not ctx.module_context.lowering_parameters.for_export:
-        # With nothing waiting on it, XLA runs it after a step's CUDA graph, and not between two.
-        # An export may be run on a mesh, which cannot partition a call with a side effect.
-        apart = ctx.replace(avals_in=[faults], avals_out=[])
-        _lower_check(apart, operands[0], messages=messages, alone=False, always=True)
         return operands[1:]
     return _lower_check(ctx, *operands, messages=messages, alone=False, always=always)
 
