@@ -28,7 +28,7 @@ class Row(NamedTuple):
     id: str
     description: str
     forms: dict[str, clocks.Call]
-    count: int  # Of steps or calls in each of those.
+    repeats: int  # The steps or calls in each of those.
     h100_us: float  # For a step with check=False, and for a call with the default.
 
 
@@ -112,7 +112,7 @@ def rows() -> Iterator[Row]:
     yield calls("E2", "Eager top-k and top-p, 8 x 1000 (JAX's is jitted)", filtered, 100, key, x)
     forms = _forms(jaxfix.remainder, jnp.remainder, checks=False)
     yield calls("E3", "Eager remainder by a Python float, 8 x 1000", forms, 50, x, 0.3)
-    jitted = {who: jax.jit(f) for who, f in categorical.items()}
+    jitted: dict[str, Function] = {who: jax.jit(f) for who, f in categorical.items()}
     yield calls("E4", "One jitted categorical, 8 x 1000", jitted, 55, key, x)
 
 
@@ -120,7 +120,7 @@ def measure(row: Row) -> dict[str, float]:
     """Medians. The forms take turns, so that a slow spell of the machine falls on all alike."""
     rounds = [list(map(clocks.wall_seconds, row.forms.values())) for _ in range(1 + ROUNDS)][1:]
     medians = map(statistics.median, zip(*rounds, strict=True))
-    return {who: round(s / row.count * 1e6, 2) for who, s in zip(row.forms, medians, strict=True)}
+    return {who: round(s / row.repeats * 1e6, 2) for who, s in zip(row.forms, medians, strict=True)}
 
 
 def main() -> None:

@@ -43,12 +43,12 @@ class Record:
     keeps_classes: bool = False  # and the results have that axis too.
     only_key: bool = False  # It reads neither x nor y.
 
-    def named(self, calls):
+    def named(self, calls: dict[str, Callable]) -> dict[str, Callable]:
         return {f"{self.name} {variant}".strip(): call for variant, call in calls.items()}
 
 
 @functools.cache
-def all_records():
+def all_records() -> list[Record]:
     modules = [
         ".".join(path.relative_to(TESTS.parent).with_suffix("").parts)
         for path in sorted(TESTS.glob("*/*.py"))
@@ -57,5 +57,5 @@ def all_records():
     return [record for name in modules for record in importlib.import_module(name).RECORDS]
 
 
-def stored_programs():
+def stored_programs() -> dict[str, Callable]:
     return {name: program for record in all_records() for name, program in record.exports.items()}

@@ -59,7 +59,8 @@ def _first_fault(
     first = jnp.where(faults != 0, after << _CODE_BITS | faults.astype(np.uint64), 0).max()
     if agree:
         first = lax.pmax(first, names)
-    shard, index = count * size - (first >> _CODE_BITS), []
+    shard = count * size - (first >> _CODE_BITS)
+    index: list[Array] = []
     for length in reversed(sizes):
         shard, index = shard // length, [shard % length, *index]
     if axes:
@@ -154,7 +155,7 @@ def _check_together(
     mesh = jax.typeof(found).sharding.mesh
     others, has_effect = {*mesh.axis_names} - {*mesh.manual_axes}, always and not mesh.empty
     if others and (has_effect or not is_native):
-        whole = {"in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
+        whole: Any = {"in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
         check = jax.shard_map(check, mesh=mesh, axis_names=others, **whole)
     failed = check(found)
     return [jnp.where(failed, jnp.zeros_like(x), x) for x in values]
