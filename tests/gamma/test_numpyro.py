@@ -1,5 +1,6 @@
 """jaxfix.numpyro: NumPyro's parameters against mpmath, and its classes against NumPyro's."""
 
+import functools
 import importlib
 
 import jax
@@ -167,8 +168,9 @@ def test_every_other_name_is_numpyros():
 def test_edges():
     dist = ours()
     poisson = dist.Poisson(3.0).log_prob(np.arange(3))
-    assert_allclose(dist.NegativeBinomial2(3.0, np.inf).log_prob(np.arange(3)), poisson, 1e-5)
-    in_mean = jax.grad(lambda mean: dist.NegativeBinomial2(mean, 2.0).log_prob(0))
+    unchecked = functools.partial(dist.NegativeBinomial2, validate_args=False)
+    assert_allclose(unchecked(3.0, np.inf).log_prob(np.arange(3)), poisson, 1e-5)
+    in_mean = jax.grad(lambda mean: unchecked(mean, 2.0).log_prob(0))
     assert in_mean(0.0) == -1
     assert_allclose(dist.Binomial(5, logits=-200.0).log_prob(np.array([0, 5])), [0, -1000], 1e-6)
     assert dist.Binomial(10**7, 1.0).log_prob(10**7) == 0

@@ -9,7 +9,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.helpers import assert_distributed, key, keys, softmax
+from tests.helpers import assert_distributed, key, keys, raises, softmax
 from tests.recipes.pages import run_section
 
 pytestmark = pytest.mark.peers
@@ -57,9 +57,11 @@ def test_distrax_draws_evenly_from_bfloat16_logits():
     assert distrax.Categorical(flat).sample(seed=key(), sample_shape=1000).mean() < 400
     assert_distributed(ours(flat).sample(seed=key(), sample_shape=50_000), np.ones(1000))
 
-    logits = np.array([[0, 1, 2], [np.nan, 0, 0]], np.float32)
+    logits = np.array([[0, 1, 2], [-np.inf, 0, -np.inf]], np.float32)
     draw = jax.jit(lambda policy: policy.sample_and_log_prob(seed=key(), sample_shape=(50, 40)))
     draws, logprobs = draw(ours(logits))
     assert_distributed(draws[..., 0], softmax(logits[0]))
     assert_allclose(np.exp(logprobs[..., 0]), softmax(logits[0])[draws[..., 0]], rtol=1e-5)
-    assert_array_equal(draws[..., 1], -1)
+    assert_array_equal(draws[..., 1], 1)
+    with raises("row 1 has a NaN logit"):
+        jax.block_until_ready(draw(ours(np.float32([[0, 1, 2], [np.nan, 0, 0]]))))

@@ -63,7 +63,7 @@ def test_the_derivatives_of_gammaln(x):
 def test_a_user_s_test_file_passes_and_catches_a_wrong_sampler(tmp_path):
     right = code("testing.md", "A test file")
     (tmp_path / "test_right.py").write_text(right)
-    wrong = right.replace("temperature=0.7, top_k=3, check=True", "temperature=0.73, top_k=3")
+    wrong = right.replace("temperature=0.7, top_k=3", "temperature=0.73, top_k=3, check=False")
     (tmp_path / "test_wrong.py").write_text(wrong)
     command = [sys.executable, "-m", "pytest", "-rA", "--rootdir", tmp_path, tmp_path]
     run = subprocess.run(command, cwd=DOCS.parent, capture_output=True, text=True, timeout=300)

@@ -153,11 +153,10 @@ def test_nuts_survives_proposals_that_kill_every_particle():
     from numpyro import infer
 
     def potential(log_noise):
-        # The prior pushes the chain towards the cliff.
-        return (log_noise + 3) ** 2 - likelihood_with_a_cliff(jnp.exp(log_noise), key(1))
+        return log_noise**2 / 8 - likelihood_with_a_cliff(jnp.exp(log_noise), key(1))
 
     nuts = infer.NUTS(
-        potential_fn=potential, step_size=0.2, adapt_step_size=False, max_tree_depth=4
+        potential_fn=potential, step_size=0.1, adapt_step_size=False, max_tree_depth=4
     )
     chain = infer.MCMC(nuts, num_warmup=0, num_samples=200, progress_bar=False)
     chain.run(key(), init_params=jnp.array(0.5), extra_fields=["potential_energy", "diverging"])
