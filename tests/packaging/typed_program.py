@@ -48,7 +48,7 @@ def right(key: Array, x: Array, wanted: bool) -> None:
 
 
 def wrong(key: Array, x: Array) -> None:
-    jaxfix.resample(key, x, method="sistematic")  # type: ignore[arg-type]
+    jaxfix.resample(key, x, method="sistematic")  # type: ignore[call-overload]
     jaxfix.sample_logits(key, x, return_logprob=True).sum()  # type: ignore[attr-defined]
     jaxfix.sample_logits(key, x, method="gumble")  # type: ignore[call-overload]
     jaxfix.filter_logits(x, ties="last")  # type: ignore[arg-type]
