@@ -26,6 +26,7 @@ from jaxfix._jax.tracing import on_host, row_major_index
 from jaxfix._jax.types import Aval
 
 _CODE_BITS = 8
+_NATIVE = {"cpu", "cuda"}
 
 
 def guarded(
@@ -79,7 +80,7 @@ def _lower(
     if 0 in faults.shape:
         return operands[1:]
     platforms = {*(ctx.platforms or ctx.module_context.platforms)}
-    is_native = platforms <= {"cpu", "cuda"}
+    is_native = platforms <= _NATIVE
     if not is_native and ctx.module_context.lowering_parameters.for_export:
         raise ValueError(
             f"{report.op} checks its input by a Python callback on platforms other than CPUs and "
@@ -89,7 +90,7 @@ def _lower(
         _backend.require_kernels(report.op, "cuda", will_run=targets_a_gpu(ctx))
     if not is_native or _manual_axes(faults) or partitioning.is_partitioned(ctx):
         in_step = _devices_are_in_step(faults)
-        together = functools.partial(_check_together, is_native, report, always, in_step)
+        together = functools.partial(_check_together, platforms, report, always, in_step)
         with (
             jax.enable_x64(True),
             jax.numpy_dtype_promotion("standard"),
@@ -131,14 +132,14 @@ def _lower_check(
 
 
 def _check_together(
-    is_native: bool, report: Report, always: bool, in_step: bool, faults: Array, *values: Array
+    platforms: set[str], report: Report, always: bool, in_step: bool, faults: Array, *values: Array
 ) -> list[Array]:
     """Devices that are known to get here together all raise. Otherwise, those with a fault do.
 
     A device that raises alone leaves the others waiting in their next collective. But to agree
     takes a collective too, which in a branch that only some take would hang a valid program.
     """
-    axes = _manual_axes(jax.typeof(faults))
+    axes, is_native = _manual_axes(jax.typeof(faults)), platforms <= _NATIVE
     if axes and faults.ndim == bool(report.last_axis):
         faults = faults[None]
     found = _first_fault(faults, axes, in_step and bool(axes))
@@ -146,7 +147,8 @@ def _check_together(
 
     def check(found: Array) -> Array:
         if not is_native:
-            return lax.cond(found[0] != 0, lambda: _call_back(report, frame, found), lambda: False)
+            fail = functools.partial(_call_back, platforms, report, frame, found)
+            return lax.cond(found[0] != 0, fail, lambda: False)
         alone = bool(axes) and not in_step
         options = {"messages": report.lines(frame), "alone": alone, "always": has_effect}
         return _CHECK.bind(found, found[0] != 0, **options)[0]
@@ -161,12 +163,12 @@ def _check_together(
     return [jnp.where(failed, jnp.zeros_like(x), x) for x in values]
 
 
-def _call_back(report: Report, frame: str, found: Array) -> bool:
+def _call_back(platforms: set[str], report: Report, frame: str, found: Array) -> bool:
     def fail(found: Array) -> None:
         raise report.error(frame, *found.tolist())
 
-    # Partitioned, so that every device raises and none is left waiting in a collective.
-    jax.debug.callback(fail, found, partitioned=True)
+    # Partitioned, so that every device raises and none is left waiting. JAX refuses that on a TPU.
+    jax.debug.callback(fail, found, partitioned="tpu" not in platforms)
     return True
 
 

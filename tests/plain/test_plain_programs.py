@@ -9,6 +9,8 @@ import pytest
 from jax import P
 
 import jaxfix
+from benchmarks import plain
+from jaxfix._jax import guard
 from tests.calls import (
     BY_ROW,
     CALLS,
@@ -21,7 +23,7 @@ from tests.calls import (
     together,
 )
 from tests.decoding import layers
-from tests.helpers import assert_distributed, key, keys
+from tests.helpers import assert_distributed, key, keys, raises
 from tests.plain.exports import export
 from tests.transformations.test_sharded_classes import grid
 from tests.transformations.test_sharding import AUTO, EXPLICIT, place
@@ -79,6 +81,28 @@ def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
 def cpu():
     with jax.default_device(jax.devices("cpu")[0]):
         yield
+
+
+@pytest.mark.parametrize("platform", ["tpu", "rocm"])
+@pytest.mark.parametrize("kind", [None, AUTO, EXPLICIT], ids=str)
+def test_the_check_by_callback(platform, kind, cpu, monkeypatch):
+    """The CPU runs the check that `platform` would get."""
+    check = guard._check_together
+    monkeypatch.setattr(guard, "_NATIVE", set())
+    monkeypatch.setattr(guard, "_check_together", lambda _, *rest: check({platform}, *rest))
+    call, good = jax.jit(lambda x: jaxfix.categorical(key(), x)), np.zeros((4, 3), np.float32)
+    bad = np.where(np.arange(4)[:, None] == 2, np.float32("nan"), good)
+    if kind is not None:
+        good, bad = place(grid(2, 2, (kind, kind)), (good, bad), [P("data")] * 2)
+    with raises("row 2 has a NaN logit"):
+        call(bad).block_until_ready()
+    assert (np.asarray(call(good)) >= 0).all()
+    jax._src.dispatch.runtime_tokens.clear()  # Or JAX reports the error again at exit.
+
+
+def test_an_export_with_the_check_names_its_cure():
+    with pytest.raises(ValueError, match=r"callback cannot be exported.*check=False"):
+        plain.export(lambda x: jaxfix.categorical(key(), x), "tpu", np.zeros(3, np.float32))
 
 
 @pytest.mark.exhaustive
