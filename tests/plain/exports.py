@@ -6,10 +6,18 @@ from unittest import mock
 from benchmarks import plain
 
 
-def export(function, platform, *args):
+def unchecked(function):
     """As if each call had `check=False`, which an export for these platforms needs."""
-    with mock.patch("jaxfix._sampling.faults.guarded", lambda faults, values, *_, **__: values):
-        exported = plain.export(lambda *own: function(*own), platform, *args)
+
+    def call(*args):
+        with mock.patch("jaxfix._sampling.faults.guarded", lambda _, values, *__, **___: values):
+            return function(*args)
+
+    return call
+
+
+def export(function, platform, *args):
+    exported = plain.export(unchecked(function), platform, *args)
     text = exported.mlir_module()
     assert "custom_call @jaxfix" not in text
     if not any(x.dtype == "float64" or x.dtype == "complex128" for x in exported.in_avals):

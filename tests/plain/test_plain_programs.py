@@ -24,7 +24,7 @@ from tests.calls import (
 )
 from tests.decoding import layers
 from tests.helpers import assert_distributed, key, keys, raises
-from tests.plain.exports import export
+from tests.plain.exports import export, unchecked
 from tests.transformations.test_sharded_classes import grid
 from tests.transformations.test_sharding import AUTO, EXPLICIT, place
 
@@ -70,7 +70,7 @@ def test_every_function_lowers_with_no_kernel_and_no_float64(platform, wide):
 
 @pytest.mark.exhaustive
 def test_a_program_for_several_platforms_keeps_the_kernels_where_they_exist():
-    args, function = (key(), *operands(3)), jax.jit(together(FEW))
+    args, function = (key(), *operands(3)), jax.jit(unchecked(together(FEW)))
     exported = jax.export.export(
         function, platforms=["tpu", "cpu", "cuda"], disabled_checks=jaxfix.EXPORT_CHECKS
     )(*args)
