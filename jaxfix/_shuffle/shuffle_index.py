@@ -149,7 +149,7 @@ def _step(keys: words.Words, last: Array, cell: Array) -> Array:
 
 def _round_keys(key: Array, n: words.Words) -> words.Words:
     """The block that the kernels take from the key's stream: see core/random/philox.h."""
-    seed, tag = jnp.zeros(4, np.uint32), np.uint32([0, 0x6A617866 ^ key.size << 24])
+    seed, tag = jnp.zeros(4, np.uint32), np.array([0, 0x6A617866 ^ key.size << 24], np.uint32)
     for group in jnp.pad(key, (0, -key.size % 4)).reshape(-1, 4):
         seed = jnp.stack(_philox(tuple(seed ^ group), tuple(tag)))
     return _philox((*n, seed[2] ^ (64 | 1 << 8), seed[3]), tuple(seed[:2]))
