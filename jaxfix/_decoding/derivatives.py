@@ -18,7 +18,7 @@ from jaxfix._decoding import masks
 from jaxfix._decoding.kept_set import KeptSet, find_kept_set, indices
 from jaxfix._decoding.near_certainty import LONE, precise_log_total
 from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
-from jaxfix._jax import linear, with_tangents
+from jaxfix._jax import linear, sharded_by_xla, with_tangents
 from jaxfix._sampling.weights import readable
 
 # The gradient finds up to so many tokens a row by comparing indices, which keeps it elementwise.
@@ -89,13 +89,6 @@ def _rule(scores: Scores, inputs: Any, moving: Any, *, filters: int) -> Scores:
 
 _attached = with_tangents("logprobs", _first_rule)
 _scores_attached = with_tangents("scores", _rule)
-
-
-def sharded_by_xla(function: Callable[..., Any], results: Any) -> Callable[..., Any]:
-    """An explicit mesh refuses to gather along a split axis, or to select between unlike splits."""
-    shardings = jax.tree.map(lambda x: jax.typeof(x).sharding, results)
-    axes = jax.tree.leaves(shardings)[0].mesh.explicit_axes
-    return jax.sharding.auto_axes(function, axes=axes, out_sharding=shardings) if axes else function
 
 
 def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: Any = 0) -> Scores:

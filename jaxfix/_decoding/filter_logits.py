@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxfix._decoding import masks
-from jaxfix._decoding.derivatives import nan_unless_zero, sharded_by_xla
+from jaxfix._decoding.derivatives import nan_unless_zero
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     Settings,
@@ -19,7 +19,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
     with_one_mask,
 )
-from jaxfix._jax import Kernel, with_tangents
+from jaxfix._jax import Kernel, sharded_by_xla, with_tangents
 from jaxfix._plain import decoding
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked

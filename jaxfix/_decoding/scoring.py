@@ -7,9 +7,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxfix._decoding.derivatives import sharded_by_xla
 from jaxfix._decoding.settings import Settings, Ties, rows_with
 from jaxfix._decoding.tokens import faults_of_scored_rows, is_padding
+from jaxfix._jax import sharded_by_xla
 
 
 class ScoreOptions(TypedDict, total=False):

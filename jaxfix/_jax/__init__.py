@@ -7,7 +7,14 @@ from jaxfix._jax.kernel import Kernel, rows_of_zeros
 from jaxfix._jax.layer import Site, layer
 from jaxfix._jax.rowwise import Target, by_target, linear, with_tangents
 from jaxfix._jax.shortcut import with_shortcut
-from jaxfix._jax.tracing import at_least_one, at_most, is_traced, on_host, row_major_index
+from jaxfix._jax.tracing import (
+    at_least_one,
+    at_most,
+    is_traced,
+    on_host,
+    row_major_index,
+    sharded_by_xla,
+)
 from jaxfix._jax.types import Operands, Result
 
 __all__ = [
@@ -29,6 +36,7 @@ __all__ = [
     "on_host",
     "row_major_index",
     "rows_of_zeros",
+    "sharded_by_xla",
     "with_shortcut",
     "with_tangents",
 ]

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import Primitive
 from jax.extend.mlir import ir, lower_with_sharding_in_types
-from jax.interpreters import batching, mlir, xla
+from jax.interpreters import batching, mlir
 
 from jaxfix import _backend
 from jaxfix._common.errors import explained, require_addressable
 from jaxfix._jax import partitioning
 from jaxfix._jax.groups import merge_groups
 from jaxfix._jax.plain import as_stored, lower_plainly
+from jaxfix._jax.rules import new_primitive
 from jaxfix._jax.signature import Signature
 from jaxfix._jax.types import Aval, Operands, Result, broadcast_as
 from jaxfix._jax.whole_rows import has_split_rows, on_whole_rows
@@ -42,10 +42,7 @@ class Kernel:
     ) -> None:
         self._signature = signature = Signature(_backend.SIGNATURES[name], sharded_as)
         self._ranks, self._aliases, self._plain = signature.ranks, signature.aliases, plain
-        self._primitive = primitive = Primitive(f"jaxfix_{name}")
-        primitive.multiple_results = True
-        primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
-        primitive.def_abstract_eval(self._abstract_eval)
+        self._primitive = primitive = new_primitive(name, self._abstract_eval)
         batching.fancy_primitive_batchers[primitive] = self._batch
         mlir.register_lowering(primitive, functools.partial(self._lower, None))
         for platform in ("cpu", "cuda"):

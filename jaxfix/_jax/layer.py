@@ -12,10 +12,11 @@ import jax
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
-from jax.interpreters import ad, mlir, xla
+from jax.interpreters import ad, mlir
 
-from jaxfix._jax.rowwise import alike, lower_by_platform, vary_alike
-from jaxfix._jax.rules import batch_by, lower_bare, with_leading_axis
+from jaxfix._jax.kernel import vary_alike
+from jaxfix._jax.rowwise import alike, lower_by_platform
+from jaxfix._jax.rules import batch_by, lower_bare, new_primitive, with_leading_axis
 from jaxfix._jax.types import Aval, Operands, Result
 
 Arrays = dict[str, Array]
@@ -109,7 +110,7 @@ def layer(
     batch_by(gradients, functools.partial(_one_by_one, gradients))
     ad.primitive_jvps[gradients] = refuse
 
-    linear = _primitive(f"{name}_tangents", tangent_types)
+    linear = new_primitive(f"{name}_tangents", tangent_types)
     linear.def_impl(refuse)
     mlir.register_lowering(linear, refuse)
     batch_by(linear, refuse)
@@ -124,14 +125,6 @@ def layer(
         return dict(zip(keys, found, strict=True))
 
     return call
-
-
-def _primitive(name: str, types: Callable[..., list[Aval]]) -> Primitive:
-    primitive = Primitive(f"jaxfix_{name}")
-    primitive.multiple_results = True
-    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
-    primitive.def_abstract_eval(types)
-    return primitive
 
 
 def _pass(name: str, types: Callable[..., list[Aval]], run: Callable[..., Any]) -> Primitive:
@@ -152,7 +145,7 @@ def _pass(name: str, types: Callable[..., list[Aval]], run: Callable[..., Any]) 
         with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
             return mlir.lower_fun(function)(ctx, *values)
 
-    primitive, placed = _primitive(name, types), _primitive(f"{name}_placed", types)
+    primitive, placed = new_primitive(name, types), new_primitive(f"{name}_placed", types)
     mlir.register_lowering(primitive, lower, cacheable=False)
     lower_by_platform(placed, lower_placed)
     return primitive

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
-from jax.interpreters import ad, mlir, xla
+from jax.interpreters import ad, mlir
 
 from jaxfix._jax.kernel import vary_alike
 from jaxfix._jax.partitioning import is_partitioned
-from jaxfix._jax.rules import bare, batch_by, lower_bare, with_leading_axis
+from jaxfix._jax.rules import bare, batch_by, lower_bare, new_primitive, with_leading_axis
 from jaxfix._jax.types import Aval
 
 
@@ -136,9 +136,6 @@ def _rowwise(name: str, types: Callable[..., Sequence[Aval]]) -> Primitive:
         axes = [0 if x.shape[0] == size else None for x in results]
         return [x if axis == 0 else x[0] for x, axis in zip(results, axes, strict=True)], axes
 
-    primitive = Primitive(f"jaxfix_{name}")
-    primitive.multiple_results = True
-    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
-    primitive.def_abstract_eval(types)
+    primitive = new_primitive(name, types)
     batch_by(primitive, batch)
     return primitive

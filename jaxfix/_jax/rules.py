@@ -1,5 +1,6 @@
 """What the batching and lowering rules of several primitives share."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,10 +9,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir, lower_with_sharding_in_types
-from jax.interpreters import batching, mlir
+from jax.interpreters import batching, mlir, xla
 from jax.sharding import AbstractMesh
 
 from jaxfix._jax.types import Aval
+
+
+def new_primitive(name: str, types: Callable[..., Sequence[Aval]]) -> Primitive:
+    primitive = Primitive(f"jaxfix_{name}")
+    primitive.multiple_results = True
+    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+    primitive.def_abstract_eval(types)
+    return primitive
 
 
 def batch_by(primitive: Primitive, rule: Callable[..., Any]) -> None:

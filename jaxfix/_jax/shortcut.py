@@ -7,7 +7,9 @@ from typing import Any
 import jax
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad, mlir, xla
+
+from jaxfix._jax.rules import batch_by
 
 
 def with_shortcut(
@@ -30,12 +32,10 @@ def with_shortcut(
         transposed = jax.linear_transpose(functools.partial(general, *integers), cotangent)
         return [*(None for _ in integers), *transposed(cotangent)]
 
-    def batch(_: Any, arrays: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, Any]:
-        if all(axis is None for axis in axes):
-            return primitive.bind(*arrays), None
+    def batch(arrays: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
         return jax.vmap(general, tuple(axes))(*arrays), 0
 
     ad.primitive_jvps[primitive] = jvp
     ad.primitive_transposes[primitive] = transpose
-    batching.fancy_primitive_batchers[primitive] = batch
+    batch_by(primitive, batch)
     return primitive.bind

@@ -1,5 +1,6 @@
 """What public functions need to know of tracing."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -35,3 +36,10 @@ def row_major_index(shape: tuple[int, ...], dtype: Any) -> Array:
     for axis in range(1, len(shape)):
         index = index * jnp.asarray(shape[axis], dtype) + lax.broadcasted_iota(dtype, shape, axis)
     return index
+
+
+def sharded_by_xla(function: Callable[..., Any], results: Any) -> Callable[..., Any]:
+    """An explicit mesh refuses to gather along a split axis, or to select between unlike splits."""
+    shardings = jax.tree.map(lambda x: jax.typeof(x).sharding, results)
+    axes = jax.tree.leaves(shardings)[0].mesh.explicit_axes
+    return jax.sharding.auto_axes(function, axes=axes, out_sharding=shardings) if axes else function

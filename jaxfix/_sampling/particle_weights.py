@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, sharded_by_xla
 from jaxfix._plain import floats
 from jaxfix._sampling.weights import is_moved_to_top, readable
 
@@ -50,10 +50,7 @@ def _at(weights: Array, ancestors: Array) -> Array:
     def take(weights: Array, ancestors: Array) -> Array:
         return jnp.take_along_axis(weights, ancestors, axis=-1, mode="clip")
 
-    sharding = jax.typeof(ancestors).sharding
-    if axes := sharding.mesh.explicit_axes:
-        return jax.sharding.auto_axes(take, axes=axes, out_sharding=sharding)(weights, ancestors)
-    return take(weights, ancestors)
+    return sharded_by_xla(take, ancestors)(weights, ancestors)
 
 
 def _plain_mean(weights: Array, *, log: bool, draws: int, **_: Any) -> list[Array]:

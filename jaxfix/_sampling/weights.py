@@ -12,7 +12,7 @@ from jaxfix._common.arguments import MAX_CLASSES, as_axis, as_operand, static_si
 from jaxfix._common.dtypes import FLOATS
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import would_wrap
-from jaxfix._jax import on_host
+from jaxfix._jax import on_host, sharded_by_xla
 
 # Below its row's top by more than this, a class is within the absolute bound on the odds.
 _DEEPEST_NATS = 32.0
@@ -103,10 +103,7 @@ def _relative_to_largest(logits: Array) -> Array:
         is_exact = (rounded.astype(depth.dtype) == depth).all()
         return -lax.cond(is_exact, lambda: rounded, lambda: _rounded_apart(depth))
 
-    sharding = jax.typeof(logits).sharding
-    if axes := sharding.mesh.explicit_axes:
-        return jax.sharding.auto_axes(convert, axes=axes, out_sharding=sharding)(logits)
-    return convert(logits)
+    return sharded_by_xla(convert, logits)(logits)
 
 
 def _rounded_apart(depth: Array) -> Array:
