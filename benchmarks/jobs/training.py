@@ -67,7 +67,7 @@ def with_entropy(logits: Operand, *, gradient: bool) -> Job:
         (logits, operands.likeliest_tokens(logits)),
         tuple(_differentiated(form, 1) if gradient else form for form in forms),
         None,
-        few_draws_scratch_limit(logits) + logits.nbytes // 100,  # A sum of depths for each tile.
+        few_draws_scratch_limit(logits),
     )
 
 
