@@ -92,7 +92,7 @@ def _gpu_decoding_step() -> Iterator[Workload]:
         job = scoring.filter_logits(served(rows), TOP_K_TOP_P)
         yield Workload(f"V5-b{rows}", job, Target(filter_us))
         yield Workload(f"V6-b{rows}", scoring.top_logprobs(served(rows), 20), Target(top_us))
-    for requests, us in [(8, 45), (64, 210)]:
+    for requests, us in [(8, 45), (64, 160)]:
         verify = functools.partial(scoring.verify_draft, "XLM-R", requests, 4, "bfloat16")
         yield from _with_filters(f"V8-b{requests}", verify, us)
     for name, gradient, us in [("V9", False, 270), ("V9-grad", True, 600)]:

@@ -1,5 +1,6 @@
 """Drawing classes from rows of weights."""
 
+import functools
 from types import ModuleType
 from typing import Any
 
@@ -86,6 +87,9 @@ def vmapped_softmax(logits: Operand, draws: int) -> Job:
         Form("jax", "cumsum and searchsorted (scan_unrolled)", searched),
     ]
     if draws == 1:
+        # One draw needs no softmax, in either library.
+        direct = jax.vmap(functools.partial(jaxfix.categorical, check=False))
+        forms.append(Form("jaxfix", "vmap of categorical", direct))
         forms.append(Form("jax", "vmap of random.categorical", jax.vmap(jax.random.categorical)))
     kind = "draw" if draws == 1 else "draws"
     description = f"vmap over the softmax of {logits}, {operands.count(draws)} {kind}"

@@ -154,6 +154,7 @@ inline DrawPlan plan_draw_from_tiles(const SampleCall& call, const Device& devic
           : std::clamp<int64_t>(call.lookups(), ceil_div(tiles, kScannedByThread * kWarp),
                                 kPassWarps);
   draw_plan::plan_search(call, device, plan, warps * kWarp, ceil_div(call.lookups(), warps));
+  plan.draw = started_early(plan.draw, device);
   return plan;
 }
 
@@ -184,7 +185,9 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
     case DrawRoute::kStoredClasses:
       plan.summarize = plan.write_ends = plan_tile_pass(call, device);
       plan.scan = plan_tile_scan(call, device);
-      plan.draw = item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread));
+      plan.write_ends.grid = started_early(plan.write_ends.grid, device);
+      plan.draw = started_early(
+          item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread)), device);
   }
   return plan;
 }

@@ -14,15 +14,15 @@ __global__ void search_stored_classes(const __grid_constant__ DrawJob job, const
   for_each_item(call.distributions * call.sharers, row_threads, [&](int64_t index, int64_t thread) {
     const int64_t distribution = call.sharers == 1 ? index : quotient(index, call.sharers);
     const int64_t row = call.row(distribution, index - distribution * call.sharers);
-    const RowSummary summary = *ends.summaries.of(distribution);
     const Settings settings(call, distribution);
-    const Stream stream = call.keys.stream(row);
     const int64_t first = thread * kDrawsPerThread;
+    uint64_t words[kDrawsPerThread], points[kDrawsPerThread];
+    draw_words(call.keys.stream(row), word_index(call.method, first), words);
+    await_earlier_launch();
+    const RowSummary summary = *ends.summaries.of(distribution);
     uint32_t drawn[kDrawsPerThread] = {};
     if (summary.fault == Fault::kNone) {
       const Points place(call.method, call.draws, summary.total);
-      uint64_t words[kDrawsPerThread], points[kDrawsPerThread];
-      draw_words(stream, word_index(call.method, first), words);
 #pragma unroll
       for (int i = 0; i < kDrawsPerThread; ++i) {
         const uint64_t word = call.method == Method::kSystematic ? words[0] : words[i];

@@ -16,11 +16,11 @@ __global__ void __launch_bounds__(kPassThreads)
   const int64_t distribution = slices == 1 ? blockIdx.x : blockIdx.x / slices;
   const int64_t lookups = call.lookups();
   const Settings settings(call, distribution);
-  if (kLog && job.purpose == Purpose::kTrial && !settings.has_trials(call.classes)) return;
-
   const int64_t index = int64_t{slice} * block_warps() + warp_id();
   const Lookup lookup(call, distribution, min(index, lookups - 1), call.draws);
   const uint64_t word = settings.word(lookup.word(job));
+  await_earlier_launch();
+  if (kLog && job.purpose == Purpose::kTrial && !settings.has_trials(call.classes)) return;
 
   const auto [records, row] = scanned_row<Scale>(tiles, distribution, tiles_of(call), settings);
   if (index >= lookups) return;

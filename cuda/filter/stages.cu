@@ -25,6 +25,8 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
                        const TileRecord record = survey_tile(survey, run, slope);
                        if (lane_id() == 0) records[tile] = record;
                      });
+  // A survey that starts early needs nothing from the launch ahead, but must not end before it.
+  if (blockIdx.x == rows.distributions * pass.row_blocks - 1) await_earlier_launch();
 }
 
 // A cluster for each row.
@@ -41,6 +43,7 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   Block block;
   LongRow<T> row(rows.view<T>(distribution), rows.classes, survey_for<Real>(settings, rows.classes),
                  records, memory);
+  release_next_launch();
   await_earlier_launch();
   Cutoff<Real> cutoff;
   if (settings.greedy() || has_filters(settings, rows.classes)) {

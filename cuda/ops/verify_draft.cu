@@ -10,7 +10,11 @@ void verify_draft(const Context& context, const VerifyDraftCall& call) {
   require_room(call.workspace, layout);
   const auto filter = [&](const ModelRows& model) {
     if (model.positions == 0) return KeptRows{};
-    return filter_rows(context, plan_filter(model, context.device), model, model.workspace);
+    FilterPlan search = plan_filter(model, context.device);
+    // It overlaps the end of the target's, which is known to be the launch ahead.
+    if (&model == &call.draft)
+      search.survey.grid = started_early(search.survey.grid, context.device);
+    return filter_rows(context, search, model, model.workspace);
   };
   const Speculation job{filter(call.target), filter(call.draft), call};
   const Judgements judgements =

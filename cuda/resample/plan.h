@@ -43,9 +43,13 @@ inline StrataPlan plan_strata(const SampleCall& call, const Device& device) {
                 self_scanned * tiles * int64_t{sizeof(TileRecord)}};
   if (call.classes <= kShortRow) return plan;
   plan.summarize = plan_tile_pass(call, device);
+  plan.count = started_early(plan.count, device);
   if (!self_scanned) plan.scan = plan_tile_scan(call, device);
   return plan;
 }
+
+// The neighbouring items that a thread scans.
+inline constexpr int kScanItems = 4;
 
 // A long scan takes two launches, with a block for each chunk: one sums it, and one scans it.
 struct ChunkedScan {
@@ -55,9 +59,8 @@ struct ChunkedScan {
 
 inline ChunkedScan plan_chunked_scan(int64_t rows, int64_t length) {
   const int chunks = static_cast<int>(scan_chunks(length));
-  return {
-      {rows * chunks, static_cast<int>(std::min<int64_t>(round_up(length, kWarp), kPassThreads))},
-      chunks};
+  const int64_t threads = round_up(ceil_div(length, kScanItems), kWarp);
+  return {{rows * chunks, static_cast<int>(std::min<int64_t>(threads, kPassThreads))}, chunks};
 }
 
 struct SpacingPlan {
@@ -65,15 +68,20 @@ struct SpacingPlan {
   Grid scan;
   ChunkedScan take_copies;
   ChunkedScan draw;
+  int64_t merging_threads;  // Of a row. With no copies to merge, they only mark a bad row.
   Grid merge;
 };
 
 inline SpacingPlan plan_spacings(const SampleCall& call, const Device& device) {
   const int64_t rows = call.distributions * call.sharers;
-  return {plan_tile_pass(call, device), plan_tile_scan(call, device),
+  const int64_t merging = ceil_div(call.draws, call.method == Method::kResidual ? 1 : 64);
+  return {plan_tile_pass(call, device),
+          plan_tile_scan(call, device),
           call.method == Method::kResidual ? plan_chunked_scan(call.distributions, call.classes)
                                            : ChunkedScan{},
-          plan_chunked_scan(rows, call.draws + 1), item_grid(rows, call.draws)};
+          plan_chunked_scan(rows, call.draws + 1),
+          merging,
+          item_grid(rows, merging)};
 }
 
 }  // namespace jaxfix::cuda

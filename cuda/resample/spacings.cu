@@ -6,35 +6,43 @@ namespace jaxfix::cuda {
 
 namespace {
 
-// A Scan is made for one row of its Job. It has a `length`, `load(i)`, `store(i, the sum through i,
-// the sum of all)`, and room for `chunk_sums`. One block takes each chunk.
+using Items = uint64_t[kScanItems];
+
+// A Scan is made for one row of its Job. It has a `length`, `load(i, whether i is in the chunk)`,
+// `store(first, the chunk's end, the sums through each item from first, the sum of all)`, and room
+// for `chunk_sums`. One block takes each chunk.
 template <class Scan, bool kStore>
-__global__ void __launch_bounds__(kPassThreads)
+__global__ void __launch_bounds__(kPassThreads, 4)
     scan_chunk(const __grid_constant__ typename Scan::Job job, int chunks) {
   Block block;
   const int chunk = blockIdx.x % chunks;
   const Scan scan(job, blockIdx.x / chunks);
-  const int64_t step = ceil_div(scan.length, chunks);
-  const int64_t begin = min(chunk * step, scan.length), end = min(begin + step, scan.length);
-  if constexpr (!kStore) {
-    uint64_t sum = 0;
-    for (int64_t i = begin + threadIdx.x; i < end; i += blockDim.x) sum += scan.load(i);
-    sum = block.sum(sum);
-    if (threadIdx.x == 0) scan.chunk_sums[chunk] = sum;
-  } else {
-    uint64_t start = 0, all = 0;
+  const uint32_t length = scan.length, step = round_up((length + chunks - 1) / chunks, kScanItems);
+  const uint32_t begin = chunk * step, end = min(begin + step, length);
+  uint64_t start = 0, all = 0;
+  if constexpr (kStore) {
     for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
       all += scan.chunk_sums[i];
       start += i < chunk ? scan.chunk_sums[i] : 0;
     }
     start = block.sum(start);
     all = block.sum(all);
-    block.scan(
-        end - begin, [&](uint32_t i) { return scan.load(begin + i); },
-        [&](uint32_t i, uint64_t before, uint64_t value) {
-          scan.store(begin + i, start + before + value, all);
-        });
   }
+#pragma unroll 1
+  for (uint32_t turn = begin; turn < end; turn += blockDim.x * kScanItems) {
+    // In this form, the compiler sees that neighbours share a block of random words.
+    const uint32_t first = (turn / kScanItems + threadIdx.x) * kScanItems;
+    Items sums;
+    uint64_t own = 0;
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) sums[i] = own += scan.load(first | i, first + i < end);
+    const auto [before, total] = block.scan(own);
+#pragma unroll
+    for (uint64_t& sum : sums) sum += start + before;
+    if (kStore && first < end) scan.store(first, end, sums, all);
+    start += total;
+  }
+  if (!kStore && threadIdx.x == 0) scan.chunk_sums[chunk] = start;
 }
 
 template <class Scan>
@@ -75,16 +83,20 @@ struct ShareScan {
         chunk_sums(job.chunk_sums.of(distribution)),
         copies(job.residue.copies.of(distribution)) {}
 
-  __device__ uint64_t load(int64_t i) const {
+  __device__ uint64_t load(uint32_t i, bool is_inside) const {
+    if (!is_inside) return 0;
     const Share share = shares.allotted(masses[i]);
     return kResidual ? share.residual_mass(open_draws, row.total) : share.copies;
   }
 
-  __device__ void store(int64_t i, uint64_t sum, uint64_t) const {
-    if constexpr (kResidual) {
-      masses[i] = sum;
-    } else {
-      copies[i] = static_cast<uint32_t>(sum);
+  __device__ void store(uint32_t first, uint32_t end, const Items& sums, uint64_t) const {
+#pragma unroll
+    for (int i = 0; i < kScanItems && first + i < end; ++i) {
+      if constexpr (kResidual) {
+        masses[first + i] = sums[i];
+      } else {
+        copies[first + i] = static_cast<uint32_t>(sums[i]);
+      }
     }
   }
 };
@@ -124,35 +136,45 @@ struct SpacingScan : SpacedRow {
         stream(job.call.keys.stream(row)),
         length(open_draws + 1) {}
 
-  __device__ uint64_t load(int64_t i) const {
-    return spacing(word64(stream, Purpose::kSpacing, i), job.call.draws);
+  __device__ uint64_t load(uint32_t i, bool is_inside) const {
+    return spacing(word64(stream, Purpose::kSpacing, i), job.call.draws) * is_inside;
   }
 
-  __device__ void store(int64_t i, uint64_t sum, uint64_t all) const {
-    if (i == open_draws) return;
-    // Neighbouring points take nearly the same path, so the search runs in the cache.
+  // The searches go in step, so that their cache misses overlap.
+  __device__ void store(uint32_t first, uint32_t end, const Items& sums, uint64_t all) const {
+    if (first >= open_draws) return;
     const uint64_t* ends = job.open.ends.of(distribution);
-    const uint32_t last = job.open.classes - 1;
-    const uint64_t point = spaced_point(sum, all, ends[last]);
-    const uint32_t drawn = partition_point(0u, last, [&](uint32_t c) { return ends[c] <= point; });
-    if (job.call.method == Method::kResidual) {
-      open[i] = drawn;
-    } else {
-      job.call.out.store(row * job.call.draws + i, drawn);
+    Items points;
+    uint32_t drawn[kScanItems] = {}, count = job.open.classes;
+#pragma unroll
+    for (int i = 0; i < kScanItems; ++i) points[i] = spaced_point(sums[i], all, ends[count - 1]);
+#pragma unroll 1
+    for (uint32_t half; (half = count / 2) > 0; count -= half) {
+#pragma unroll
+      for (int i = 0; i < kScanItems; ++i)
+        drawn[i] += ends[drawn[i] + half - 1] <= points[i] ? half : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < kScanItems && first + i < min<int64_t>(end, open_draws); ++i) {
+      if (job.call.method == Method::kResidual) {
+        open[first + i] = drawn[i];
+      } else {
+        job.call.out.store(row * job.call.draws + first + i, drawn[i]);
+      }
     }
   }
 };
 
 // Marks bad rows, and merges the open draws with the whole copies.
-__global__ void finish_rows(const __grid_constant__ SpacingJob job) {
+__global__ void finish_rows(const __grid_constant__ SpacingJob job, int64_t threads) {
   const SampleCall& call = job.call;
-  for_each_item(call.distributions * call.sharers, call.draws, [&](int64_t index, int64_t at) {
+  for_each_item(call.distributions * call.sharers, threads, [&](int64_t index, int64_t at) {
     const SpacedRow row(job, index);
     const Fault fault = job.open.summaries.of(row.distribution)->fault;
     const auto store = [&](int64_t drawn) { call.out.store(row.row * call.draws + at, drawn); };
     if (at == 0) call.faults[row.row] = fault;
-    if (fault != Fault::kNone) return store(-1);
-    if (!job.copies) return;
+    for (; fault != Fault::kNone && at < call.draws; at += threads) store(-1);
+    if (fault != Fault::kNone || !job.copies) return;
     const uint32_t* copies = job.copies.of(row.distribution);
     // Open draw k lands after the copies of its class and of those before.
     const auto place_of = [&](uint32_t k) { return k + copies[row.open[k]]; };
@@ -179,7 +201,7 @@ void draw_sorted(const Context& context, const SpacingPlan& plan, const SampleCa
                  const Residue& residue) {
   const SpacingJob job{residue, call};
   scan_rows<SpacingScan>(context, plan.draw, job);
-  launch(context, finish_rows, plan.merge, job);
+  launch(context, finish_rows, plan.merge, job, plan.merging_threads);
 }
 
 }  // namespace jaxfix::cuda

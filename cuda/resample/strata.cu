@@ -68,6 +68,9 @@ __global__ void __launch_bounds__(kPassThreads, 4)
   };
   const Stream stream = call.keys.stream(row);
   const uint64_t first_word = word64(stream, Purpose::kDraw, 0);
+  if (const int64_t own = int64_t{item} * kTile + lane_id() * kRun; own < call.classes)
+    prefetch(call.view<T>(distribution).stored + own);
+  await_earlier_launch();
   const ScannedRow scanned =
       scan_any_row<T, kLog>(call, tiles, distribution, Settings(call, distribution));
   const RowSummary& summary = scanned.summary;

@@ -11,6 +11,8 @@ __global__ void __launch_bounds__(kPassThreads)
                const Cutoffs cutoffs, const TileEnds tiles, const GuidedEnds out, bool as_masses) {
   __shared__ uint64_t staged[padded(kPassThreads * kRun)];  // So that the stores coalesce.
   const int64_t distribution = row_of_block(pass);
+  release_next_launch();
+  await_earlier_launch();
   const RowSummary row = *tiles.summaries.of(distribution);
   const float temperature = Settings(rows, distribution).temperature;
   const RowScale<ScaleFor<T, kLog>> scale(row, temperature);

@@ -53,7 +53,8 @@ inline TilePass with_single_draw_words(TilePass pass, const FilteredRows& rows) 
 }
 
 inline Grid plan_tile_scan(const WeightRows& rows, const Device& device) {
-  return scan_grid(device, rows.distributions, ceil_div(tiles_of(rows), kScannedByThread));
+  return started_early(
+      scan_grid(device, rows.distributions, ceil_div(tiles_of(rows), kScannedByThread)), device);
 }
 
 }  // namespace jaxfix::cuda

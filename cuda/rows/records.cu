@@ -25,11 +25,13 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
 template <class Scale>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     scan_records(const TileEnds out, const __grid_constant__ FilteredRows rows) {
+  release_next_launch();
   Cluster cluster;
   TileRecord* records = out.records.of(cluster_id());
   const int tiles = tiles_of(rows);
   const Settings settings(rows, cluster_id());
   const bool may_shift = rows.classes > kUnshiftedClasses;
+  await_earlier_launch();
   RowSummary row;
   if (tiles <= kScannedByThread * kWarp * cluster.warps()) {
     RecordsInRegisters<Scale, kScannedByThread> thread_records(cluster, records, tiles);

@@ -1,34 +1,81 @@
 // The two models' probabilities. Their dtypes may differ, so these kernels switch on each.
 #pragma once
 
+#include <new>
+
 #include "cuda/rows/tiles.cuh"
 #include "cuda/speculation/stages.h"
 
 namespace jaxfix::cuda {
 
-// Calls visit(the row's logits, its Probabilities), for a row with no fault.
-template <class Visit>
-__device__ __forceinline__ void visit_row(const ModelRows& model, const KeptRows& kept,
-                                          int64_t distribution, Visit visit) {
-  const float temperature = Settings(model, distribution).temperature;
-  const RowSummary summary = *kept.summaries.of(distribution);
-  const Cutoff<double> cutoff = *kept.cutoffs.values.of(distribution);
-  const auto as = [&](auto element) {
-    using T = decltype(element);
-    visit(model.view<Masked<T>>(distribution),
-          Probabilities<Wide<T>>(cutoff.as<Wide<T>>(), summary, temperature));
-  };
-  switch (model.dtype) {
-    case DType::kF16:
-      return as(Float16{});
-    case DType::kBF16:
-      return as(BFloat16{});
-    case DType::kF32:
-      return as(float{});
-    default:
-      return as(double{});
+// A row with no fault. Finding it takes longer than reading a run of it.
+class ModelRow {
+ public:
+  ModelRow() = default;
+
+  __device__ __forceinline__ ModelRow(const ModelRows& model, const KeptRows& kept,
+                                      int64_t distribution)
+      : records_(kept.masses.records.of(distribution)),
+        dtype_(model.dtype),
+        classes_(model.classes) {
+    const float temperature = model.temperature.as<float>()[model.temperature.rows(distribution)];
+    const RowSummary summary = *kept.summaries.of(distribution);
+    const Cutoff<double> cutoff = *kept.cutoffs.values.of(distribution);
+    with_element([&](auto element) {
+      const auto view = model.view<decltype(element)>(distribution);
+      stored_ = view.stored, mask_ = view.mask;
+    });
+    if (dtype_ == DType::kF64) {
+      new (probabilities_) Probabilities<double>(cutoff, summary, temperature);
+    } else {
+      new (probabilities_) Probabilities<float>(cutoff.as<float>(), summary, temperature);
+    }
   }
-}
+
+  __device__ bool may_have_mass(uint32_t index) const { return records_[index / kTile].mass > 0; }
+
+  // Of the classes from `first`, a multiple of their count.
+  template <int kCount>
+  __device__ __forceinline__ void probabilities(uint32_t first, float (&out)[kCount]) const {
+    with_element([&](auto element) {
+      using T = decltype(element);
+      const RowView<T> logits{static_cast<const T*>(stored_), mask_};
+      Run<T, true> run;
+      if constexpr (kCount == kRun) {
+        run = Run<T, true>::consecutive(logits, classes_, first);
+      } else {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i)
+          run.value[i] = first + i < classes_ ? logits[first + i] : -kInfinity<Wide<T>>;
+      }
+      const auto of = *reinterpret_cast<const Probabilities<Wide<T>>*>(probabilities_);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) out[i] = of(run.value[i], first + i);
+    });
+  }
+
+ private:
+  template <class Visit>
+  __device__ __forceinline__ void with_element(Visit visit) const {
+    switch (dtype_) {
+      case DType::kF16:
+        return visit(Masked<Float16>{});
+      case DType::kBF16:
+        return visit(Masked<BFloat16>{});
+      case DType::kF32:
+        return visit(Masked<float>{});
+      default:
+        return visit(Masked<double>{});
+    }
+  }
+
+  const TileRecord* records_;
+  const void* stored_;
+  const uint32_t* mask_;
+  DType dtype_;
+  uint32_t classes_;
+  alignas(8) char probabilities_[sizeof(Probabilities<double>)];
+};
 
 // The whole warp calls this. The lanes read the first positions side by side, as the rule itself
 // would wait for each in turn.
@@ -46,10 +93,9 @@ __device__ __forceinline__ Judgement judge(const Speculation& job, int64_t reque
     const int32_t token = position < call.most_drafts ? call.drafts_of(request)[position] : -1;
     Seen seen{kept.summaries.of(distribution)->fault, 0};
     if (seen.fault != Fault::kNone || token < 0 || token >= model.classes) return seen;
-    visit_row(model, kept, distribution, [&](auto logits, const auto& probabilities) {
-      seen.probability = probabilities(logits[token], token);
-    });
-    return seen;
+    float probability[1];
+    ModelRow(model, kept, distribution).probabilities(token, probability);
+    return Seen{Fault::kNone, probability[0]};
   };
   constexpr int kPositions = kWarp / 2;
   int64_t first = -kPositions;
@@ -71,42 +117,49 @@ __device__ __forceinline__ Judgement judge(const Speculation& job, int64_t reque
       });
 }
 
-// What a request's last token is drawn from, at the run of classes from `first`, up to `end`.
-struct ResidualRun {
-  uint64_t masses[kRun] = {};
-  uint64_t sum = 0;
-
-  __device__ __forceinline__ ResidualRun(const Speculation& job, int64_t request,
-                                         const Judgement& judgement, int64_t first, int64_t end) {
+// What a request's last token is drawn from.
+class Residual {
+ public:
+  // The whole block calls this, and it syncs. A warp finds each model's row.
+  __device__ __forceinline__ Residual(const Speculation& job, int64_t request,
+                                      const Judgement& judgement)
+      : taken(judgement.taken) {
     const VerifyDraftCall& call = job.call;
-    const int64_t position = judgement.accepted;
-    if (first >= end ||
-        job.target.masses.records.of(call.target.distribution(request, position))[first / kTile]
-                .mass == 0) {
-      return;
+    __shared__ ModelRow rows[2];
+    rows_ = rows;
+    const bool is_draft = warp_id() == 1;
+    if (lane_id() == 0 && warp_id() <= (taken == Taken::kDraftModel)) {
+      const ModelRows& model = is_draft ? call.draft : call.target;
+      rows[is_draft] = ModelRow(model, is_draft ? job.draft : job.target,
+                                model.distribution(request, judgement.accepted));
     }
-    const auto read = [&](const ModelRows& model, const KeptRows& kept, float (&out)[kRun]) {
-      visit_row(model, kept, model.distribution(request, position),
-                [&](auto logits, const auto& probabilities) {
-                  using T = std::decay_t<decltype(*logits.stored)>;
-                  const auto run = Run<T, true>::consecutive(logits, model.classes, first);
-#pragma unroll
-                  for (int i = 0; i < kRun; ++i) out[i] = probabilities(run.value[i], first + i);
-                });
-    };
-    float target[kRun], taken[kRun];
-    read(call.target, job.target, target);
-    if (judgement.taken == Taken::kDraftModel) {
-      read(call.draft, job.draft, taken);
-    } else {
-      const int64_t token =
-          judgement.taken == Taken::kDraftToken ? call.drafts_of(request)[position] : -1;
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) taken[i] = first + i == token ? kCertain : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) sum += masses[i] = residual_mass(target[i], taken[i]);
+    token_ = taken == Taken::kDraftToken ? call.drafts_of(request)[judgement.accepted] : 0;
+    __syncthreads();
   }
+
+  // Of the classes from `first`, unless that is past `end`. It returns their sum.
+  template <int kCount>
+  __device__ __forceinline__ uint64_t masses(uint32_t first, uint32_t end,
+                                             uint64_t (&out)[kCount]) const {
+    float target[kCount] = {}, less[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      less[i] = taken == Taken::kDraftToken && first + i == token_ ? kCertain : 0;
+    if (first < end && rows_[0].may_have_mass(first)) {
+      rows_[0].probabilities(first, target);
+      if (taken == Taken::kDraftModel) rows_[1].probabilities(first, less);
+    }
+    uint64_t sum = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) sum += out[i] = residual_mass(target[i], less[i]);
+    return sum;
+  }
+
+  Taken taken;
+
+ private:
+  const ModelRow* rows_;
+  uint32_t token_;
 };
 
 }  // namespace jaxfix::cuda

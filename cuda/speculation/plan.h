@@ -6,8 +6,12 @@
 
 namespace jaxfix::cuda {
 
-// A thread for each of a RequestLayout's chunks.
 inline constexpr int kResidualThreads = 128;
+
+// The search of one chunk waits on one thread's instructions, so each takes few classes. There is
+// also a thread for each of a RequestLayout's chunks, and a warp for each model.
+inline constexpr int kSearchedByThread = 4;
+inline constexpr int kMostSearchThreads = 512;
 
 // Short rows have only `draw`, whose blocks then do the other stages' work.
 struct SpeculationPlan {
@@ -18,9 +22,12 @@ struct SpeculationPlan {
 
 inline SpeculationPlan plan_speculation(const VerifyDraftCall& call, const Device& device) {
   const int64_t chunks = RequestLayout(call.target.classes).chunks;
+  const int searching = std::clamp<int64_t>(
+      round_up(call.target.classes / kSearchedByThread, kWarp), 2 * kWarp,
+      call.requests > device.multiprocessors ? kResidualThreads : kMostSearchThreads);
   return {started_early({chunks > 0 ? call.requests : 0, kWarp}, device),
           started_early({call.requests * chunks, kResidualThreads}, device),
-          started_early({call.requests, kResidualThreads}, device)};
+          started_early({call.requests, searching}, device)};
 }
 
 }  // namespace jaxfix::cuda

@@ -6,39 +6,39 @@ namespace jaxfix::cuda {
 namespace {
 
 struct Classes {
-  int64_t first;
-  int64_t end;
+  uint32_t first;
+  uint32_t end;
 };
 
 __device__ Classes chunk_of(int64_t classes, uint32_t chunks, int chunk) {
   const int64_t length =
       int64_t{kTile} * ((static_cast<uint32_t>(ceil_div(classes, kTile)) - 1) / chunks + 1);
-  return {chunk * length, min(classes, (chunk + 1) * length)};
+  return {uint32_t(chunk * length), uint32_t(min(classes, (chunk + 1) * length))};
 }
 
 // The whole block calls these.
-__device__ __forceinline__ uint64_t residual_total(Block& block, const Speculation& job,
-                                                   int64_t request, const Judgement& judgement,
+template <int kCount>
+__device__ __forceinline__ uint64_t residual_total(Block& block, const Residual& residual,
                                                    Classes range) {
-  uint64_t sum = 0;
+  uint64_t sum = 0, masses[kCount];
 #pragma unroll 1
-  for (int64_t first = range.first + threadIdx.x * kRun; first < range.end;
-       first += blockDim.x * kRun)
-    sum += ResidualRun(job, request, judgement, first, range.end).sum;
+  for (uint32_t first = range.first + threadIdx.x * kCount; first < range.end;
+       first += blockDim.x * kCount)
+    sum += residual.masses(first, range.end, masses);
   return block.sum(sum);
 }
 
 // `point` must be below the range's total.
-__device__ __forceinline__ uint32_t class_under(Block& block, const Speculation& job,
-                                                int64_t request, const Judgement& judgement,
+__device__ __forceinline__ uint32_t class_under(Block& block, const Residual& residual,
                                                 Classes range, uint64_t point) {
   uint32_t passed = 0;
 #pragma unroll 1
-  for (int64_t turn = range.first; turn < range.end; turn += blockDim.x * kRun) {
-    const ResidualRun run(job, request, judgement, turn + threadIdx.x * kRun, range.end);
-    auto [before, total] = block.scan(run.sum);
+  for (uint32_t turn = range.first; turn < range.end; turn += blockDim.x * kSearchedByThread) {
+    uint64_t masses[kSearchedByThread];
+    auto [before, total] =
+        block.scan(residual.masses(turn + threadIdx.x * kSearchedByThread, range.end, masses));
 #pragma unroll
-    for (const uint64_t mass : run.masses) passed += (before += mass) <= point;
+    for (const uint64_t mass : masses) passed += (before += mass) <= point;
     if (point < total) break;
     point -= total;
   }
@@ -47,6 +47,7 @@ __device__ __forceinline__ uint32_t class_under(Block& block, const Speculation&
 
 // A warp for each request.
 __global__ void judge_requests(const __grid_constant__ Speculation job, const Judgements out) {
+  release_next_launch();
   await_earlier_launch();
   const Judgement judgement = judge(job, blockIdx.x);
   if (threadIdx.x == 0) *out.values.of(blockIdx.x) = judgement;
@@ -57,43 +58,48 @@ __global__ void __launch_bounds__(kResidualThreads)
     sum_chunks(const __grid_constant__ Speculation job, const Judgements judgements,
                const ResidualSums out) {
   const uint32_t request = blockIdx.x / out.count, chunk = blockIdx.x % out.count;
+  release_next_launch();
   await_earlier_launch();
   const Judgement judgement = *judgements.values.of(request);
   if (judgement.fault != Fault::kNone) return;
   Block block;
-  const uint64_t total = residual_total(block, job, request, judgement,
-                                        chunk_of(job.call.target.classes, out.count, chunk));
+  const uint64_t total = residual_total<kRun>(block, Residual(job, request, judgement),
+                                              chunk_of(job.call.target.classes, out.count, chunk));
   if (threadIdx.x == 0) out.values.of(request)[chunk] = total;
 }
 
 __device__ __forceinline__ uint32_t draw_last_token(const Speculation& job, int64_t request,
-                                                    Judgement judgement, const ResidualSums& sums) {
+                                                    const Judgement& judgement,
+                                                    const Stream& stream,
+                                                    const ResidualSums& sums) {
   Block block;
   const uint64_t own = threadIdx.x < sums.count ? sums.values.of(request)[threadIdx.x] : 0;
+  Residual residual(job, request, judgement);
   auto [before, total] = block.scan(own);
-  Classes range{0, job.call.target.classes};
+  Classes range{0, uint32_t(job.call.target.classes)};
   const bool by_chunks = total > 0;
 #pragma unroll 1
-  while (total == 0 && (total = residual_total(block, job, request, judgement, range)) == 0)
-    judgement.taken = Taken::kNothing;  // The target alone always has mass.
-  uint64_t point = residual_point(job.call.keys.stream(request), judgement, total);
+  while (total == 0 && (total = residual_total<kSearchedByThread>(block, residual, range)) == 0)
+    residual.taken = Taken::kNothing;  // The target alone always has mass.
+  uint64_t point = residual_point(stream, judgement, total);
   if (by_chunks) {
     const bool passed = before + own <= point;
     range = chunk_of(range.end, sums.count, __syncthreads_count(passed));
     point -= block.sum(passed ? own : 0);
   }
-  return class_under(block, job, request, judgement, range, point);
+  return class_under(block, residual, range, point);
 }
 
 // A block for each request.
-__global__ void __launch_bounds__(kResidualThreads)
+__global__ void __launch_bounds__(kMostSearchThreads)
     finish_requests(const __grid_constant__ Speculation job, const Judgements judgements,
                     const ResidualSums sums) {
   const int64_t request = blockIdx.x;
+  const Stream stream = job.call.keys.stream(request);
   await_earlier_launch();
   const Judgement judgement = sums.count > 0 ? *judgements.values.of(request) : judge(job, request);
   const int64_t token = judgement.fault == Fault::kNone
-                            ? int64_t{draw_last_token(job, request, judgement, sums)}
+                            ? int64_t{draw_last_token(job, request, judgement, stream, sums)}
                             : -1;
   for (int64_t position = threadIdx.x; position <= job.call.most_drafts; position += blockDim.x)
     store_verified(job.call, request, position, judgement, token);

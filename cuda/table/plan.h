@@ -23,7 +23,6 @@ inline SumsPlan plan_table_sums(const WeightRows& rows, int64_t updates, const D
   SumsPlan plan{only_updated, row_warps, warp_grid(rows.distributions, row_warps),
                 plan_tile_scan(rows, device)};
   plan.sum_tiles.starts_early = updates > 0 && device.starts_early;
-  plan.scan.starts_early = device.starts_early;
   return plan;
 }
 

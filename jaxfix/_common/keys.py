@@ -1,21 +1,16 @@
 """Turns `jax.random` keys into the two operands that seed each row's stream."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxfix._common.errors import explained
-from jaxfix._jax import row_major_index
+from jaxfix._jax import counted_positions
 
 Key = Array | np.ndarray
-
-# Up to here positions are a constant, which on a GPU saves the launch of an iota.
-_CONSTANT_POSITIONS = 1024
 
 
 def as_key(op: str, key: Any, *, batched: bool = True) -> Array:
@@ -45,7 +40,7 @@ def seed_operands(op: str, key: Array, rows: Sequence[int]) -> dict[str, Array]:
     words = lax.collapse(words, key.ndim)
     key_shape = (1,) * (len(shape) - key.ndim) + key.shape
     sharing = tuple(size if own == 1 else 1 for size, own in zip(shape, key_shape, strict=True))
-    return {"key": words, "position": _positions(sharing)}
+    return {"key": words, "position": counted_positions(sharing)}
 
 
 def _consume(key: Array) -> None:
@@ -54,17 +49,3 @@ def _consume(key: Array) -> None:
     for _ in range(key.ndim):
         draw = jax.vmap(draw)
     draw(key)
-
-
-def _positions(shape: tuple[int, ...]) -> Array:
-    """Row-major indices into `shape`, as up to two 32-bit words each, low first."""
-    count = math.prod(shape)
-    if jax.export.is_symbolic_dim(count) or _CONSTANT_POSITIONS < count <= 2**32:
-        return row_major_index(shape, np.uint32)[..., None]
-    if count == 1:
-        return jnp.zeros((*shape, 0), np.uint32)  # XLA would launch a kernel to write a zero.
-    if count <= _CONSTANT_POSITIONS:
-        # With two words, XLA does not turn the constant back into an iota.
-        return jnp.asarray(np.arange(count, dtype="<u8").view("<u4").reshape(*shape, 2))
-    with jax.enable_x64(True):
-        return lax.bitcast_convert_type(row_major_index(shape, np.uint64), np.uint32)

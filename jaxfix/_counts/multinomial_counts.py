@@ -15,7 +15,7 @@ from jaxfix._common.arguments import as_operand, as_shape
 from jaxfix._common.dtypes import as_dtype, kernel_index_dtype, largest_whole
 from jaxfix._common.errors import ShapeError, require_addressable
 from jaxfix._common.keys import Key, as_key, seed_operands
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import counts as plain_counts
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
@@ -28,6 +28,7 @@ _CAUSES = {
 }
 
 
+@one_dispatch("unroll", n=lambda n, given: _as_totals(n, *_result_dtype(given.get("dtype"))))
 def multinomial_counts(
     key: Key,
     n: ArrayLike,
@@ -67,14 +68,19 @@ def multinomial_counts(
     """
     key = as_key(_OP, key)
     p = as_weights(_OP, "p", p, 0, log=False)
-    chosen = as_dtype(_OP, dtype)
-    if chosen.kind == "u":
-        raise TypeError(f"{_OP} needs a signed integer or float dtype, got {chosen}")
-    most_total = min(largest_whole(_OP, chosen), _MAX_TOTAL)
+    chosen, most_total = _result_dtype(dtype)
     n = _as_totals(n, chosen, most_total)
     rows = _rows(shape, key=key.shape, n=np.shape(n), p=np.shape(p)[:-1])
     counts, faults = _counts(key, n, p, rows, chosen, most_total)
     return checked(_OP, counts, faults, check, causes=_CAUSES)
+
+
+def _result_dtype(dtype: Any) -> tuple[np.dtype, int]:
+    """With the largest n that it serves."""
+    chosen = as_dtype(_OP, dtype)
+    if chosen.kind == "u":
+        raise TypeError(f"{_OP} needs a signed integer or float dtype, got {chosen}")
+    return chosen, min(largest_whole(_OP, chosen), _MAX_TOTAL)
 
 
 def _as_totals(n: Any, dtype: np.dtype, most_total: int) -> Any:

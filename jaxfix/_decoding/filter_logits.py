@@ -12,6 +12,7 @@ from jaxfix._decoding import masks
 from jaxfix._decoding.derivatives import nan_unless_zero
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
+    ON_HOST,
     Settings,
     Ties,
     as_rows,
@@ -19,7 +20,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
     with_one_mask,
 )
-from jaxfix._jax import Kernel, sharded_by_xla, with_tangents
+from jaxfix._jax import Kernel, one_dispatch, sharded_by_xla, with_tangents
 from jaxfix._plain import decoding
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
@@ -28,6 +29,7 @@ from jaxfix._sampling.weights import readable
 _OP = "filter_logits"
 
 
+@one_dispatch(**ON_HOST)
 def filter_logits(
     logits: ArrayLike,
     *,

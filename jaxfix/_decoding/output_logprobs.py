@@ -16,6 +16,7 @@ from jaxfix._decoding.output_tiles import Options, product_dtype
 from jaxfix._decoding.scoring import ScoreOptions, has_several_a_row, results_and_faults
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
+    ON_HOST,
     SETTINGS,
     Settings,
     Ties,
@@ -24,7 +25,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._decoding.tokens import CAUSES, as_tokens, token_operand
-from jaxfix._jax import is_traced
+from jaxfix._jax import is_traced, one_dispatch
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import require_weights
 
@@ -69,6 +70,7 @@ def output_logprobs(
 ) -> Array | tuple[Array, Array]: ...
 
 
+@one_dispatch("softcap", **ON_HOST)
 def output_logprobs(  # type: ignore[misc]
     hidden: ArrayLike,
     weight: ArrayLike,

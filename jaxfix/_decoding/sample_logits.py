@@ -13,6 +13,7 @@ from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding.derivatives import moving_inputs, refusing_gradients
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
+    ON_HOST,
     Settings,
     Ties,
     as_rows,
@@ -21,7 +22,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
     with_one_mask,
 )
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import decoding
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
@@ -83,6 +84,7 @@ def sample_logits(
 ) -> Array | tuple[Array, Array]: ...
 
 
+@one_dispatch(**ON_HOST)
 def sample_logits(
     key: Key,
     logits: ArrayLike,

@@ -13,7 +13,7 @@ from jaxfix._common.arguments import MAX_CLASSES, as_operand, one_of
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import narrowed
 from jaxfix._decoding import masks
-from jaxfix._decoding.tokens import token_operand
+from jaxfix._decoding.tokens import as_tokens, token_operand
 from jaxfix._jax import is_traced
 from jaxfix._sampling.weights import as_weights, require_weights
 
@@ -90,6 +90,12 @@ def _as_setting(op: str, name: str, value: Any) -> Any:
     if not isinstance(value, np.ndarray) and not 0 <= rounded <= _LARGEST[name]:
         raise ValueError(f"{op} needs {name} from 0 to {_LARGEST[name]}, got {value}")
     return rounded
+
+
+# For `one_dispatch`, which leaves errors to the function.
+ON_HOST = {name: lambda x, _, name=name: _as_setting("", name, x) for name in SETTINGS} | {
+    "tokens": lambda x, _: as_tokens("", "", x)
+}
 
 
 def require_plain_rows(op: str, name: str, shape: tuple[int, ...], rows: tuple[int, ...]) -> None:

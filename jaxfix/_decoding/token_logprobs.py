@@ -13,6 +13,7 @@ from jaxfix._decoding.kept_set import find_kept_set
 from jaxfix._decoding.scoring import ScoreOptions, has_several_a_row, results_and_faults
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
+    ON_HOST,
     Settings,
     Ties,
     as_rows,
@@ -21,7 +22,7 @@ from jaxfix._decoding.settings import (
     with_one_mask,
 )
 from jaxfix._decoding.tokens import CAUSES, as_tokens, token_operand
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import scores
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
@@ -56,6 +57,7 @@ def token_logprobs(
 ) -> Array | tuple[Array, Array]: ...
 
 
+@one_dispatch(**ON_HOST)
 def token_logprobs(  # type: ignore[misc]
     logits: ArrayLike,
     tokens: ArrayLike,

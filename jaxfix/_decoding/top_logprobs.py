@@ -13,6 +13,7 @@ from jaxfix._common.dtypes import default_int
 from jaxfix._decoding.derivatives import with_derivatives
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
+    ON_HOST,
     Settings,
     Ties,
     as_rows,
@@ -20,7 +21,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
     with_one_mask,
 )
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import scores
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
@@ -29,6 +30,7 @@ from jaxfix._sampling.weights import readable
 _OP = "top_logprobs"
 
 
+@one_dispatch("n", **ON_HOST)
 def top_logprobs(
     logits: ArrayLike,
     n: int | np.integer,

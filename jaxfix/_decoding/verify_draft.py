@@ -16,6 +16,7 @@ from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding import masks
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
+    ON_HOST,
     Settings,
     Ties,
     as_logits,
@@ -26,7 +27,7 @@ from jaxfix._decoding.settings import (
     setting_operands,
 )
 from jaxfix._decoding.tokens import as_tokens, token_operand
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import speculation
 from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
@@ -41,6 +42,7 @@ _CAUSES = {
 }
 
 
+@one_dispatch(**ON_HOST)
 def verify_draft(
     key: Key,
     draft_tokens: ArrayLike,

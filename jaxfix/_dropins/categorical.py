@@ -22,12 +22,13 @@ from jaxfix._common.arguments import (
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key
 from jaxfix._dropins.arrays import resharded
-from jaxfix._jax import at_least_one
+from jaxfix._jax import at_least_one, one_dispatch
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.multinomial import draw, require_enough_classes
 from jaxfix._sampling.weights import as_weights
 
 
+@one_dispatch("axis", "shape")
 def categorical(
     key: Key,
     logits: ArrayLike,

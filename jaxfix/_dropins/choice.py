@@ -22,12 +22,14 @@ from jaxfix._common.dtypes import index_dtype
 from jaxfix._common.errors import explained
 from jaxfix._common.keys import Key, as_key
 from jaxfix._dropins.arrays import array_or_size, take
+from jaxfix._jax import one_dispatch
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.multinomial import draw, require_enough_classes
 from jaxfix._sampling.weights import as_weights
 from jaxfix._shuffle.randperm import MAX_ELEMENTS, bounded_integers, shuffle
 
 
+@one_dispatch("a", "axis")
 def choice(
     key: Key,
     a: int | ArrayLike,

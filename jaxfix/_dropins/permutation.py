@@ -18,10 +18,12 @@ from jaxfix._common.arguments import (
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key
 from jaxfix._dropins.arrays import array_or_size, explicit_sharding, resharded, take
+from jaxfix._jax import one_dispatch
 from jaxfix._shuffle.permute import can_permute, permute
 from jaxfix._shuffle.randperm import MAX_ELEMENTS, shuffle
 
 
+@one_dispatch("x", "axis")
 def permutation(
     key: Key,
     x: int | ArrayLike,

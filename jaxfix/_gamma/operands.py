@@ -15,6 +15,7 @@ from jaxfix._common.arguments import as_operand, require_broadcastable
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.errors import explained
 from jaxfix._common.narrowing import would_wrap
+from jaxfix._jax import one_dispatch
 
 P = ParamSpec("P")
 
@@ -22,18 +23,22 @@ _COUNTS = ("k", "n", "value", "total_count")
 
 
 def compiled(function: Callable[P, Array]) -> Callable[P, Array]:
-    """Checks each argument on the host, and makes an eager call one dispatch."""
+    """Checks each argument on the host, and traces the rest once for each shape."""
     signature, jitted = inspect.signature(function), jax.jit(function, inline=True)
+    op = function.__qualname__
 
+    @one_dispatch(**{name: functools.partial(_number, op, name) for name in signature.parameters})
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> Array:
-        with explained(f"{function.__qualname__}:"):
+        with explained(f"{op}:"):
             given = signature.bind(*args, **kwargs).arguments
-        return jitted(
-            **{name: unwrapped(function.__qualname__, name, x) for name, x in given.items()}
-        )
+        return jitted(**{name: unwrapped(op, name, x) for name, x in given.items()})
 
     return call
+
+
+def _number(op: str, name: str, x: Any, _: Any) -> Any:
+    return unwrapped(op, name, x)
 
 
 def unwrapped(op: str, name: str, x: Any) -> Any:

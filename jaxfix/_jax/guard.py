@@ -21,8 +21,9 @@ from jax.interpreters import ad, batching, mlir, partial_eval
 from jaxfix import _backend
 from jaxfix._common.report import Report
 from jaxfix._jax import partitioning
+from jaxfix._jax.eager import eager_checks, one_dispatch
 from jaxfix._jax.kernel import mapped_axis_first, targets_a_gpu
-from jaxfix._jax.tracing import on_host, row_major_index
+from jaxfix._jax.tracing import is_traced, on_host, row_major_index
 from jaxfix._jax.types import Aval
 
 _CODE_BITS = 8
@@ -33,16 +34,25 @@ def guarded(
     faults: Array, values: Sequence[Array], report: Report, *, always: bool = False
 ) -> list[Array]:
     """`values`, unless a uint8 fault is not 0. `always` checks even if none of them is used."""
+    if (checks := eager_checks.get()) is not None:
+        checks.append(report)
     return _GUARD.bind(faults, *values, report=report, always=always)
 
 
 def _raise_now(faults: Array, *values: Array, report: Report, always: bool) -> Sequence[Array]:
-    faults = faults if isinstance(faults, Array) else jnp.asarray(faults)
+    _require_no_fault(faults if isinstance(faults, Array) else jnp.asarray(faults), report)
+    return values
+
+
+@one_dispatch()
+def _require_no_fault(faults: Array, report: Report) -> Array:
+    if is_traced(faults):
+        return guarded(faults, [faults], report)[0]
     if faults.size and on_host(faults if faults.is_fully_addressable else faults.any()).any():
         with jax.enable_x64(True):
             found = on_host(jax.jit(_first_fault)(faults))
         raise report.error(report.frame(faults.ndim), *found.tolist())
-    return values
+    return faults
 
 
 def _first_fault(

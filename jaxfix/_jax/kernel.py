@@ -17,6 +17,7 @@ from jaxfix._common.errors import explained, require_addressable
 from jaxfix._jax import partitioning
 from jaxfix._jax.groups import merge_groups
 from jaxfix._jax.plain import as_stored, lower_plainly
+from jaxfix._jax.positions import written_out
 from jaxfix._jax.rules import new_primitive
 from jaxfix._jax.signature import Signature
 from jaxfix._jax.types import Aval, Operands, Result, broadcast_as
@@ -103,12 +104,23 @@ class Kernel:
         self, platform: str | None, ctx: mlir.LoweringRuleContext, *values: ir.Value, **params: Any
     ) -> Any:
         operands = self._operands(ctx.avals_in)
+        if "position" in operands.avals and operands.dtype("position") == np.int32:
+            # A kernel can count only an operand that reaches it whole, and is not broadcast.
+            may_be_merged = len(operands.rows()) > 2 * _backend.host.max_groups
+            is_split = partitioning.is_partitioned(ctx) or has_split_rows(operands)
+            if platform is None or is_split or may_be_merged:
+                return mlir.lower_fun(functools.partial(self._with_positions, **params))(
+                    ctx, *values
+                )
         if has_split_rows(operands):
             bind = functools.partial(self._bind, **params)
             return mlir.lower_fun(on_whole_rows(bind, operands, ctx.avals_out))(ctx, *values)
         if platform is None:
             return self._lower_plainly(ctx, as_stored(ctx, values, self._ranks), **params)
         return self._call_target(platform, ctx, values, **params)
+
+    def _with_positions(self, key: Array, counted: Array, *others: Array, **params: Any) -> Any:
+        return self._bind(key, written_out(counted), *others, **params)
 
     def _lower_plainly(
         self, ctx: mlir.LoweringRuleContext, values: Sequence[ir.Value], **params: Any

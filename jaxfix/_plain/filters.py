@@ -20,7 +20,8 @@ from jaxfix._plain.masses import Scale, Tiles
 from jaxfix._plain.words import Words
 
 _LEADERS = 64
-_BITS_A_PASS = 2
+# Counting classes is so cheap that a pass can try more floors than when it weighs them.
+_BITS_A_COUNT, _BITS_A_WEIGHING = 4, 2
 # In a longer row, the rounding of masses with two digits could add up to more than 2^-21.
 _MOST_TWO_DIGIT_CLASSES = 2**21
 
@@ -42,6 +43,9 @@ class Cutoff(NamedTuple):
             return Cutoff(floor)
         own = np.int32(2**31 - 1) if self.last is None else self.last
         return Cutoff(floor, jnp.where(where, other.last, own))
+
+
+Enough = Callable[[list[Cutoff]], Array]
 
 
 class Settings(NamedTuple):
@@ -126,10 +130,10 @@ def _by_rank(logits: Array, row: Tiles, settings: Settings) -> Cutoff:
         floor, last = words.at((values, indices), place.clip(0, values.size - 1))
         return everything.replaced(floor > -np.inf, Cutoff(floor, last if first_ties else None))
 
-    def or_else(cutoff: Cutoff, needed: Array, enough: Callable[[list[Cutoff]], Array]) -> Cutoff:
+    def or_else(cutoff: Cutoff, needed: Array, enough: Enough, bits: int) -> Cutoff:
         if size <= _LEADERS:
             return cutoff
-        return batch.only_if(needed, lambda: _search(everything, dtype, size, enough), cutoff)
+        return batch.only_if(needed, lambda: _search(everything, dtype, size, enough, bits), cutoff)
 
     def holds_k(cutoffs: list[Cutoff]) -> Array:
         counts = _sums([cutoff.keeps(tiles, index).astype(np.int32) for cutoff in cutoffs], [0, 1])
@@ -139,7 +143,7 @@ def _by_rank(logits: Array, row: Tiles, settings: Settings) -> Cutoff:
     has_k = (k > 0) & (k < size)
     if settings.has(Filter.TOP_K):
         cutoff = everything.replaced(has_k, through_leader(k - 1))
-        cutoff = or_else(cutoff, has_k & (k > _LEADERS), holds_k)
+        cutoff = or_else(cutoff, has_k & (k > _LEADERS), holds_k, _BITS_A_COUNT)
     if not settings.has(Filter.TOP_P):
         return cutoff
 
@@ -164,7 +168,9 @@ def _by_rank(logits: Array, row: Tiles, settings: Settings) -> Cutoff:
         return ~words.less(masses_kept(cutoffs), budget)
 
     # Under a constant top-k, XLA can then leave the search out.
-    return lax.cond(is_short, lambda: cutoff, lambda: or_else(cutoff, is_open, holds_p))
+    return lax.cond(
+        is_short, lambda: cutoff, lambda: or_else(cutoff, is_open, holds_p, _BITS_A_WEIGHING)
+    )
 
 
 def _sums(terms: list[Array], axes: list[int]) -> Array:
@@ -179,13 +185,11 @@ def _share(share: Array, total: Words) -> Words:
     return words.plus(product, words.constant(2**64 - 1))[2:]
 
 
-def _search(
-    everything: Cutoff, dtype: np.dtype, size: int, enough: Callable[[list[Cutoff]], Array]
-) -> Cutoff:
+def _search(everything: Cutoff, dtype: np.dtype, size: int, enough: Enough, bits: int) -> Cutoff:
     """The strictest cutoff that keeps `enough`: first the bits of its floor, then of its `last`."""
 
-    def strides(bits: int) -> list[int]:
-        return [1 << max(left - _BITS_A_PASS, 0) for left in range(bits, 0, -_BITS_A_PASS)]
+    def strides(width: int) -> list[int]:
+        return [1 << max(left - bits, 0) for left in range(width, 0, -bits)]
 
     steps = [(stride, 0) for stride in strides(8 * dtype.itemsize)]
     if everything.last is not None:
@@ -201,7 +205,7 @@ def _search(
             rise, fall = times.astype(step.dtype) * step
             return state[0] + rise.astype(lowest.dtype), state[1] - fall.astype(np.int32)
 
-        tried = [cutoff_at(*moved(jnp.int32(times))) for times in range(1, 2**_BITS_A_PASS)]
+        tried = [cutoff_at(*moved(jnp.int32(times))) for times in range(1, 2**bits)]
         return moved(enough(tried).sum()), None
 
     start = jnp.zeros_like(lowest), jnp.int32(size - 1)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxfix._backend import Fault
+from jaxfix._backend import Fault, Filter
 from jaxfix._plain import masses, streams
 from jaxfix._plain.filters import Filtered, Settings
 from jaxfix._plain.intervals import Intervals
@@ -40,22 +40,25 @@ def verify_draft(
 
     random = streams.words_at(stream, slots[:, None], jnp.asarray(_BRANCHES))
 
-    def from_target(random: Words, logits: Array) -> tuple[Array, Array, Array]:
+    def from_model(random: Words, logits: Array) -> tuple[Array, Array, Array]:
         row = Filtered(logits, settings)
         (token,) = row.draw((random[0][:1], random[1][:1]))
         return token, probabilities(row), row.fault
 
+    # One search for both models takes half the launches, and half the time to compile.
+    together = len(draft_logits) and (settings.has(Filter.TOP_K) or settings.has(Filter.TOP_P))
+    rows = _stacked(target_logits, draft_logits) if together else target_logits
+    own = tuple(jnp.pad(x, [(0, len(rows) - len(x)), (0, 0)]) for x in random)
+    found = jax.vmap(from_model)(own, rows)
+    replacements, p, faults = (x[: slots.size] for x in found)
     # A certain draft is accepted if the target draws it, and otherwise replaced by that draw.
-    replacements, p, faults = jax.vmap(from_target)(random, target_logits)
     passes = replacements == drafts
     if len(draft_logits):
-
-        def by_odds(random: Words, token: Array, p: Array, logits: Array) -> tuple[Array, ...]:
-            return _judged(random, token, p, probabilities(Filtered(logits, settings)))
-
-        judged = jax.vmap(by_odds)(
-            tuple(x[:-1] for x in random), draft_tokens, p[:-1], draft_logits
-        )
+        if together:
+            q = found[1][slots.size :]
+        else:
+            q = jax.vmap(lambda logits: probabilities(Filtered(logits, settings)))(draft_logits)
+        judged = jax.vmap(_judged)(tuple(x[:-1] for x in random), draft_tokens, p[:-1], q)
         has_odds, passed, has_residual, drawn = (jnp.pad(x, (0, 1)) for x in judged)
         passes = jnp.where(has_odds, passed, passes)
         replacements = jnp.where(has_odds & has_residual, drawn, replacements)
@@ -70,6 +73,12 @@ def verify_draft(
         masses.unless_bad(last + 1, fault, 0),
         jnp.where(slots == last, fault, 0),
     ]
+
+
+def _stacked(*models: Array) -> Array:
+    """In a dtype that holds both, with no mass in the classes that one lacks."""
+    dtype, classes = jnp.result_type(*models), max(x.shape[1] for x in models)
+    return jnp.concatenate([Scale(log=True).padded(x.astype(dtype), classes) for x in models])
 
 
 def probabilities(row: Filtered) -> Array:

@@ -3,10 +3,12 @@
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxfix._jax import one_dispatch
 from jaxfix._remainder.kernels import DIVMOD, FLOOR_DIVIDE, FMOD, REMAINDER
-from jaxfix._remainder.promotion import divide
+from jaxfix._remainder.promotion import as_number, divide
 
 
+@one_dispatch(x1=as_number, x2=as_number)
 def remainder(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     """The remainder of floor division, with the divisor's sign: `np.remainder`, bit for bit.
 
@@ -34,6 +36,7 @@ def remainder(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
 mod = remainder
 
 
+@one_dispatch(x1=as_number, x2=as_number)
 def fmod(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     """The remainder of truncating division, with the dividend's sign: `np.fmod`, bit for bit.
 
@@ -45,6 +48,7 @@ def fmod(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     return divide(FMOD, "fmod", x1, x2, fuse)[0]
 
 
+@one_dispatch(x1=as_number, x2=as_number)
 def floor_divide(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     """The quotient that goes with `remainder`: the true floor of `x1 / x2`.
 
@@ -58,6 +62,7 @@ def floor_divide(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> Array:
     return divide(FLOOR_DIVIDE, "floor_divide", x1, x2, fuse)[0]
 
 
+@one_dispatch(x1=as_number, x2=as_number)
 def divmod(x1: ArrayLike, x2: ArrayLike, *, fuse: bool = False) -> tuple[Array, Array]:
     """`(floor_divide(x1, x2), remainder(x1, x2))`, in one pass.
 

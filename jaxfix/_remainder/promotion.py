@@ -27,18 +27,7 @@ _DTYPES = FLOATS | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2
 def divide(kernel: Fusible, op: str, x1: ArrayLike, x2: ArrayLike, fuse: bool) -> list[Array]:
     fuse = static_flag(op, "fuse", fuse)
     x1, x2 = as_operand(op, "x1", x1), as_operand(op, "x2", x2)
-    try:
-        dtype, weak = jax.dtypes.result_type(x1, x2, return_weak_type_flag=True)
-    except (TypeError, ValueError):
-        with explained(f"{op} cannot promote x1 and x2 to one dtype. Convert one with astype."):
-            raise
-    if dtype == np.bool_:
-        dtype = np.dtype(np.int32)
-    if dtype not in _DTYPES:
-        raise TypeError(
-            f"{op} takes 8- to 64-bit integers and real 16- to 64-bit floats for x1 and x2, "
-            f"got {dtype}. Convert them with astype."
-        )
+    dtype, weak = _result_type(op, x1, x2)
     # Wrapping keeps the low bits, which are all that a remainder by a power of two reads.
     if not (kernel is REMAINDER and type(x2) is int and abs(x2).bit_count() == 1):
         refuse_wrapping(op, "x1", x1)
@@ -59,6 +48,28 @@ def divide(kernel: Fusible, op: str, x1: ArrayLike, x2: ArrayLike, fuse: bool) -
         "int64 with jax_enable_x64."
     )
     return guarded(faults, results, Report(op, causes, cure, "element", kind=OverflowError))
+
+
+def _result_type(op: str, x1: Any, x2: Any) -> tuple[np.dtype, bool]:
+    try:
+        dtype, weak = jax.dtypes.result_type(x1, x2, return_weak_type_flag=True)
+    except (TypeError, ValueError):
+        with explained(f"{op} cannot promote x1 and x2 to one dtype. Convert one with astype."):
+            raise
+    if dtype == np.bool_:
+        dtype = np.dtype(np.int32)
+    if dtype not in _DTYPES:
+        raise TypeError(
+            f"{op} takes 8- to 64-bit integers and real 16- to 64-bit floats for x1 and x2, "
+            f"got {dtype}. Convert them with astype."
+        )
+    return dtype, weak
+
+
+def as_number(x: Any, given: dict[str, Any]) -> Any:
+    """For `one_dispatch`, which leaves errors to the function."""
+    refuse_wrapping("", "", x)
+    return _convert_python_scalar("", "", x, *_result_type("", given["x1"], given["x2"]))
 
 
 def _convert_python_scalar(op: str, name: str, x: Any, dtype: np.dtype, weak: bool) -> Any:

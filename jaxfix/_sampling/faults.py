@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxfix._backend import Fault
 from jaxfix._common.report import Report
-from jaxfix._jax import guarded, is_traced
+from jaxfix._jax import eager_checks, guarded, is_traced
 
 _CAUSES = {
     Fault.NAN: "has a NaN {value}. To exclude a class, give it {absent}",
@@ -46,7 +46,8 @@ def checked(
       naming: Fields of the `Report`.
     """
     _require_check_mode(op, check)
-    if not (check or (check is None and not (in_band and is_traced(faults)))):
+    is_compiled = is_traced(faults) and eager_checks.get() is None
+    if not (check or (check is None and not (in_band and is_compiled))):
         return results
     shown = "their results then show it" if in_band else "they then give -1"
     report = Report(

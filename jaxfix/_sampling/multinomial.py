@@ -12,7 +12,7 @@ from jaxfix._common.arguments import MAX_SIZE, static_flag, static_size
 from jaxfix._common.dtypes import draw_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import Key, as_key, seed_operands
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import draws as plain_draws
 from jaxfix._plain import race
 from jaxfix._sampling.draws import no_draws
@@ -20,6 +20,7 @@ from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import as_weights, readable
 
 
+@one_dispatch("num_samples")
 def multinomial(
     key: Key,
     weights: ArrayLike,

@@ -14,7 +14,7 @@ from jaxfix._common.arguments import MAX_CLASSES, static_flag, static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._common.narrowing import would_wrap
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain.draws import multinomial
 from jaxfix._sampling.draws import no_draws
 from jaxfix._sampling.faults import checked
@@ -65,6 +65,7 @@ def resample(
 ) -> Array | tuple[Array, Array]: ...
 
 
+@one_dispatch("num_samples")
 def resample(
     key: Key,
     weights: ArrayLike,

@@ -12,7 +12,7 @@ from jaxfix._common.arguments import MAX_SIZE, static_size
 from jaxfix._common.dtypes import index_dtype, kernel_index_dtype
 from jaxfix._common.errors import require_addressable
 from jaxfix._common.keys import Key, as_key, seed_operands
-from jaxfix._jax import Kernel, Result, rows_of_zeros
+from jaxfix._jax import Kernel, Result, one_dispatch, rows_of_zeros
 from jaxfix._plain import shuffles
 
 MAX_ELEMENTS = 2**31
@@ -22,6 +22,7 @@ MAX_ELEMENTS = 2**31
 _WHOLE_SHUFFLE_SHARE = 5
 
 
+@one_dispatch("n", "k")
 def randperm(
     key: Key, n: SupportsIndex, *, k: SupportsIndex | None = None, dtype: DTypeLike | None = None
 ) -> Array:

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxfix._common.arguments import as_operand, require_broadcastable
 from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._common.narrowing import refuse_wrapping, would_wrap
-from jaxfix._jax import Kernel
+from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import words
 from jaxfix._sampling.faults import checked
 
@@ -26,6 +26,17 @@ _CAUSES = {
 }
 
 
+def _size_on_host(n: Any, given: dict[str, Any]) -> np.ndarray:
+    _require_sizes(_as_integers("n", n), _as_integers("indices", given["indices"]).dtype)
+    return _unwrapped(np.asarray(n, np.uint64), given)
+
+
+def _unwrapped(x: Any, _: Any) -> np.ndarray:
+    refuse_wrapping(_OP, "", x := _as_integers("", x))
+    return x
+
+
+@one_dispatch(n=_size_on_host, indices=_unwrapped)
 def shuffle_index(
     key: Key, n: ArrayLike, indices: ArrayLike, *, check: bool | None = None
 ) -> Array:

@@ -103,12 +103,12 @@ def as_values(op: str, values: Any, indices: Array, weights: Array) -> Any:
             f"{op} cannot broadcast values of shape {np.shape(values)} to {shape}, the indices of "
             "every row. Pass a value for each index, or one for all."
         )
-    if isinstance(values, Array):
-        return values
+    return values if isinstance(values, Array) else rounded(values, weights.dtype)
+
+
+def rounded(values: Any, dtype: np.dtype) -> np.ndarray:
     with np.errstate(over="ignore"):  # JAX would wrap large integers, and flush subnormals.
-        return np.asarray(float(values) if isinstance(values, int) else values).astype(
-            weights.dtype
-        )
+        return np.asarray(float(values) if isinstance(values, int) else values).astype(dtype)
 
 
 def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:

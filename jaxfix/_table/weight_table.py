@@ -14,10 +14,17 @@ from jaxfix._backend import Fault, Method
 from jaxfix._common.arguments import MAX_CLASSES, MAX_SIZE, one_of, static_flag, static_size
 from jaxfix._common.dtypes import FLOATS, draw_dtype
 from jaxfix._common.keys import Key, as_key
+from jaxfix._jax import one_dispatch
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import require_weights
 from jaxfix._table import kernels
-from jaxfix._table.arguments import as_indices, as_stored_weights, as_values, require_leaves
+from jaxfix._table.arguments import (
+    as_indices,
+    as_stored_weights,
+    as_values,
+    require_leaves,
+    rounded,
+)
 
 Placement = Literal["multinomial", "stratified", "systematic"]
 
@@ -61,10 +68,9 @@ class WeightTable:
         op = "WeightTable"
         log = static_flag(op, "log", log)
         given, is_moved = as_stored_weights(op, weights, log)
-        dtype = jax.dtypes.canonicalize_dtype(given.dtype) if given.dtype in FLOATS else np.float32
-        # A copy, so that writing to a NumPy array or donating the table cannot harm the other.
-        self._fill(log | is_moved * _MOVED, kernels.build(jnp.array(given, dtype), log))
+        self._fill(log | is_moved * _MOVED, _built(given, log))
 
+    @one_dispatch("num_samples")
     def sample(
         self,
         key: Key,
@@ -96,6 +102,7 @@ class WeightTable:
         indices, faults = kernels.sample(op, key, leaves, draws, placed.value, chosen, self.log)
         return checked(op, indices, faults, check, log=self.log, causes=_CAUSES, last_axis="draw")
 
+    @one_dispatch(values=lambda x, given: rounded(x, given["self"].weights.dtype))
     def set(self, indices: ArrayLike, values: ArrayLike) -> "WeightTable":
         """Changes some weights. The new table equals one built afresh, so nothing drifts.
 
@@ -121,6 +128,7 @@ class WeightTable:
         values = as_values(op, values, listed, self.weights)
         return _unflatten(self.log, kernels.update(leaves, listed, values, self.log))
 
+    @one_dispatch()
     def probability(self, indices: ArrayLike) -> Array:
         """Gives each weight over its row's total, within 2**-16 relative.
 
@@ -146,6 +154,13 @@ class WeightTable:
     def _checked_leaves(self, op: str) -> kernels.Leaves:
         require_leaves(op, leaves := self._leaves())
         return leaves
+
+
+@one_dispatch(weights=lambda x, _: x.copy())  # A call may read it after it has returned.
+def _built(weights: Any, log: bool) -> list[Array]:
+    dtype = jax.dtypes.canonicalize_dtype(weights.dtype) if weights.dtype in FLOATS else np.float32
+    # A copy, so that writing to a NumPy array or donating the table cannot harm the other.
+    return kernels.build(jnp.array(weights, dtype), log)
 
 
 def _flatten(table: WeightTable) -> tuple[list[tuple[Any, Any]], int]:
