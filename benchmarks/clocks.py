@@ -12,7 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-Call = Callable[[], object]  # Already run once, and returns only when its result is ready.
+# Already run once, and returns only when its result is ready. Given a count, the calls that a
+# clock measures run so many times in a row, and wait only for the last.
+Call = Callable[..., object]
 
 
 class Event(NamedTuple):
@@ -42,17 +44,17 @@ class Clock(Protocol):
     method: str
     workloads_at_once: int
 
-    def measure(self, calls: Sequence[Call]) -> list[Timing]: ...
+    def measure(self, calls: Sequence[Call], owners: Sequence[str]) -> list[Timing]: ...
 
 
-def for_device(device: str, wall_budget_seconds: float = 0.15) -> Clock:
-    if device == "cpu":
-        return WallClock(wall_budget_seconds)
-    try:
-        return KernelClock()
-    except Exception as error:
-        print(f"No kernel times from torch.profiler ({error!r}): using wall time.", file=sys.stderr)
-        return WallClock(wall_budget_seconds)
+def for_device(device: str) -> Clock:
+    """The clock that the device's targets are set by."""
+    if device == "gpu":
+        try:
+            return KernelClock()
+        except Exception as error:
+            print(f"No kernel times from torch.profiler ({error!r}).", file=sys.stderr)
+    return WallClock(device)
 
 
 def wall_seconds(call: Call) -> float:
@@ -62,28 +64,52 @@ def wall_seconds(call: Call) -> float:
 
 
 class WallClock:
-    method = "median wall time of a call, dispatch included"
+    """Times the forms of one job in turns, so that a slow spell of the machine falls on all alike.
+
+    On a GPU a turn is a few milliseconds of calls in a row, as a wait after each would cost more
+    than a small kernel, and vary more. A CPU might overlap such calls, so there each is waited for.
+    """
+
     workloads_at_once = 1
 
-    MOST_CALLS = 200
-    SLOW_CALL_SECONDS = 1.0  # A call this long is timed once.
+    TURN_SECONDS = 0.004
     SETTLE_SECONDS = 0.02  # The previous library's threads spin for a while before they sleep.
+    SLOW_CALL_SECONDS = 1.0  # A call this long is timed once.
+    BUDGET_SECONDS = 0.4  # For one form, once it has had the fewest turns.
+    CLOSE = 1.25
+    # For any form, for one that is close to its owner's best, and for close rivals for the lead.
+    FEWEST_TURNS, USUAL_TURNS, MOST_TURNS = 3, 7, 25
 
-    def __init__(self, budget_seconds: float) -> None:
-        self._budget_seconds = budget_seconds
+    def __init__(self, device: str) -> None:
+        self._in_a_row = device == "gpu"
+        waits = "one wait after a row of calls" if self._in_a_row else "a wait after each call"
+        self.method = f"median wall time of a call, with {waits}"
 
-    def measure(self, calls: Sequence[Call]) -> list[Timing]:
-        return [Timing(self._median_seconds(call) * 1e6) for call in calls]
+    def measure(self, calls: Sequence[Call], owners: Sequence[str]) -> list[Timing]:
+        seconds = [wall_seconds(call) for call in calls]
+        turns: list[list[float]] = [[] for _ in calls]
+        running = [i for i, first in enumerate(seconds) if first < self.SLOW_CALL_SECONDS]
+        while running:
+            for i in running:
+                turns[i].append(self._turn(calls[i], math.ceil(self.TURN_SECONDS / seconds[i])))
+                seconds[i] = statistics.median(turns[i])
+            running = [i for i in running if len(turns[i]) < self._turns_due(i, seconds, owners)]
+        return [Timing(each * 1e6) for each in seconds]
 
-    def _median_seconds(self, call: Call) -> float:
+    def _turn(self, call: Call, count: int) -> float:
+        if self._in_a_row:
+            return wall_seconds(lambda: call(count)) / count
         time.sleep(self.SETTLE_SECONDS)
-        samples = [wall_seconds(call)]
-        fewest = 1 if samples[0] > self.SLOW_CALL_SECONDS else 5
-        while len(samples) < fewest or (
-            len(samples) < self.MOST_CALLS and sum(samples) < self._budget_seconds
-        ):
-            samples.append(wall_seconds(call))
-        return statistics.median(samples)
+        return statistics.median(wall_seconds(call) for _ in range(count))
+
+    def _turns_due(self, index: int, seconds: list[float], owners: Sequence[str]) -> float:
+        own, timed = seconds[index], list(zip(seconds, owners, strict=True))
+        if any(owner == owners[index] and self.CLOSE * other < own for other, owner in timed):
+            return self.FEWEST_TURNS
+        close_to_lead = self.CLOSE * min(seconds)
+        rivals = {owner for other, owner in timed if other <= close_to_lead}
+        due = self.MOST_TURNS if own <= close_to_lead and len(rivals) > 1 else self.USUAL_TURNS
+        return max(self.FEWEST_TURNS, min(due, self.BUDGET_SECONDS / own))
 
 
 class KernelClock:
@@ -113,7 +139,7 @@ class KernelClock:
             raise RuntimeError("the profiler sees no GPU activity")
         self._marker_name = events[-1].name
 
-    def measure(self, calls: Sequence[Call]) -> list[Timing]:
+    def measure(self, calls: Sequence[Call], owners: Sequence[str]) -> list[Timing]:
         repeats = [self._repeats(call) for call in calls]
 
         def run_all() -> None:

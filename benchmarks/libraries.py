@@ -68,5 +68,4 @@ def _load_peer(package: str, device: str) -> Library:
     if device == "cpu":
         return Library(name, torch.from_dlpack, lambda _: None)
     torch.cuda.init()
-    torch.set_default_device("cuda")
     return Library(name, torch.from_dlpack, lambda _: torch.cuda.synchronize())

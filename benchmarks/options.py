@@ -33,6 +33,8 @@ def parse(
     )
     options = parser.parse_args()
 
+    # With JAX_COMPILATION_CACHE_DIR set, a second run then compiles nothing.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if options.device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     present = "gpu" if jax.default_backend() == "gpu" else "cpu"

@@ -58,12 +58,14 @@ def table(run: Run) -> str:
         [
             result.id,
             result.description,
+            *(report.duration(result.wall_us.get(name), run.device) for name in (OURS, "JAX")),
             *(report.duration(result.us.get(name), run.device) for name in (OURS, "JAX")),
-            result.forms.get("JAX", "-"),
+            result.wall_forms.get("JAX", "-"),
         ]
         for result in run.results
     ]
-    return report.table(["Id", "Job", f"Plain ({unit})", f"JAX ({unit})", "JAX's form"], rows)
+    times = [f"{who}, {clock} ({unit})" for clock in ("wall", "kernel") for who in ("Plain", "JAX")]
+    return report.table(["Id", "Job", *times, "JAX's form"], rows)
 
 
 def main() -> int:

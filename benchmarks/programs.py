@@ -10,7 +10,7 @@ import jax
 from jax.stages import Compiled
 
 from benchmarks.operands import Operand
-from benchmarks.workload import Form, Job, bound
+from benchmarks.workload import Form, Job
 
 
 class _Source(NamedTuple):
@@ -29,6 +29,7 @@ class Programs:
         self._key_dtype = jax.random.key(0).dtype
         self._compiled: dict[_Source, Future[Compiled]] = {}
         self._makers: dict[Operand, _Source] = {}
+        self._arrays: dict[tuple[Operand, int], jax.Array] = {}
 
     def compile_calls(self, forms: Iterable[tuple[Job, Form]]) -> None:
         sources = []
@@ -39,20 +40,16 @@ class Programs:
                     key = jax.ShapeDtypeStruct((), self._key_dtype)
                     given = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operand.given]
                     self._makers[operand] = _Source(operand.make, (key, *given), job.needs_x64)
-        self._compile("calls and inputs", [*sources, *self._makers.values()])
-
-    def compile_scans(self, loops: Iterable[tuple[Job, Form, int]]) -> None:
-        self._compile("scans", [self._scan_source(*loop) for loop in loops])
+        self._compile([*sources, *self._makers.values()])
 
     def call(self, job: Job, form: Form) -> Compiled:
         return self._compiled[self._source(job, form.function)].result()
 
-    def scan(self, job: Job, form: Form, steps: int) -> Compiled:
-        return self._compiled[self._scan_source(job, form, steps)].result()
-
     def make_operands(self, job: Job) -> list[jax.Array]:
-        arrays = [self._make(operand, seed) for seed, operand in enumerate(job.jax_operands)]
-        return list(jax.block_until_ready(arrays))
+        """The last job's are kept for the next, which often has the same. All would not fit."""
+        wanted = [(operand, seed) for seed, operand in enumerate(job.jax_operands)]
+        self._arrays = {x: self._arrays[x] if x in self._arrays else self._make(*x) for x in wanted}
+        return list(jax.block_until_ready(list(self._arrays.values())))
 
     def _make(self, operand: Operand, seed: int) -> jax.Array:
         if operand.make is None:
@@ -67,16 +64,15 @@ class Programs:
         )
         return _Source(function, arguments, job.needs_x64, job.carried)
 
-    def _scan_source(self, job: Job, form: Form, steps: int) -> _Source:
-        return self._source(job, bound(_scan, form.function, steps, job.carried))
-
-    def _compile(self, kind: str, sources: list[_Source]) -> None:
+    def _compile(self, sources: list[_Source]) -> None:
         start = time.perf_counter()
         new = [source for source in dict.fromkeys(sources) if source not in self._compiled]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             self._compiled |= {source: pool.submit(_compile, *source) for source in new}
         if new:
-            print(f"Compiled {len(new)} {kind} in {time.perf_counter() - start:.0f} s", flush=True)
+            print(
+                f"Compiled {len(new)} programs in {time.perf_counter() - start:.0f} s", flush=True
+            )
 
 
 def _compile(
@@ -85,17 +81,3 @@ def _compile(
     last = tuple(range(len(arguments) - donated, len(arguments)))
     with jax.enable_x64(x64):
         return jax.jit(function, keep_unused=True, donate_argnums=last).lower(*arguments).compile()
-
-
-def _scan(
-    sampler: Callable[..., Any], steps: int, carried: int, key: jax.Array, *operands: jax.Array
-) -> Any:
-    split = len(operands) - carried
-
-    def step(state: Any, step_key: jax.Array) -> Any:
-        # Real logits change at every step. The barrier keeps XLA from hoisting work on these.
-        result = sampler(*jax.lax.optimization_barrier((step_key, *operands[:split])), *state)
-        return (result[1:], result[0]) if carried else ((), result)
-
-    state, results = jax.lax.scan(step, operands[split:], jax.random.split(key, steps))
-    return results, *state

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from benchmarks.results import OURS, Result, Run
+from benchmarks.results import OURS, TOLERANCE, Result, Run
 
 MICROSECONDS_PER_UNIT = {"us": 1, "ms": 1000}
 UNIT = {"cpu": "ms", "gpu": "us"}
@@ -42,10 +42,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def progress(result: Result, device: str, *, kernels: bool = False) -> str:
-    parts = [f"{library} {duration(us, device)}" for library, us in result.us.items()]
-    line = f"{result.id:<22} {', '.join(parts)} {UNIT[device]}"
-    if OURS in result.scan_step_us:
-        line += f"; in scan {duration(result.scan_step_us[OURS], device)}"
+    clocks = {"wall": result.wall_us, "kernel": result.us if result.us != result.wall_us else {}}
+    line = f"{result.id:<22} " + "; ".join(
+        f"{clock}: {', '.join(f'{name} {duration(us, device)}' for name, us in times.items())}"
+        for clock, times in clocks.items()
+        if times
+    )
+    if result.loses:
+        line += f"; **slower than {result.best_peer}**"
     if result.target:
         line += f"; target {_verdict(result)}"
     if result.exceeds_scratch_limit:
@@ -67,39 +71,30 @@ def setting(run: Run) -> str:
             f"- Hardware: {run.hardware}. A copy moves {number(run.copy_bytes_per_us / 1e3)} GB/s.",
             f"- Versions: {versions}.",
             f"- Build: {'; '.join(line.strip() for line in run.build.splitlines())}",
-            f"- Times are in {UNIT[run.device]}: {run.method}. Measured on {run.date}.",
+            f"- Measured on {run.date}, in {UNIT[run.device]}. Targets use the {run.method}.",
         ]
     )
 
 
-def speed_table(run: Run, results: Sequence[Result], *, scan_steps: bool = False) -> str:
-    looped = (OURS, "JAX") if scan_steps else ()
-    libraries = [name for name in run.libraries if any(_entered(name, r) for r in results)]
-    with_targets = any(result.target for result in results)
+def speed_table(run: Run, *, by_wall: bool) -> str:
+    """By the wall it ends with the lead, and otherwise with the floor and the target."""
 
     def row(result: Result) -> list[str]:
-        times = [
+        times = result.wall_us if by_wall else result.us
+        cells = [
             "failed"
-            if name in result.errors and name not in result.us
-            else duration(result.us.get(name), run.device)
+            if name in result.errors and name not in times
+            else duration(times.get(name), run.device)
             for name in libraries
         ]
-        cells = [result.id, result.description, *times, ratio(result.lead)]
-        cells.append(duration(result.floor_us, run.device))
-        cells += [duration(result.scan_step_us.get(name), run.device) for name in looped]
-        return [*cells, _verdict(result)] if with_targets else cells
+        if by_wall:
+            cells.append(ratio(result.lead) + (", **slower**" if result.loses else ""))
+        else:
+            cells += [duration(result.floor_us, run.device), _verdict(result)]
+        return [result.id, result.description, *cells]
 
-    header = ["Id", "Workload", *libraries, "Lead", "Floor", *(f"{name} step" for name in looped)]
-    return table([*header, "Target"] if with_targets else header, map(row, results))
-
-
-def scan_table(run: Run, results: Sequence[Result]) -> str:
-    rows = [
-        [r.id, r.description, *(duration(r.scan_step_us.get(n), run.device) for n in (OURS, "JAX"))]
-        for r in results
-        if r.scan_step_us
-    ]
-    return table(["Id", "Workload", OURS, "JAX"], rows)
+    libraries, last = run.libraries, ["Lead"] if by_wall else ["Floor", "Target"]
+    return table(["Id", "Workload", *libraries, *last], map(row, run.results))
 
 
 def scratch_table(results: Sequence[Result]) -> str:
@@ -119,7 +114,15 @@ def tally(run: Run) -> str:
     sentences = (
         [f"{len(judged) - len(missed)} of {len(judged)} speed targets met."] if judged else []
     )
-    for label, ids in (("Missed", missed), ("Over the scratch limit", over), ("Failed", failed)):
+    lost = [
+        f"{r.id} ({ratio(1 / r.lead)} {r.best_peer})" for r in run.results if r.lead and r.loses
+    ]
+    for label, ids in (
+        ("Missed", missed),
+        (f"Over {TOLERANCE:.0%} slower than a peer by the wall", lost),
+        ("Over the scratch limit", over),
+        ("Failed", failed),
+    ):
         if ids:
             sentences.append(f"{label}: {', '.join(ids)}.")
     return " ".join(sentences)
@@ -130,18 +133,14 @@ def markdown(run: Run) -> str:
         f"# Benchmarks on {run.hardware}",
         setting(run),
         tally(run),
-        "## Time per call",
-        speed_table(run, run.results),
-        f"## Wall time per step inside `lax.scan`, over up to {run.scan_steps} steps",
-        scan_table(run, run.results),
+        "## Wall time",
+        speed_table(run, by_wall=True),
+        "## Targets",
+        speed_table(run, by_wall=False),
         "## Scratch memory",
         scratch_table(run.results),
     ]
     return "\n\n".join(sections) + "\n"
-
-
-def _entered(library: str, result: Result) -> bool:
-    return library in result.us or library in result.errors
 
 
 def _verdict(result: Result) -> str:

@@ -6,18 +6,27 @@ from pathlib import Path
 from typing import Any
 
 OURS = "jaxfix"
-TOLERANCE = 0.05  # A time this far over its target still meets it.
+TOLERANCE = 0.05  # A time this far over its target, or over the best peer's, still meets it.
+
+
+def fastest_peer(times: dict[str, float]) -> str | None:
+    return min((name for name in times if name != OURS), key=times.__getitem__, default=None)
 
 
 @dataclass
 class Result:
-    """One workload's measurements. The dictionaries are keyed by library."""
+    """One workload's measurements. The dictionaries are keyed by library.
+
+    `us` is the time that targets are set in: that of the kernels on a GPU, and the wall's on a CPU.
+    """
 
     id: str
     description: str
     us: dict[str, float] = field(default_factory=dict)
     forms: dict[str, str] = field(default_factory=dict)
-    scan_step_us: dict[str, float] = field(default_factory=dict)
+    wall_us: dict[str, float] = field(default_factory=dict)
+    wall_forms: dict[str, str] = field(default_factory=dict)
+    every_form: dict[str, dict[str, Any]] = field(default_factory=dict)
     scratch_bytes: dict[str, int] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     kernels: list[dict[str, Any]] = field(default_factory=list)
@@ -27,15 +36,23 @@ class Result:
     target_us: float | None = None  # The time that the target comes to, in this run.
 
     @property
+    def libraries(self) -> list[str]:
+        return list(dict.fromkeys([*self.wall_us, *self.us, *self.errors]))
+
+    @property
     def best_peer(self) -> str | None:
-        peers = [library for library in self.us if library != OURS]
-        return min(peers, key=self.us.__getitem__, default=None)
+        """By the wall, as is the lead."""
+        return fastest_peer(self.wall_us)
 
     @property
     def lead(self) -> float | None:
-        if OURS not in self.us or self.best_peer is None:
+        if OURS not in self.wall_us or self.best_peer is None:
             return None
-        return self.us[self.best_peer] / self.us[OURS]
+        return self.wall_us[self.best_peer] / self.wall_us[OURS]
+
+    @property
+    def loses(self) -> bool:
+        return self.lead is not None and self.lead * (1 + TOLERANCE) < 1
 
     @property
     def meets_target(self) -> bool | None:
@@ -51,7 +68,7 @@ class Result:
 
     def after(self, earlier: "Result") -> "Result":
         """This result. If it has jaxfix alone, the peers are those of `earlier` on the same job."""
-        if set(self.us) | set(self.errors) != {OURS} or self.description != earlier.description:
+        if self.libraries != [OURS] or self.description != earlier.description:
             return self
 
         def joined(name: str) -> dict[str, Any]:
@@ -63,7 +80,9 @@ class Result:
             self,
             us=joined("us"),
             forms=joined("forms"),
-            scan_step_us=joined("scan_step_us"),
+            wall_us=joined("wall_us"),
+            wall_forms=joined("wall_forms"),
+            every_form=joined("every_form"),
             scratch_bytes=joined("scratch_bytes"),
             errors=joined("errors"),
             target_us=self.target_us or same_target_us,
@@ -77,14 +96,13 @@ class Run:
     build: str
     date: str
     versions: dict[str, str]
-    method: str
-    copy_bytes_per_us: float
-    scan_steps: int
+    method: str = ""  # Of `Result.us`.
+    copy_bytes_per_us: float = 0
     results: list[Result] = field(default_factory=list)
 
     @property
     def libraries(self) -> list[str]:
-        names = (name for result in self.results for name in (*result.us, *result.errors))
+        names = (name for result in self.results for name in result.libraries)
         return list(dict.fromkeys([OURS, *names]))
 
     def update(self, later: "Run") -> None:

@@ -58,7 +58,8 @@ class Survey:
             for route in sorted(planned.taken - {other.forbidden for other in replaced}):
                 yield Trial(route, workload.id)
             timed += [planned, *replaced] if replaced else []
-        timings = self._clock.measure([variant.call for variant in timed]) if timed else []
+        calls, owners = [v.call for v in timed], [str(v.forbidden) for v in timed]
+        timings = self._clock.measure(calls, owners) if timed else []
         self._kernels.override_plans()
         for variant, timing in zip(timed, timings, strict=True):
             if variant.forbidden is None:
@@ -84,9 +85,9 @@ class Survey:
         yield planned
         yield from map(variant, sorted(planned.taken))
 
-    def _run(self, call: Call, forbidden: list[str]) -> None:
+    def _run(self, call: Call, forbidden: list[str], count: int = 1) -> None:
         self._kernels.override_plans([], forbidden)
-        call()
+        call(count)
 
 
 def our_form(workload: Workload) -> Form:

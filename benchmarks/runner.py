@@ -3,28 +3,26 @@
 import datetime
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks import clocks, libraries, machine, operands
+from benchmarks import clocks, libraries, machine
 from benchmarks.clocks import Call, Timing
 from benchmarks.programs import Programs
-from benchmarks.results import OURS, Result, Run
+from benchmarks.results import OURS, Result, Run, fastest_peer
 from benchmarks.workload import SCRATCH_ALLOWANCE, Form, Job, Target, Workload
 from jaxfix import _backend
 
 COPY_ELEMENTS = {"cpu": 2**20, "gpu": 2**26}  # The size of the elementwise workloads.
-SCAN_STEPS = {"cpu": 8, "gpu": 64}
-FEW_SCAN_STEPS = 8
-SLOW_STEP_SECONDS = 4e-4  # From here, a few steps are enough to hide the loop's start.
 # Workloads: enough to fill the threads, few to lose if the run is cut, and whole groups of a clock.
-COMPILED_AT_ONCE = 32
+COMPILED_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -39,51 +37,57 @@ class _Entrant:
 
 
 class Runner:
-    """Times the loops of `workloads` when it is made; `results` times the calls into `run`."""
+    """Times `workloads` into `run`. Without `wall`, a GPU is timed by its kernels alone."""
 
-    def __init__(self, workloads: Sequence[Workload], device: str, peers: str) -> None:
+    def __init__(
+        self, workloads: Sequence[Workload], device: str, peers: str, *, wall: bool = True
+    ) -> None:
         self._workloads = workloads
         self._device = device
+        self._wall_first = wall and device == "gpu"
         self._libraries = libraries.load(device, peers)
-        copy = _copy_workload(COPY_ELEMENTS[device])
         self._programs = Programs()
-        looped = [workload for workload in workloads if workload.in_scan]
-        self._compile([copy, *looped])
-
-        self._results = {workload.id: _blank_result(workload) for workload in (copy, *workloads)}
-        # Before the profiler attaches: from then on, every launch costs the host more.
-        self._time_in_scans(looped)
-
-        self._clock = clocks.for_device(device)
-        self._time([copy])
-        copied = self._results[copy.id]
-        if copied.errors:
-            raise RuntimeError(f"a plain copy cannot be timed: {copied.errors}")
+        self._results = {workload.id: _blank_result(workload) for workload in workloads}
         self.run = Run(
             device=device,
             hardware=machine.hardware(device),
             build=_backend.describe(),
             date=datetime.date.today().isoformat(),
             versions=machine.versions(self._libraries),
-            method=self._clock.method,
-            copy_bytes_per_us=self._bytes_moved(copy) / copied.us[OURS],
-            scan_steps=SCAN_STEPS[device],
         )
 
     def results(self) -> Iterator[Result]:
-        at_once = self._clock.workloads_at_once
-        for first in range(0, len(self._workloads), at_once):
+        """Yield each result as it is timed: on a GPU, first by the wall and then complete."""
+        if self._wall_first:
+            # Before the profiler attaches: from then on, every launch costs the host more.
+            yield from self._pass(clocks.WallClock(self._device))
+        clock = clocks.for_device(self._device)
+        self.run.method, self.run.copy_bytes_per_us = clock.method, self._copy_speed(clock)
+        for workload, result in zip(self._workloads, self._pass(clock), strict=True):
+            if isinstance(clock, clocks.WallClock):
+                result.us, result.forms = dict(result.wall_us), dict(result.wall_forms)
+            if OURS in result.us:
+                result.floor_us = self._bytes_moved(workload) / self.run.copy_bytes_per_us
+            result.target, result.target_us = self._resolve(workload.target, result)
+            yield result
+
+    def _pass(self, clock: clocks.Clock) -> Iterator[Result]:
+        for first in range(0, len(self._workloads), clock.workloads_at_once):
             if first % COMPILED_AT_ONCE == 0:
                 self._compile(self._workloads[first : first + COMPILED_AT_ONCE])
-            group = self._workloads[first : first + at_once]
-            self._time(group)
-            for workload in group:
-                result = self._results[workload.id]
-                if OURS in result.us:
-                    result.floor_us = self._bytes_moved(workload) / self.run.copy_bytes_per_us
-                result.target, result.target_us = self._resolve(workload.target, result)
-                self.run.results.append(result)
-                yield result
+            group = self._workloads[first : first + clock.workloads_at_once]
+            self._time(clock, group)
+            for index, workload in enumerate(group, first):
+                self.run.results[index : index + 1] = [self._results[workload.id]]
+                yield self._results[workload.id]
+
+    def _copy_speed(self, clock: clocks.Clock) -> float:
+        """In bytes per microsecond. Negation moves the same bytes, and XLA cannot drop it."""
+        values = jnp.ones(COPY_ELEMENTS[self._device], jnp.float32)
+        call = jax_call(jax.jit(jnp.negative).lower(values).compile(), [values], x64=False)
+        call()
+        (timing,) = clock.measure([call], ["JAX"])
+        return 2 * values.nbytes / timing.us
 
     def _compile(self, workloads: Sequence[Workload]) -> None:
         self._programs.compile_calls(
@@ -98,31 +102,29 @@ class Runner:
             if library := self._libraries.get(libraries.package_of(form.module)):
                 yield form, library
 
-    def _time(self, group: Sequence[Workload]) -> None:
+    def _time(self, clock: clocks.Clock, group: Sequence[Workload]) -> None:
         entrants = [entrant for workload in group for entrant in self._warm_up(workload)]
         if not entrants:
             return
         try:
-            timings = self._clock.measure([entrant.call for entrant in entrants])
+            timings = clock.measure([e.call for e in entrants], [e.library for e in entrants])
         except Exception as error:
             if len(group) > 1:
                 for workload in group:
-                    self._time([workload])
+                    self._time(clock, [workload])
             else:
                 for entrant in entrants:
                     entrant.result.errors[entrant.library] = summary(error)
             return
         for entrant, timing in zip(entrants, timings, strict=True):
-            _keep_if_fastest(entrant, timing)
+            _keep_if_fastest(entrant, timing, by_wall=isinstance(clock, clocks.WallClock))
 
-    def _warm_up(self, workload: Workload, *, jitted_only: bool = False) -> list[_Entrant]:
+    def _warm_up(self, workload: Workload) -> list[_Entrant]:
         job, result = workload.job, self._results[workload.id]
         entrants = []
         with _recording_errors(result, OURS), jax.enable_x64(job.needs_x64):
             arrays = self._programs.make_operands(job)
             for form, library in self._forms(job):
-                if jitted_only and not form.is_jitted:
-                    continue
                 with _recording_errors(result, library.name):
                     call, scratch_bytes = self._bind(workload, form, library, arrays)
                     output = call()
@@ -139,37 +141,12 @@ class Runner:
         if form.is_jitted:
             program = self._programs.call(job, form)
             memory: Any = program.memory_analysis()
-            return jax_call(program, arrays, job.needs_x64, job.carried), memory.temp_size_in_bytes
+            scratch_bytes = None if memory is None else memory.temp_size_in_bytes
+            return jax_call(program, arrays, job.needs_x64, job.carried), scratch_bytes
 
         module = importlib.import_module(form.module)
         shared = [library.share(array) for array in (arrays[1:] if job.keys else arrays)]
-        return lambda: library.wait(form.function(module, *shared)), None
-
-    def _time_in_scans(self, workloads: Sequence[Workload]) -> None:
-        loops = [(workload, *loop) for workload in workloads for loop in self._loops(workload)]
-        self._programs.compile_scans((w.job, form, steps) for w, _, form, steps in loops)
-        clock = clocks.WallClock(budget_seconds=0.02)
-        for workload, library, form, steps in loops:
-            job, result = workload.job, self._results[workload.id]
-            with _recording_errors(result, library):
-                arrays = self._programs.make_operands(job)
-                program = self._programs.scan(job, form, steps)
-                call = jax_call(program, arrays, job.needs_x64, job.carried)
-                call()
-                (timing,) = clock.measure([call])
-                result.scan_step_us[library] = timing.us / steps
-
-    def _loops(self, workload: Workload) -> Iterator[tuple[str, Form, int]]:
-        """For jaxfix and JAX, the form that is fastest by the wall, and the steps to give it."""
-        trials: dict[str, list[tuple[float, Form]]] = {}
-        for entrant in self._warm_up(workload, jitted_only=True):
-            with _recording_errors(entrant.result, entrant.library):
-                seconds = min(clocks.wall_seconds(entrant.call) for _ in range(3))
-                trials.setdefault(entrant.library, []).append((seconds, entrant.form))
-        for library, timed in trials.items():
-            seconds, form = min(timed, key=lambda trial: trial[0])
-            slow = library != OURS and seconds > SLOW_STEP_SECONDS
-            yield library, form, FEW_SCAN_STEPS if slow else SCAN_STEPS[self._device]
+        return _in_a_row(partial(form.function, module, *shared), library.wait), None
 
     def _bytes_moved(self, workload: Workload) -> int:
         """The least traffic that does the job: each operand read once, each output written once."""
@@ -181,7 +158,7 @@ class Runner:
 
     def _resolve(self, target: Target, result: Result) -> tuple[str | None, float | None]:
         """Return the target that applies to this hardware, in words and as a time."""
-        timed_as_targets_are = isinstance(self._clock, clocks.KernelClock)
+        timed_as_targets_are = self.run.method == clocks.KernelClock.method
         if target.h100_us and timed_as_targets_are and "H100 80GB" in self.run.hardware:
             return f"{target.h100_us:g} us", target.h100_us
         if target.copies:
@@ -198,15 +175,9 @@ class Runner:
             times = [result.us[peer] / lead for peer, lead in target.leads if peer in result.us]
             return words, min(times) if len(times) == len(target.leads) else None
         if target.lead:
-            rival_us = result.us.get(result.best_peer or "")
+            rival_us = result.us.get(fastest_peer(result.us) or "")
             return f"{target.lead:g}x", rival_us and rival_us / target.lead
         return None, None
-
-
-def _copy_workload(elements: int) -> Workload:
-    # Negation moves the same bytes as a copy, and XLA cannot drop it.
-    form = Form(OURS, "negative", jnp.negative)
-    return Workload("copy", Job("copy", (operands.uniform((elements,), 0, 1),), (form,)))
 
 
 def _blank_result(workload: Workload) -> Result:
@@ -222,13 +193,22 @@ def jax_call(
     split = len(arrays) - carried
     own = [*arrays[:split], *map(jnp.copy, arrays[split:])]
 
-    def call() -> Any:
-        results = jax.block_until_ready(program(*own))
-        if carried:
-            own[split:] = results[1:]
+    def advance() -> Any:
+        results = program(*own)
+        own[split:] = results[1:]
         return results
 
+    call = _in_a_row(advance if carried else partial(program, *own), jax.block_until_ready)
     return jax.enable_x64(True)(call) if x64 else call
+
+
+def _in_a_row(start: Callable[[], Any], wait: Callable[[Any], object]) -> Call:
+    def call(count: int = 1) -> Any:
+        for _ in range(count - 1):
+            start()
+        return wait(start())
+
+    return call
 
 
 def require_valid_draws(draws: object) -> None:
@@ -238,12 +218,15 @@ def require_valid_draws(draws: object) -> None:
         raise ValueError("valid input gave invalid draws")
 
 
-def _keep_if_fastest(entrant: _Entrant, timing: Timing) -> None:
-    result, library = entrant.result, entrant.library
-    if timing.us >= result.us.get(library, float("inf")):
+def _keep_if_fastest(entrant: _Entrant, timing: Timing, *, by_wall: bool) -> None:
+    result, library, name = entrant.result, entrant.library, entrant.form.name
+    if by_wall:
+        measured = {"wall_us": timing.us, "scratch_bytes": entrant.scratch_bytes}
+        result.every_form.setdefault(library, {})[name] = measured
+    times, forms = (result.wall_us, result.wall_forms) if by_wall else (result.us, result.forms)
+    if timing.us >= times.get(library, float("inf")):
         return
-    result.us[library] = timing.us
-    result.forms[library] = entrant.form.name
+    times[library], forms[library] = timing.us, name
     if entrant.scratch_bytes is not None:
         result.scratch_bytes[library] = entrant.scratch_bytes
     if library == OURS:

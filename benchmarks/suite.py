@@ -75,13 +75,13 @@ def _gpu_serving() -> Iterator[Workload]:
             job = serve(
                 operands.served_logits(model, rows, dtype), requests[name], logprob=name == "V3"
             )
-            yield Workload(f"{name}{variant}-b{rows}", job, Target(us), in_scan=True)
+            yield Workload(f"{name}{variant}-b{rows}", job, Target(us))
 
     masked = operands.served_logits("XLM-R", 32, mask=-1e9)
-    yield Workload("V10", serve(masked, requests["V1"]), Target(25), in_scan=True)
+    yield Workload("V10", serve(masked, requests["V1"]), Target(25))
     for name, rows in itertools.product(("V1", "V3"), (32, 256)):
         job = serve(operands.served_logits("FLAN-T5", rows), requests[name], logprob=name == "V3")
-        yield Workload(f"{name}-t5-b{rows}", job, in_scan=True)
+        yield Workload(f"{name}-t5-b{rows}", job)
 
 
 def _gpu_decoding_step() -> Iterator[Workload]:
@@ -187,7 +187,7 @@ def _gpu_sampling() -> Iterator[Workload]:
     ]:
         for rows, target in zip((1, 32, 256), targets, strict=True):
             job = sample_logits(logits(rows, VOCABULARY, dtype), filters)
-            yield Workload(f"{name}-b{rows}", job, target, in_scan=True)
+            yield Workload(f"{name}-b{rows}", job, target)
 
 
 def _gpu_shuffles() -> Iterator[Workload]:
@@ -262,8 +262,8 @@ def _gpu_other_ops() -> Iterator[Workload]:
     ]:
         yield Workload(name, job, Target(us))
     yield Workload("W1-strata", tables.strata(10**7, 4096), Target(multiple=(1.25, "W1")))
-    yield Workload("W1-set-1e6", tables.replay(10**6, 256), in_scan=True)
-    yield Workload("W1-set-1e7", tables.replay(10**7, 256), Target(20), in_scan=True)
+    yield Workload("W1-set-1e6", tables.replay(10**6, 256))
+    yield Workload("W1-set-1e7", tables.replay(10**7, 256), Target(20))
 
 
 def _cpu_targeted() -> Iterator[Workload]:
@@ -287,16 +287,16 @@ def _cpu_targeted() -> Iterator[Workload]:
         ("CD3", elementwise.digamma(uniform(shape, 0, 20, "float64")), 2),
         ("CD4", elementwise.polygamma(1, uniform(shape, 0, 20)), 2),
     ]:
-        yield Workload(name, job, Target(lead=lead), in_scan=name in ("C5", "C6"))
+        yield Workload(name, job, Target(lead=lead))
     yield Workload("C10", multinomial(weights(2**16, 16), 4, replacement=False))
     job = shuffles.shuffle_index(10**6, 10**6)
     yield Workload("CP4", job, Target(multiple=(1, "C7")))
     yield Workload("CP4-1e9", shuffles.shuffle_index(10**9, 10**6), Target(leads=(("Grain", 10),)))
     job = tables.fixed_weights(10**6, 256)
-    yield Workload("CW1", job, Target(leads=(("JAX", 1),)), in_scan=True)
+    yield Workload("CW1", job, Target(leads=(("JAX", 1),)))
     yield Workload("CW1-strata", tables.strata(10**6, 256), Target(multiple=(1.25, "CW1")))
-    yield Workload("CW1-set-1e6", tables.replay(10**6, 256), in_scan=True)
-    yield Workload("CW1-set-1e7", tables.replay(10**7, 256), in_scan=True)
+    yield Workload("CW1-set-1e6", tables.replay(10**6, 256))
+    yield Workload("CW1-set-1e7", tables.replay(10**7, 256))
     for name, (sizes, _) in COUNTS.items():
         yield Workload(
             f"CW2-{name}", counts(*sizes), Target(leads=(("JAX", 10), ("NumPy/SciPy", 2)))
@@ -306,7 +306,7 @@ def _cpu_targeted() -> Iterator[Workload]:
 def _resampling() -> Iterator[Workload]:
     particles = operands.particle_weights(10**6)
     job = resampling.resample(particles, "systematic")
-    yield Workload("S-systematic", job, Target(leads=(("JAX", 4),)), in_scan=True)
+    yield Workload("S-systematic", job, Target(leads=(("JAX", 4),)))
     for method in ("stratified", "residual", "multinomial"):
         yield Workload(f"S-{method}", resampling.resample(particles, method))
 

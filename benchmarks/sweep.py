@@ -111,7 +111,7 @@ def main() -> int:
     point_by_id = {point.id: point for point in points(chosen.device)}
     workloads = [Workload(point.id, point.job) for point in point_by_id.values()]
     workloads = options.select([*workloads, *values.workloads(chosen.device)], chosen.only)
-    runner = Runner(workloads, chosen.device, chosen.peers)
+    runner = Runner(workloads, chosen.device, chosen.peers, wall=False)
     run = runner.run
 
     table_path = chosen.out / f"sweep-{run.device}.md"
@@ -131,7 +131,7 @@ def main() -> int:
         f"# Sweep on {run.hardware}",
         report.setting(run),
         findings,
-        report.speed_table(run, run.results),
+        report.speed_table(run, by_wall=False),
     ]
     table_path.write_text("\n\n".join(sections) + "\n")
     print(findings)

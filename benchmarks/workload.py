@@ -76,9 +76,6 @@ class Target:
 
 @dataclass(frozen=True)
 class Workload:
-    """A named job. With `in_scan`, it is also timed as a step of `lax.scan`."""
-
     id: str
     job: Job
     target: Target = Target()
-    in_scan: bool = False

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.headlines import headlines
 from benchmarks.operands import LOGIT_NOISE
-from benchmarks.results import OURS, TOLERANCE, Result, Run, published_runs
+from benchmarks.results import OURS, TOLERANCE, Result, Run, fastest_peer, published_runs
 
 DOCS = Path(__file__).parents[1] / "docs"
 CLEAR_LEAD = 1.1  # Below this, a lead is too small to be a reason to switch.
@@ -47,7 +47,7 @@ METHOD = f"""\
 - XLM-R and GPT-2 rows are [recorded logits](../tests/data/README.md). On the GPU they have noise of
   {LOGIT_NOISE} standard deviation, and traced settings for each row. Rows are XLM-R's unless named.
 - **Floor** is the time to read the operands and write the results once, at the speed of a copy.
-- **Step** is the wall time of a step of `lax.scan`, which includes dispatch.
+- **Wall** is the time that jaxfix's caller waits, which includes dispatch.
 - The CPU is a shared virtual machine, whose times move by up to 2x between runs. It has AVX-512.
   With AVX2 alone most leads are smaller, and that of `token_logprobs` over JAX is under 2x.
 
@@ -68,7 +68,7 @@ def time_of(run: Run, result: Result, library: str) -> str:
 
 
 def best_peer(run: Run, result: Result) -> str:
-    peer = result.best_peer
+    peer = fastest_peer(result.us)
     return f"{peer} {time_of(run, result, peer)}" if peer else "-"
 
 
@@ -79,11 +79,11 @@ def headline_table(run: Run) -> str:
             time_of(run, result, OURS),
             best_peer(run, result),
             report.duration(result.floor_us, run.device),
-            report.duration(result.scan_step_us.get(OURS), run.device),
+            report.duration(result.wall_us.get(OURS), run.device),
         ]
         for label, result in headlines(run).items()
     ]
-    return report.table(["Workload", OURS, "Fastest peer", "Floor", "Step"], rows)
+    return report.table(["Workload", OURS, "Fastest peer", "Floor", "Wall"], rows)
 
 
 def device_section(run: Run) -> Iterator[str]:
@@ -95,7 +95,8 @@ def device_section(run: Run) -> Iterator[str]:
 
 
 def losses(runs: list[Run]) -> Iterator[str]:
-    leads = [(run, r, r.lead) for run in runs for r in run.results if r.lead is not None]
+    peers = [(run, r, fastest_peer(r.us)) for run in runs for r in run.results]
+    leads = [(run, r, r.us[peer] / r.us[OURS]) for run, r, peer in peers if peer]
     lost = 1 / (1 + TOLERANCE)
     rows = [
         [

@@ -26,9 +26,11 @@ def counts(rows: int, classes: int, trials: int) -> Job:
         return jax.random.multinomial(key, trials, w / w.sum(axis=-1, keepdims=True))
 
     def torch_draws(torch: ModuleType, w: Any) -> Any:
-        draws = recipes.torch_search(torch, w, torch.rand(rows, trials))
-        ones = torch.ones(1, 1, dtype=torch.int32).expand(rows, trials)
-        return torch.zeros(rows, classes, dtype=torch.int32).scatter_add_(1, draws, ones)
+        draws = recipes.torch_search(torch, w, torch.rand(rows, trials, device=recipes.device()))
+        ones = torch.ones(1, 1, dtype=torch.int32, device=recipes.device()).expand(rows, trials)
+        return torch.zeros(rows, classes, dtype=torch.int32, device=recipes.device()).scatter_add_(
+            1, draws, ones
+        )
 
     def numpy_binomials(_: ModuleType, w: np.ndarray) -> np.ndarray:
         shares = w / w.sum(axis=-1, keepdims=True, dtype=np.float64)

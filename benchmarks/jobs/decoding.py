@@ -207,7 +207,9 @@ def _torch_sample(
     elif ranking == "sort":
         logits, tokens = logits.sort(descending=True)
     if "top_k" in static.traced:
-        cut = (torch.arange(logits.shape[-1]) >= filters.top_k) & (filters.top_k > 0)
+        cut = (torch.arange(logits.shape[-1], device=recipes.device()) >= filters.top_k) & (
+            filters.top_k > 0
+        )
         logits = logits.masked_fill_(cut, -math.inf)
     shares = logits.softmax(-1, dtype=torch.float32)
     if filters.top_p is not None:
@@ -217,7 +219,9 @@ def _torch_sample(
     if draw == "exponential":
         drawn = recipes.torch_race(shares).argmax(-1, keepdim=True)
     else:
-        drawn = recipes.torch_search(torch, shares, torch.rand(len(shares), 1))
+        drawn = recipes.torch_search(
+            torch, shares, torch.rand(len(shares), 1, device=recipes.device())
+        )
     token = drawn if tokens is None else tokens.gather(-1, drawn)
     if not static.logprob:
         return token

@@ -1,5 +1,6 @@
 """Steps that several jobs' peers share, each in the fastest form that its library has."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from types import ModuleType
@@ -19,6 +20,12 @@ NUMPY_GENERATOR = np.random.default_rng(0)  # Making one takes as long as a smal
 _UNSTABLE = (
     {"is_stable": False} if "is_stable" in inspect.signature(jax.lax.top_k).parameters else {}
 )
+
+
+@functools.cache
+def device() -> str:
+    """For PyTorch, where a default device would add a hook in Python to every call."""
+    return "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 
 def top_k(rows: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:

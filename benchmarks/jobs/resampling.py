@@ -79,11 +79,13 @@ def _torch_resample(method: str, log: bool, torch: ModuleType, given: Any) -> An
     weights = (given - given.amax(-1, keepdim=True)).exp_() if log else given
     rows, n = weights.shape
     if method == "multinomial":
-        arrivals = torch.empty(rows, n + 1).exponential_().cumsum(-1)
+        arrivals = torch.empty(rows, n + 1, device=recipes.device()).exponential_().cumsum(-1)
         return recipes.torch_search(torch, weights, arrivals[:, :-1] / arrivals[:, -1:])
-    offsets = torch.rand(rows, 1 if method == "systematic" else n)
+    offsets = torch.rand(rows, 1 if method == "systematic" else n, device=recipes.device())
     cdf = weights.cumsum(-1)
-    points = (torch.arange(n, dtype=cdf.dtype) + offsets).mul_(cdf[:, -1:] / n)
+    points = (torch.arange(n, dtype=cdf.dtype, device=recipes.device()) + offsets).mul_(
+        cdf[:, -1:] / n
+    )
     return torch.searchsorted(cdf, points, out_int32=True).clamp_(max=n - 1)
 
 

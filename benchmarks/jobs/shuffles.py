@@ -9,6 +9,7 @@ import numpy as np
 
 import jaxfix
 from benchmarks import operands
+from benchmarks.jobs import recipes
 from benchmarks.operands import Operand, count
 from benchmarks.workload import Form, Job
 
@@ -20,7 +21,11 @@ def randperm(n: int) -> Job:
     forms = (
         Form("jaxfix", "randperm", lambda key: jaxfix.randperm(key, n)),
         Form("jax", "random.permutation", lambda key: jax.random.permutation(key, n)),
-        Form("torch", "randperm", lambda torch: torch.randperm(n, dtype=torch.int32)),
+        Form(
+            "torch",
+            "randperm",
+            lambda torch: torch.randperm(n, dtype=torch.int32, device=recipes.device()),
+        ),
         Form("cupy", "random.permutation", lambda cupy: cupy.random.permutation(n)),
         Form("numpy", "Generator.permutation", numpy_shuffle),
     )
@@ -37,7 +42,7 @@ def permutation(values: Operand) -> Job:
         Form(
             "torch",
             "randperm and index",
-            lambda torch, x: x[torch.randperm(len(x), dtype=torch.int32)],
+            lambda torch, x: x[torch.randperm(len(x), dtype=torch.int32, device=recipes.device())],
         ),
         Form("cupy", "random.permutation", lambda cupy, x: x[cupy.random.permutation(len(x))]),
         Form("numpy", "Generator.permutation", numpy_shuffle),
@@ -53,7 +58,11 @@ def batched_randperm(rows: int, n: int) -> Job:
     forms = (
         Form("jaxfix", "randperm", lambda keys: jaxfix.randperm(keys, n)),
         Form("jax", "vmap of random.permutation", jax.vmap(lambda k: jax.random.permutation(k, n))),
-        Form("torch", "rand and argsort", lambda torch: torch.rand(rows, n).argsort()),
+        Form(
+            "torch",
+            "rand and argsort",
+            lambda torch: torch.rand(rows, n, device=recipes.device()).argsort(),
+        ),
         Form("numpy", "Generator.permuted", numpy_shuffle),
     )
     description = f"{count(rows)} keys x randperm {count(n)}"
@@ -77,7 +86,11 @@ def partial_randperm(n: int, k: int) -> Job:
     forms = [
         Form("jaxfix", "randperm", lambda key: jaxfix.randperm(key, n, k=k)),
         Form("jax", "random.choice", lambda key: jax.random.choice(key, n, (k,), replace=False)),
-        Form("torch", "randperm and slice", lambda torch: torch.randperm(n, dtype=torch.int32)[:k]),
+        Form(
+            "torch",
+            "randperm and slice",
+            lambda torch: torch.randperm(n, dtype=torch.int32, device=recipes.device())[:k],
+        ),
         Form("numpy", "Generator.choice", numpy_choice),
     ]
     if k * k <= n:  # Then most tries have no repeat.

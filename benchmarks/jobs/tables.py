@@ -27,7 +27,7 @@ def fixed_weights(classes: int, draws: int) -> Job:
         return jnp.searchsorted(cdf, jax.random.uniform(key, (draws,)) * cdf[-1], method=method)
 
     def torch_search(torch: ModuleType, cdf: Any, *_: Any) -> Any:
-        return torch.searchsorted(cdf, torch.rand(draws) * cdf[-1])
+        return torch.searchsorted(cdf, torch.rand(draws, device=recipes.device()) * cdf[-1])
 
     def numpy_search(_: ModuleType, cdf: np.ndarray, *__: np.ndarray) -> np.ndarray:
         return np.asarray(cdf.searchsorted(recipes.NUMPY_GENERATOR.random(draws, "f") * cdf[-1]))

@@ -106,7 +106,7 @@ def _searches(classes: int, draws: int) -> list[Form]:
     """`random.choice` already searches by the default method."""
 
     def torch_search(torch: ModuleType, w: Any) -> Any:
-        return recipes.torch_search(torch, w, torch.rand(len(w), draws))
+        return recipes.torch_search(torch, w, torch.rand(len(w), draws, device=recipes.device()))
 
     methods = ["scan_unrolled"]
     if draws <= COMPARED_DRAWS:

@@ -1,7 +1,9 @@
 """The benchmark harness: a wrong verdict or a lost failure would be published as a fact."""
 
+import functools
 import importlib
 import re
+from collections import Counter
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,7 @@ from benchmarks import (
     operands,
     options,
     plain,
+    report,
     routes,
     suite,
     sweep,
@@ -61,12 +64,55 @@ def test_kernel_time_is_per_call_and_counts_overlaps_once():
     assert timing == clocks.Timing(7.0, (clocks.Kernel("a", 2, 5.0), clocks.Kernel("b", 2, 4.0)))
 
 
+def test_the_wall_clock_spreads_one_wait_over_a_row_and_gives_close_rivals_most_turns(monkeypatch):
+    now, turns = [0.0], Counter()
+
+    def call(us, count=1):
+        now[0] += (count * us + 80) / 1e6
+        turns[us] += count > 1
+
+    monkeypatch.setattr(clocks.time, "perf_counter", lambda: now[0])
+    owners = {20: "jaxfix", 22: "JAX", 90: "JAX", 200: "PyTorch"}
+    calls = [functools.partial(call, us) for us in owners]
+    timings = clocks.WallClock("gpu").measure(calls, list(owners.values()))
+    assert [timing.us for timing in timings] == pytest.approx(list(owners), rel=0.03)
+    assert turns == {20: 25, 22: 25, 90: 3, 200: 7}
+
+
+@pytest.mark.examples
+def test_a_gpu_is_timed_by_the_wall_before_its_profiler_attaches(monkeypatch):
+    class Profiler:
+        method, workloads_at_once = "kernels", 8
+
+        def __init__(self):
+            assert all(result.wall_us and not result.us for result in runner.run.results)
+            assert len(runner.run.results) == 2
+
+        def measure(self, calls, owners):
+            return [clocks.Timing(1e-3) for _ in calls]
+
+    monkeypatch.setattr(clocks, "KernelClock", Profiler)
+    monkeypatch.setattr("benchmarks.runner.COPY_ELEMENTS", {"gpu": 8})
+    runner = Runner([Workload(str(n), shuffles.randperm(n)) for n in (6, 7)], "gpu", "jax")
+    assert [result.id for result in runner.results()] == ["6", "7", "6", "7"]
+    for result in runner.run.results:
+        assert result.us == {"jaxfix": 1e-3, "JAX": 1e-3} and min(result.wall_us.values()) > 1e-3
+
+
+@pytest.mark.parametrize(("us", "flagged"), [(104.9, False), (105.1, True)])
+def test_a_loss_is_judged_by_the_wall(us, flagged):
+    wall = {"jaxfix": us, "JAX": 200, "PyTorch": 100}
+    result = Result("W", "", {"jaxfix": 1, "JAX": 2}, wall_us=wall)
+    tally = report.tally(Run("gpu", "", "", "", {}, results=[result]))
+    assert ("W (1.05x PyTorch)" in tally) is flagged
+
+
 @pytest.mark.examples
 def test_a_failed_measurement_spares_the_rest_of_its_group(monkeypatch):
     class Clock:
         method, workloads_at_once = "a clock that fails on seven elements", 8
 
-        def measure(self, calls):
+        def measure(self, calls, owners):
             if any(call().size == 7 for call in calls):
                 raise RuntimeError("lost events")
             return [clocks.Timing(1.0) for _ in calls]
@@ -89,7 +135,7 @@ def test_a_selection_brings_what_its_targets_need():
 
 def test_a_rerun_of_jaxfix_alone_keeps_the_peers_of_the_same_job():
     def run(*results, hardware="here"):
-        return Run("cpu", hardware, "", "", {}, "wall", 1.0, 8, list(results))
+        return Run("cpu", hardware, "", "", {}, "wall", 1.0, list(results))
 
     both = {"jaxfix": 9.0, "JAX": 6.0}
     stored = run(*(Result(name, "job", both, target="2x", target_us=3.0) for name in "abc"))
@@ -206,10 +252,8 @@ def test_each_replay_form_draws_from_the_weights_that_it_has_set():
 
 @pytest.mark.examples
 def test_a_job_that_updates_its_state_can_be_called_again():
-    (result,) = Runner(
-        [Workload("", tables.replay(2000, 8), in_scan=True)], "cpu", "none"
-    ).results()
-    assert not result.errors and result.us and result.scan_step_us
+    (result,) = Runner([Workload("", tables.replay(2000, 8))], "cpu", "none").results()
+    assert not result.errors and result.wall_us
 
 
 @pytest.mark.examples
@@ -240,7 +284,7 @@ def test_a_route_is_timed_against_the_one_that_replaces_it():
     kernels = importlib.import_module(f"jaxfix._cpu_{_backend.instruction_set}")
 
     class Clock:
-        def measure(self, calls):
+        def measure(self, calls, owners):
             return [clocks.Timing(self.us(call)) for call in calls]
 
         def us(self, call):
