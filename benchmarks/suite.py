@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from benchmarks import operands
 from benchmarks.jobs import densities, elementwise, resampling, scoring, shuffles, tables, training
 from benchmarks.jobs.counts import counts
-from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, UNFILTERED, Filters, sample_logits, serve
+from benchmarks.jobs.decoding import TOP_K_TOP_P, TOP_P, sample_logits, serve
+from benchmarks.jobs.settings import UNFILTERED, Filters
 from benchmarks.jobs.weighted import multinomial, vmapped_softmax
 from benchmarks.operands import half_zero_weights, integers, logits, uniform, weights
 from benchmarks.workload import Job, Target, Workload
@@ -188,6 +189,9 @@ def _gpu_sampling() -> Iterator[Workload]:
         for rows, target in zip((1, 32, 256), targets, strict=True):
             job = sample_logits(logits(rows, VOCABULARY, dtype), filters)
             yield Workload(f"{name}-b{rows}", job, target)
+    for rows in (1, 32, 256):
+        job = sample_logits(operands.served_logits("XLM-R", rows), Filters(min_p=0.05))
+        yield Workload(f"L4-b{rows}", job)
 
 
 def _gpu_shuffles() -> Iterator[Workload]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -12,54 +12,20 @@ import numpy as np
 
 import jaxfix
 from benchmarks import operands
-from benchmarks.jobs import recipes
+from benchmarks.jobs import flashinfer_forms, recipes
+from benchmarks.jobs.settings import UNFILTERED, Filters, Static
 from benchmarks.jobs.weighted import few_draws_scratch_limit, numpy_draw_one
 from benchmarks.operands import Operand
 from benchmarks.workload import Form, Job, bound
 
-
-@dataclass(frozen=True)
-class Filters:
-    """Each is a number, an array with a value for each row, or absent."""
-
-    top_k: Any = None
-    top_p: Any = None
-    min_p: Any = None
-
-    def __str__(self) -> str:
-        named = [f"{name.replace('_', '-')} {value}" for name, value in vars(self).items() if value]
-        return " and ".join(named) or "no filter"
-
-
-UNFILTERED = Filters()
 TOP_P = Filters(top_p=0.9)
 TOP_K_TOP_P = Filters(top_k=50, top_p=0.9)
-
-
-@dataclass(frozen=True)
-class Static:
-    """What is known while compiling. The `traced` settings follow the logits as operands."""
-
-    constants: Filters = UNFILTERED
-    traced: tuple[str, ...] = ()
-    largest_top_k: int = 0
-    always_top_k: bool = False
-    logprob: bool = False
-    options: tuple[tuple[str, str], ...] = ()  # jaxfix's `ties` and `method`.
-
-    def filters(self, arrays: Sequence[Any]) -> Filters:
-        return replace(self.constants, **dict(zip(self.traced, arrays, strict=True)))
-
-    def columns(self, arrays: Sequence[Any]) -> Filters:
-        return self.filters([array[:, None] for array in arrays])
 
 
 def sample_logits(logits: Operand, filters: Filters = UNFILTERED) -> Job:
     """Constant settings, the same for every row."""
     static = Static(filters, largest_top_k=filters.top_k or 0, always_top_k=bool(filters.top_k))
     forms = _forms(static, logits)
-    if logits.dtype == "float32" and not filters.min_p:
-        forms.append(Form("flashinfer.sampling", "sampling", bound(_flashinfer_sample, filters)))
     if logits.dtype == "float32" and filters == UNFILTERED:
         forms.append(Form("numpy", "exp, cumsum and compare", _numpy_sample))
     scratch_limit = few_draws_scratch_limit(logits)
@@ -117,7 +83,7 @@ def _forms(static: Static, logits: Operand) -> list[Form]:
         forms.append(
             Form("torch", f"{ranking} and {draw}", bound(_torch_sample, static, ranking, draw))
         )
-    return forms
+    return [*forms, *flashinfer_forms.sample(static)]
 
 
 def _ours(
@@ -226,16 +192,6 @@ def _torch_sample(
     if not static.logprob:
         return token
     return token, (shares.gather(-1, drawn) / shares.sum(-1, keepdim=True)).log()
-
-
-def _flashinfer_sample(filters: Filters, sampling: ModuleType, logits: Any) -> Any:
-    if filters.top_k:
-        return sampling.top_k_top_p_sampling_from_logits(
-            logits, filters.top_k, filters.top_p or 1.0
-        )
-    if filters.top_p:
-        return sampling.top_p_sampling_from_probs(sampling.softmax(logits), filters.top_p)
-    return sampling.sampling_from_logits(logits)
 
 
 def _numpy_sample(numpy: ModuleType, logits: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 
 import jaxfix
 from benchmarks import operands
-from benchmarks.jobs import recipes
-from benchmarks.jobs.decoding import UNFILTERED, Filters, Static, jax_kept, traced
+from benchmarks.jobs import flashinfer_forms, recipes
+from benchmarks.jobs.decoding import jax_kept, traced
+from benchmarks.jobs.settings import UNFILTERED, Filters, Static
 from benchmarks.jobs.weighted import few_draws_scratch_limit
 from benchmarks.operands import Operand
 from benchmarks.workload import Form, Job, bound
@@ -22,6 +23,7 @@ def filter_logits(logits: Operand, filters: Filters, *, constant: bool = False) 
     forms = (
         Form("jaxfix", "filter_logits", bound(_filter, static)),
         *_rankings("top_k and where", _jax_filter, static),
+        *flashinfer_forms.filter_logits(static),
     )
     limit = few_draws_scratch_limit(logits)
     description = f"{logits}, filtered by {filters}{' as constants' if constant else ''}"
@@ -32,6 +34,7 @@ def top_logprobs(logits: Operand, n: int) -> Job:
     forms = (
         Form("jaxfix", "top_logprobs", bound(_top, n)),
         *_rankings("top_k and logsumexp", _jax_top, n),
+        *flashinfer_forms.top_logprobs(n),
     )
     limit = few_draws_scratch_limit(logits)
     return Job(f"{logits}, the top {n} log-probabilities", (logits,), forms, None, limit)
@@ -71,7 +74,7 @@ def verify_draft(
     return Job(
         f"{target}, {filters}, verifying {drafts} drafts",
         (operands.likeliest_tokens(draft), draft, target, *settings),
-        tuple(forms),
+        (*forms, *flashinfer_forms.verify_draft(static)),
         operands.keys(),
         few_draws_scratch_limit(draft) + few_draws_scratch_limit(target),
     )

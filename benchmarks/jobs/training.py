@@ -10,8 +10,9 @@ import numpy as np
 
 import jaxfix
 from benchmarks import operands
-from benchmarks.jobs import recipes
-from benchmarks.jobs.decoding import Filters, jax_kept
+from benchmarks.jobs import flashinfer_forms, recipes
+from benchmarks.jobs.decoding import jax_kept
+from benchmarks.jobs.settings import Filters
 from benchmarks.jobs.weighted import few_draws_scratch_limit
 from benchmarks.operands import Operand
 from benchmarks.workload import Form, Job, bound
@@ -42,6 +43,7 @@ def kept_set(logits: Operand, k: int, top_p: float) -> Job:
     forms = (
         Form("jaxfix", "top_logprobs", bound(_kept_set, k, top_p)),
         Form("jax", "top_k and log_softmax", bound(_jax_kept_set, k, top_p)),
+        flashinfer_forms.kept_set(k, top_p),
     )
     description = f"{logits}, the kept set of top-k {k} and top-p {top_p}"
     return Job(description, (logits,), forms, None, few_draws_scratch_limit(logits))

@@ -142,4 +142,6 @@ def _races(draws: int) -> list[Form]:
 
 def _flashinfer_draw_one(sampling: ModuleType, weights: Any) -> Any:
     # FlashInfer takes probabilities, and stops reading a row once it has passed its random number.
-    return sampling.sampling_from_probs(weights / weights.sum(dim=-1, keepdim=True))
+    return sampling.sampling_from_probs(
+        weights / weights.sum(dim=-1, keepdim=True), deterministic=False
+    )

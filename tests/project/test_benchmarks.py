@@ -195,7 +195,7 @@ def test_the_forms_of_each_training_job_agree():
             x.make(jax.random.key(0), *x.given) if x.make else x.given[0] for x in job.operands
         ]
         with jax.default_matmul_precision("highest"):
-            ours, *others = (jax.jit(form.function)(*arrays) for form in job.forms)
+            ours, *others = (jax.jit(form.function)(*arrays) for form in job.forms_on("cpu"))
         for other in others:
             jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), ours, other)
 
