@@ -110,7 +110,7 @@ def _searches(classes: int, draws: int) -> list[Form]:
     """`random.choice` already searches by the default method."""
 
     def torch_search(torch: ModuleType, w: Any) -> Any:
-        return recipes.torch_search(torch, w, torch.rand(len(w), draws))
+        return recipes.torch_search(torch, w, torch.rand(len(w), draws, device=recipes.device()))
 
     methods = ["scan_unrolled"]
     if draws <= COMPARED_DRAWS:
@@ -146,4 +146,6 @@ def _races(draws: int) -> list[Form]:
 
 def _flashinfer_draw_one(sampling: ModuleType, weights: Any) -> Any:
     # FlashInfer takes probabilities, and stops reading a row once it has passed its random number.
-    return sampling.sampling_from_probs(weights / weights.sum(dim=-1, keepdim=True))
+    return sampling.sampling_from_probs(
+        weights / weights.sum(dim=-1, keepdim=True), deterministic=False
+    )
