@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "bindings/backend.h"
+#include "bindings/registry.h"
 
 #ifdef JAXFIX_CUDA
 #include "cuda/platform/verdict.h"
@@ -10,6 +11,8 @@
 
 namespace jaxfix {
 namespace {
+
+thread_local int64_t passed = 0;
 
 std::string line_of(Name text, int64_t number) {
   for (; number > 0; --number) text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
@@ -58,12 +61,15 @@ ffi::Error check_and_pass(ExecutorValue executor, ffi::AnyBuffer faults, ffi::Re
                  *value_of(results.get<ffi::AnyBuffer>(i)));
     }
     check(executor, faults, messages);
+    ++passed;
   });
   if (alone && error.failure()) std::fprintf(stderr, "%s\n", error.message().c_str());
   return error;
 }
 
 }  // namespace
+
+int64_t checks_passed() { return passed; }
 
 void raise_first_fault(const Array& faults, Name messages) {
   const auto* codes = static_cast<const uint8_t*>(faults.data);

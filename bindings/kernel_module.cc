@@ -57,6 +57,7 @@ JAXFIX_DEFINE_MODULE(JAXFIX_MODULE, module) {
                        device.value_or(DeviceFields{}));
       },
       nb::arg("forced") = Names{}, nb::arg("forbidden") = Names{}, nb::arg("device") = nb::none());
+  module.def("checks_passed", checks_passed);
   module.def("routes_taken", routes_taken);
   module.def("routes_offered", routes_offered);
 }

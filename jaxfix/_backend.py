@@ -56,8 +56,11 @@ _cpu = _load(f"_cpu_{instruction_set}")
 SIGNATURES = {signature.name: signature for signature in _cpu.signatures()}
 TARGETS = _register(_cpu, "cpu")
 OP_TARGETS = [name for name in TARGETS if name != "jaxfix_check"]
+checks_passed = _cpu.checks_passed
 if host.cuda_architectures:
-    _register(_load("_cuda"), "CUDA")
+    _cuda = _load("_cuda")
+    _register(_cuda, "CUDA")
+    checks_passed = _cuda.checks_passed
 for _target in OP_TARGETS:
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)
 

@@ -14,6 +14,8 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
                  const __grid_constant__ FilteredRows rows,
                  const __grid_constant__ WordsToMake words) {
   release_next_launch();
+  // A survey that starts early needs nothing from the launch ahead, but must not end before it.
+  if (blockIdx.x + 1 == gridDim.x) await_earlier_launch();
   if (made_words(pass, words, rows.distributions)) return;
   const int64_t distribution = row_of_block(pass);
   const Settings settings(rows, distribution);
@@ -25,8 +27,6 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
                        const TileRecord record = survey_tile(survey, run, slope);
                        if (lane_id() == 0) records[tile] = record;
                      });
-  // A survey that starts early needs nothing from the launch ahead, but must not end before it.
-  if (blockIdx.x == rows.distributions * pass.row_blocks - 1) await_earlier_launch();
 }
 
 // A cluster for each row.

@@ -12,7 +12,7 @@ using Items = uint64_t[kScanItems];
 // `store(first, the chunk's end, the sums through each item from first, the sum of all)`, and room
 // for `chunk_sums`. One block takes each chunk.
 template <class Scan, bool kStore>
-__global__ void __launch_bounds__(kPassThreads, 4)
+__global__ void __launch_bounds__(kPassThreads, kResidentThreads / kPassThreads)
     scan_chunk(const __grid_constant__ typename Scan::Job job, int chunks) {
   Block block;
   const int chunk = blockIdx.x % chunks;
@@ -36,13 +36,20 @@ __global__ void __launch_bounds__(kPassThreads, 4)
     uint64_t own = 0;
 #pragma unroll
     for (int i = 0; i < kScanItems; ++i) sums[i] = own += scan.load(first | i, first + i < end);
-    const auto [before, total] = block.scan(own);
+    if constexpr (kStore) {
+      const auto [before, total] = block.scan(own);
 #pragma unroll
-    for (uint64_t& sum : sums) sum += start + before;
-    if (kStore && first < end) scan.store(first, end, sums, all);
-    start += total;
+      for (uint64_t& sum : sums) sum += start + before;
+      if (first < end) scan.store(first, end, sums, all);
+      start += total;
+    } else {
+      all += own;
+    }
   }
-  if (!kStore && threadIdx.x == 0) scan.chunk_sums[chunk] = start;
+  if constexpr (!kStore) {
+    all = block.sum(all);
+    if (threadIdx.x == 0) scan.chunk_sums[chunk] = all;
+  }
 }
 
 template <class Scan>
@@ -173,8 +180,13 @@ __global__ void finish_rows(const __grid_constant__ SpacingJob job, int64_t thre
     const Fault fault = job.open.summaries.of(row.distribution)->fault;
     const auto store = [&](int64_t drawn) { call.out.store(row.row * call.draws + at, drawn); };
     if (at == 0) call.faults[row.row] = fault;
-    for (; fault != Fault::kNone && at < call.draws; at += threads) store(-1);
-    if (fault != Fault::kNone || !job.copies) return;
+    if (JAXFIX_RARELY(fault != Fault::kNone)) {
+#pragma unroll 1
+      for (int64_t i = at; i < call.draws; i += threads)
+        call.out.store(row.row * call.draws + i, -1);
+      return;
+    }
+    if (!job.copies) return;
     const uint32_t* copies = job.copies.of(row.distribution);
     // Open draw k lands after the copies of its class and of those before.
     const auto place_of = [&](uint32_t k) { return k + copies[row.open[k]]; };

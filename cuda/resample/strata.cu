@@ -30,26 +30,45 @@ __device__ __forceinline__ ScannedRow scan_any_row(const SampleCall& call, const
   return scan_in_block<ScaleFor<T, kLog>>(records, tiles_of(call), settings);
 }
 
-// Gives each draw from `first` to `end` the first class of a tile whose count is above it.
-__device__ __forceinline__ void write_counted(const uint32_t* counts, uint32_t first_class,
-                                              uint32_t first, uint32_t end, Indices out,
-                                              int64_t row_start) {
-  constexpr int kAtOnce = 4;
+// The draws that a warp settles at once. An odd number to a lane keeps the lanes on their own
+// banks.
+constexpr int kLaneDraws = kRun + 1, kWindow = kLaneDraws * kWarp;
+
+// Gives each draw from `first` to `end` the first class of a tile whose count is above it. Each
+// class marks its first draw in a window, and a running maximum fills in the rest. `counts` has
+// this lane's classes, after the one before them.
+__device__ __forceinline__ void write_counted(const uint32_t (&counts)[kRun + 1], uint32_t* window,
+                                              uint32_t first_class, uint32_t first, uint32_t end,
+                                              Indices out, int64_t row_start) {
+  uint32_t* own = window + lane_id() * kLaneDraws;
 #pragma unroll 1
-  for (uint32_t draw = first + lane_id(); draw < end; draw += kAtOnce * kWarp) {
-    uint32_t at[kAtOnce] = {};  // Padded, as every step is.
+  for (; first < end; first += kWindow) {
 #pragma unroll
-    for (int half = kTile / 2; half > 0; half /= 2) {
+    for (int i = 0; i < kLaneDraws; ++i) window[i * kWarp + lane_id()] = 0;
+    __syncwarp();
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (counts[at[i] + padded(half - 1)] <= draw + i * kWarp) at[i] += padded(half);
+    for (int i = 0; i < kRun; ++i) {
+      const uint32_t start = max(counts[i], first);
+      if (start < counts[i + 1] && start - first < kWindow)
+        window[start - first] = first_class + lane_id() * kRun + i;
+    }
+    __syncwarp();
+    uint32_t marks[kLaneDraws], latest = 0;
+#pragma unroll
+    for (int i = 0; i < kLaneDraws; ++i) marks[i] = latest = max(latest, own[i]);
+    const uint32_t earlier = __ballot_sync(kAllLanes, latest > 0) & ((1u << lane_id()) - 1);
+    latest = __shfl_sync(kAllLanes, latest, bit_length(earlier | 1) - 1) * (earlier != 0);
+#pragma unroll
+    for (int i = 0; i < kLaneDraws; ++i) own[i] = max(marks[i], latest);
+    __syncwarp();
+    const auto write = [&](auto* drawn) {
+#pragma unroll
+      for (int i = 0; i < kWindow; i += kWarp) {
+        if (first + lane_id() + i < end)
+          drawn[row_start + first + lane_id() + i] = window[lane_id() + i];
       }
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      if (draw + i * kWarp < end)
-        out.store(row_start + draw + i * kWarp, first_class + at[i] - at[i] / (kRun + 1));
-    }
+    };
+    out.wide ? write(static_cast<int64_t*>(out.data)) : write(static_cast<int32_t*>(out.data));
   }
 }
 
@@ -58,7 +77,7 @@ __device__ __forceinline__ void write_counted(const uint32_t* counts, uint32_t f
 template <class T, bool kLog>
 __global__ void __launch_bounds__(kPassThreads, 4)
     count_points(const __grid_constant__ SampleCall call, const TileEnds tiles, uint32_t slices) {
-  __shared__ uint32_t all_counts[kPassWarps][padded(kTile)];
+  __shared__ uint32_t windows[kPassWarps][kWindow];
   const uint32_t index = blockIdx.x / slices, sharers = call.sharers, draws = call.draws;
   const int64_t distribution = index / sharers, row = call.row(distribution, index % sharers);
   const int item = blockIdx.x % slices * kPassWarps + warp_id();
@@ -106,16 +125,16 @@ __global__ void __launch_bounds__(kPassThreads, 4)
                             int64_t{tile} * kTile + lane_id() * kRun)
       .running_sums(record.ordered_top, 1, sums);
   const double factor = RowScale<ScaleFor<T, kLog>>(summary, 1).factor(record.ordered_top);
-  uint32_t* counts = all_counts[warp_id()];
+  uint32_t counts[kRun + 1];
   const auto count = [&](auto uniform_of) {
 #pragma unroll
     for (int i = 0; i < kRun; ++i)
-      counts[lane_id() * (kRun + 1) + i] =
-          shares.points_below(start + rescale(sums[i], factor), uniform_of);
+      counts[i + 1] = shares.points_below(start + rescale(sums[i], factor), uniform_of);
   };
   call.method == Method::kSystematic ? count(systematic) : count(either);  // Spares a branch each.
-  __syncwarp();
-  write_counted(counts, tile * kTile, first, end, call.out, row * draws);
+  const uint32_t before = __shfl_up_sync(kAllLanes, counts[kRun], 1);
+  counts[0] = lane_id() > 0 ? before : tile_first;
+  write_counted(counts, windows[warp_id()], tile * kTile, first, end, call.out, row * draws);
 }
 
 }  // namespace

@@ -34,6 +34,11 @@ class ModelRow {
 
   __device__ bool may_have_mass(uint32_t index) const { return records_[index / kTile].mass > 0; }
 
+  __device__ void fetch(uint32_t index) const {
+    const int64_t bytes = dtype_ == DType::kF64 ? 8 : dtype_ == DType::kF32 ? 4 : 2;
+    if (index < classes_) prefetch(static_cast<const char*>(stored_) + index * bytes);
+  }
+
   // Of the classes from `first`, a multiple of their count.
   template <int kCount>
   __device__ __forceinline__ void probabilities(uint32_t first, float (&out)[kCount]) const {
@@ -135,6 +140,11 @@ class Residual {
     }
     token_ = taken == Taken::kDraftToken ? call.drafts_of(request)[judgement.accepted] : 0;
     __syncthreads();
+  }
+
+  __device__ void fetch(uint32_t index) const {
+    rows_[0].fetch(index);
+    if (taken == Taken::kDraftModel) rows_[1].fetch(index);
   }
 
   // Of the classes from `first`, unless that is past `end`. It returns their sum.

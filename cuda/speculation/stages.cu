@@ -53,19 +53,28 @@ __global__ void judge_requests(const __grid_constant__ Speculation job, const Ju
   if (threadIdx.x == 0) *out.values.of(blockIdx.x) = judgement;
 }
 
-// A block for each chunk.
-__global__ void __launch_bounds__(kResidualThreads)
+// Each of a request's `slices` blocks takes chunks in turn.
+__global__ void __launch_bounds__(kResidualThreads, kResidualBlocks)
     sum_chunks(const __grid_constant__ Speculation job, const Judgements judgements,
-               const ResidualSums out) {
-  const uint32_t request = blockIdx.x / out.count, chunk = blockIdx.x % out.count;
+               const ResidualSums out, uint32_t slices) {
+  const uint32_t request = blockIdx.x / slices;
   release_next_launch();
   await_earlier_launch();
   const Judgement judgement = *judgements.values.of(request);
   if (judgement.fault != Fault::kNone) return;
   Block block;
-  const uint64_t total = residual_total<kRun>(block, Residual(job, request, judgement),
-                                              chunk_of(job.call.target.classes, out.count, chunk));
-  if (threadIdx.x == 0) out.values.of(request)[chunk] = total;
+  const Residual residual(job, request, judgement);
+  const auto classes_of = [&](uint32_t chunk) {
+    return chunk_of(job.call.target.classes, out.count, chunk);
+  };
+  residual.fetch(classes_of(blockIdx.x % slices).first + threadIdx.x * kRun);
+#pragma unroll 1
+  for (uint32_t chunk = blockIdx.x % slices; chunk < out.count; chunk += slices) {
+    if (chunk + slices < out.count)
+      residual.fetch(classes_of(chunk + slices).first + threadIdx.x * kRun);
+    const uint64_t total = residual_total<kRun>(block, residual, classes_of(chunk));
+    if (threadIdx.x == 0) out.values.of(request)[chunk] = total;
+  }
 }
 
 __device__ __forceinline__ uint32_t draw_last_token(const Speculation& job, int64_t request,
@@ -115,7 +124,8 @@ Judgements judge_drafts(const Context& context, const Grid& grid, const Speculat
 
 ResidualSums sum_residuals(const Context& context, const Grid& grid, const Speculation& job,
                            const Judgements& judgements, ResidualSums room) {
-  launch(context, sum_chunks, grid, job, judgements, room);
+  launch(context, sum_chunks, grid, job, judgements, room,
+         uint32_t(grid.blocks / job.call.requests));
   return room;
 }
 

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxfix._decoding import masks
-from jaxfix._decoding.kept_set import KeptSet, find_kept_set, indices
+from jaxfix._decoding.kept_set import KeptSet, find_kept_set, indices, side_by_side
 from jaxfix._decoding.near_certainty import LONE, precise_log_total
 from jaxfix._decoding.settings import SETTINGS, Settings, setting_operands
 from jaxfix._jax import linear, sharded_by_xla, with_tangents
@@ -101,6 +101,8 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
     scale = kept.scale(inputs["temperature"])
     depths, has_mass = scale.depths(x, filters)
     valid = scale.live & jnp.isfinite(scores.logprobs)
+    is_one_a_row = tokens.shape == kept.top.shape
+    tokens = lax.optimization_barrier(jnp.where(valid, tokens, -1))
 
     # How far each class's depth moves, times the temperature, and whether anything moves at all.
     moves, token_moves, causes = [], [], []
@@ -120,22 +122,20 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
 
     # A token with most of the mass is summed apart from the others, so its 1 - p is no subtraction.
     weighted = jnp.exp(depths) * jnp.where(has_mass, move, 0)
-    is_one_a_row = tokens.shape == kept.top.shape
-    if is_one_a_row:
-        is_apart = indices(x) == lax.optimization_barrier(jnp.where(valid, tokens, -1))
-    else:
-        is_apart = depths > -0.4 * LONE
+    is_apart = indices(x) == tokens if is_one_a_row else depths > -0.4 * LONE
     parts = jnp.where(is_apart, 0, weighted), jnp.where(is_apart, weighted, 0), depths * weighted
-    sums = [part.sum(axis=-1, keepdims=True) for part in parts]
-    # The transpose of this barrier leaves the pass over the classes only a few numbers to load.
-    others, token_move, cause = lax.optimization_barrier((sums[0], token_move, cause))
+    wanted = parts[:1] + parts[1:2] * (not is_one_a_row) + parts[2:] * (scores.entropy is not None)
+    # Transposed, this leaves the pass over the classes only a few numbers to load.
+    token_move, cause, others, *sums = side_by_side(
+        token_move, cause, *(part.sum(axis=-1, keepdims=True) for part in wanted)
+    )
     log_total = jnp.where(scale.live, scores.log_total, 0)
     own = jnp.where(valid, scores.logprobs, -1).astype(x.dtype)
     others *= jnp.exp(-log_total)
     if is_one_a_row:
         apart = jnp.where(valid, jnp.exp(own) * token_move, 0)
     else:
-        apart = lax.optimization_barrier(sums[1]) * jnp.exp(-log_total)
+        apart = sums[0] * jnp.exp(-log_total)
     token_move = jnp.where(own > -LONE, -jnp.expm1(own) * token_move, token_move - apart) - others
 
     def result(moved: Array, live: Array, faulty: Array) -> Array:
@@ -145,7 +145,7 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
     entropy = None
     if scores.entropy is not None:
         mean_depth = log_total - jnp.where(scale.live, scores.entropy, 0).astype(x.dtype)
-        by_depth = lax.optimization_barrier(sums[2]) * jnp.exp(-log_total)
+        by_depth = sums[-1] * jnp.exp(-log_total)
         entropy = result(mean_depth * (apart + others) - by_depth, scale.live, jnp.isnan(kept.top))
     faulty = jnp.isnan(scores.logprobs) & (inputs["tokens"] >= 0)
     moved_total = jnp.where(scale.live, (apart + others) * (0.5 * scale.rate), 0)

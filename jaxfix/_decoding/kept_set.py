@@ -1,7 +1,8 @@
 """A row's kept set and normaliser, as a few numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -41,12 +42,11 @@ class KeptSet(NamedTuple):
 
     def scale(self, temperature: Array) -> "Scale":
         live = (temperature > 0) & jnp.isfinite(self.top)
-        temperature = jnp.where(temperature > 0, temperature, 1).astype(self.levels.dtype)
+        temperature = jnp.where(live, temperature, 1).astype(self.levels.dtype)
         lowest = jnp.maximum(-0.5 * _DEEPEST * temperature, jnp.finfo(temperature.dtype).min)
         half_top = jnp.where(live, 0.5 * self.top, jnp.inf)
-        # Or XLA works these out again for every class.
         numbers = half_top, 2 / temperature, lax.stop_gradient(lowest), self.floor, self.last
-        return Scale(live, *lax.optimization_barrier(numbers))
+        return Scale(live, *side_by_side(*numbers))
 
 
 class Scale(NamedTuple):
@@ -71,6 +71,21 @@ class Scale(NamedTuple):
         half = jnp.where(has_mass, half, self.lowest)
         # Compared again, as XLA may store an array of flags that is used twice.
         return half * self.rate, half > self.lowest
+
+
+def side_by_side(*numbers: Array) -> list[Array]:
+    """The same few numbers a row, but stored, and in one array where their types allow.
+
+    XLA would work them out again for every class, and loads them far faster from one array.
+    """
+    groups: dict[Any, list[int]] = {}
+    for i, x in enumerate(numbers):
+        groups.setdefault(jax.typeof(x).update(weak_type=False), []).append(i)
+    found = dict[int, Array]()
+    for members in groups.values():
+        stored = lax.optimization_barrier(jnp.concatenate([numbers[i] for i in members], axis=-1))
+        found |= zip(members, jnp.split(stored, len(members), axis=-1), strict=True)
+    return [found[i] for i in range(len(numbers))]
 
 
 def indices(x: Array) -> Array:

@@ -11,6 +11,8 @@ from jax import Array
 from jax.extend.backend import get_backend
 from jax.extend.core import find_top_trace
 
+from jaxfix._backend import checks_passed
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Gives what the function makes of a value on the host. It also gets all the arguments, by name.
 Converter = Callable[[Any, dict[str, Any]], Any]
@@ -92,8 +94,11 @@ class _Caller:
         operands = [values[i] for i in self._moving]
         if self._others:
             self._convert(operands, values, program)
+        passed = checks_passed()
         results, checks = program(*operands)
-        if checks:  # An error surfaces when a result is awaited.
+        # An error surfaces when a result is awaited. That is slow on a GPU, and needless if XLA ran
+        # the checks on this thread.
+        if checks_passed() - passed < len(checks):
             jax.tree.leaves(results)[0].block_until_ready()
         return results
 

@@ -21,7 +21,7 @@ from jaxfix._plain.words import Words
 
 _LEADERS = 64
 # Counting classes is so cheap that a pass can try more floors than when it weighs them.
-_BITS_A_COUNT, _BITS_A_WEIGHING = 4, 2
+_BITS_A_COUNT, _BITS_A_WEIGHING = 3, 2
 # In a longer row, the rounding of masses with two digits could add up to more than 2^-21.
 _MOST_TWO_DIGIT_CLASSES = 2**21
 
@@ -130,10 +130,10 @@ def _by_rank(logits: Array, row: Tiles, settings: Settings) -> Cutoff:
         floor, last = words.at((values, indices), place.clip(0, values.size - 1))
         return everything.replaced(floor > -np.inf, Cutoff(floor, last if first_ties else None))
 
-    def or_else(cutoff: Cutoff, needed: Array, enough: Enough, bits: int) -> Cutoff:
-        if size <= _LEADERS:
-            return cutoff
-        return batch.only_if(needed, lambda: _search(everything, dtype, size, enough, bits), cutoff)
+    def or_else(cutoff: Cutoff, needed: Array, search: Callable[[], Cutoff]) -> Cutoff:
+        return cutoff if size <= _LEADERS else batch.only_if(needed, search, cutoff)
+
+    search = functools.partial(_search, everything, dtype, size)
 
     def holds_k(cutoffs: list[Cutoff]) -> Array:
         counts = _sums([cutoff.keeps(tiles, index).astype(np.int32) for cutoff in cutoffs], [0, 1])
@@ -143,20 +143,20 @@ def _by_rank(logits: Array, row: Tiles, settings: Settings) -> Cutoff:
     has_k = (k > 0) & (k < size)
     if settings.has(Filter.TOP_K):
         cutoff = everything.replaced(has_k, through_leader(k - 1))
-        cutoff = or_else(cutoff, has_k & (k > _LEADERS), holds_k, _BITS_A_COUNT)
+        cutoff = or_else(cutoff, has_k & (k > _LEADERS), lambda: search(holds_k, _BITS_A_COUNT))
     if not settings.has(Filter.TOP_P):
         return cutoff
 
     places = 2 if size <= _MOST_TWO_DIGIT_CLASSES else 3
 
-    def masses_kept(cutoffs: list[Cutoff]) -> Words:
-        digits = masses.digits(scale.relative(tiles, top), places)
+    def masses_kept(weights: Array, cutoffs: list[Cutoff]) -> Words:
+        digits = masses.digits(weights, places)
         kept = [cutoff.keeps(tiles, index) for cutoff in cutoffs]
         sums = _sums([jnp.where(own, digit, 0) for digit in digits for own in kept], [1])
         return words.total(masses.from_digits(jnp.split(sums, places)))
 
     top_p = jnp.asarray(settings.top_p)
-    budget = _share(top_p, masses_kept([cutoff]))
+    budget = _share(top_p, masses_kept(scale.relative(tiles, top), [cutoff]))
     short = words.less(masses.running_sums(scale.relative(values, top), places), budget)
     place = short.sum(dtype=np.int32)
     cutoff = cutoff.replaced((top_p < 1) & (place < values.size), through_leader(place))
@@ -164,13 +164,15 @@ def _by_rank(logits: Array, row: Tiles, settings: Settings) -> Cutoff:
     is_short = has_k & (k <= _LEADERS)
     is_open = (top_p < 1) & (place == values.size) & ~is_short
 
-    def holds_p(cutoffs: list[Cutoff]) -> Array:
-        return ~words.less(masses_kept(cutoffs), budget)
+    def by_mass() -> Cutoff:
+        # Or XLA writes them out again in every pass.
+        weights = lax.optimization_barrier(scale.relative(tiles, top))
+        return search(
+            lambda tried: ~words.less(masses_kept(weights, tried), budget), _BITS_A_WEIGHING
+        )
 
     # Under a constant top-k, XLA can then leave the search out.
-    return lax.cond(
-        is_short, lambda: cutoff, lambda: or_else(cutoff, is_open, holds_p, _BITS_A_WEIGHING)
-    )
+    return lax.cond(is_short, lambda: cutoff, lambda: or_else(cutoff, is_open, by_mass))
 
 
 def _sums(terms: list[Array], axes: list[int]) -> Array:

@@ -162,7 +162,7 @@ def total(relative: Array) -> Words:
 
 def running_sums(relative: Array, count: int = 2) -> Words:
     """Of the masses along the last axis, which is no longer than a tile."""
-    return from_digits(list(lax.cumsum(jnp.stack(digits(relative, count)), relative.ndim)))
+    return from_digits(list(words.cumsum(jnp.stack(digits(relative, count)))))
 
 
 def first_fault(*cases: tuple[Array, Fault], otherwise: Array | int = Fault.NONE.value) -> Array:

@@ -97,8 +97,13 @@ def total(a: Words) -> Words:
 
 def running_sums(a: Words) -> Words:
     """Of two words each, along the last axis. The low sum is below its term where it carries."""
-    low = lax.cumsum(a[0], a[0].ndim - 1)
-    return low, lax.cumsum(a[1] + (low < a[0]).astype(np.uint32), low.ndim - 1)
+    low = cumsum(a[0])
+    return low, cumsum(a[1] + (low < a[0]).astype(np.uint32))
+
+
+def cumsum(x: Array) -> Array:
+    """Along the last axis. Without the barrier, XLA computes each term once for every window."""
+    return lax.cumsum(lax.optimization_barrier(x), x.ndim - 1)
 
 
 def bisect(size: int, shape: tuple[int, ...], is_past: Callable[[Array], Array]) -> Array:
