@@ -130,8 +130,4 @@ class Run:
 
 def published_runs(docs: Path) -> list[Run]:
     """The runs that the manual's page and chart are made from."""
-    paths = [docs / "measurements" / f"{device}.json" for device in ("gpu", "cpu")]
-    runs = [Run.load(path) for path in paths if path.exists()]
-    if not runs:
-        raise SystemExit(f"Copy the JSON that `make bench` writes to {paths[0]} or {paths[1]}.")
-    return runs
+    return [Run.load(docs / "measurements" / f"{device}.json") for device in ("gpu", "cpu")]

@@ -54,13 +54,14 @@ def draw_speed(axes: Axes, run: Run) -> None:
     labels, shown = zip(*headlines(run).items(), strict=True)
     axes.axvline(1, color=STYLE[OURS][0], linewidth=2, label=OURS)
     for peer in run.libraries[1:]:
-        points = [(r.us[peer] / r.us[OURS], row) for row, r in enumerate(shown) if peer in r.us]
+        walls = enumerate(result.wall_us for result in shown)
+        points = [(us[peer] / us[OURS], row) for row, us in walls if peer in us]
         if points:
             colour, marker = STYLE[peer]
             x, y = np.transpose(points)
             axes.scatter(x, y, color=colour, marker=marker, label=peer, zorder=3, alpha=0.85)
 
-    axes.set_yticks(range(len(shown)), labels)
+    axes.set_yticks(range(len(shown)), [label.replace("`", "") for label in labels])
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     ticks = [tick for tick in (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000) if low <= tick <= high]
@@ -68,7 +69,7 @@ def draw_speed(axes: Axes, run: Run) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.invert_yaxis()
     axes.grid(color="0.9")
-    axes.set(title=run.hardware, xlabel="time as a multiple of jaxfix's")
+    axes.set(title=run.hardware, xlabel="wall time as a multiple of jaxfix's")
 
 
 def bias_figure() -> Figure:

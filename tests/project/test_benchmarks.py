@@ -147,16 +147,27 @@ def test_a_rerun_of_jaxfix_alone_keeps_the_peers_of_the_same_job():
         stored.update(run(hardware="there"))
 
 
-def test_the_page_is_current_and_names_every_loss():
+def test_the_page_and_the_readme_are_current():
     docs = make_benchmark_page.DOCS
     page = make_benchmark_page.page(docs)
     assert page == (docs / "benchmarks.md").read_text()
+    assert make_benchmark_page.readme(docs) == (docs.parent / "README.md").read_text()
+    assert len(page.split()) <= 2000
     for run in published_runs(docs):
         assert len(headlines.headlines(run)) == len(headlines.LABELS[run.device])
-        behind = [result.id for result in run.results if result.lead and result.lead < 1]
-        assert all(
-            re.search(rf"[ (]{name}[,.)]", page.partition("## Losses")[2]) for name in behind
-        )
+        assert all(headlines.kind_of(workload.id) for workload in suite.workloads(run.device))
+
+
+def test_the_page_counts_every_loss_and_shows_the_worst_in_words():
+    times = {"C7": (12, 10), "C8": (30, 10), "C9": (10, 10), "CR1": (20, 10), "CD1": (5, 10)}
+    results = [
+        Result(name, f"job {index}", wall_us={"jaxfix": ours * 1e3, "JAX": theirs * 1e3})
+        for index, (name, (ours, theirs)) in enumerate(times.items())
+    ]
+    count, table, ties = make_benchmark_page.losses(Run("cpu", "", "", "", {}, results=results))
+    assert "loses 3 of 5" in count and ties.endswith("1 for shuffles.")
+    rows = ["|Shuffles (2)|job 1|30|10 (JAX)|", "|Remainders (1)|job 3|20|10 (JAX)|"]
+    assert table.splitlines()[2:] == rows
 
 
 def test_a_slow_kind_of_values_is_flagged():
