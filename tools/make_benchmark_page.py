@@ -6,6 +6,7 @@ Run `python -m tools.make_benchmark_page` at the repository's root. It needs mat
 import argparse
 import importlib
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -50,9 +51,12 @@ the part of it in which the GPU works. [The measurements](measurements) hold eve
 
 ![Each peer's wall time as a multiple of jaxfix's](figures/speed.png)"""
 
+# The ids of the workloads and steps whose JAX forms call digamma or gammaln.
+REWRITTEN_IN_JAX = re.compile(r"D[12]|G[12]|X-dirichlet|S5")
 NEWER_JAX = """\
-† JAX 0.12.2 has a faster and more accurate `digamma` than the JAX that was timed here, so expect a
-smaller lead over it."""
+† JAX 0.12.2 has new `digamma` and `gammaln` functions, which its densities also use. They are accurate
+to about 0.5 ULP, and its `digamma` is faster on a CPU. The marked times are those of JAX 0.11.2, so
+a lead there may have shrunk. [The CPU's table](#on-a-cpu) has the newer JAX."""  # noqa: E501
 
 SLOW_VALUES = """\
 A few kinds of values take over three times as long as random ones of the same shape:
@@ -110,12 +114,16 @@ def ours_and_best(run: Run, times: dict[str, float]) -> list[str]:
 def wall_times(run: Run, result: Result) -> list[str]:
     others = {name: us for name, us in result.wall_us.items() if name != "JAX"}
     ours, theirs = ours_and_jax(run, result.wall_us)
-    return [ours, theirs + outdated(run, result), ours_and_best(run, others)[1]]
+    return [ours, theirs + outdated(run.versions["jax"], result.id), ours_and_best(run, others)[1]]
 
 
-def outdated(run: Run, result: Result) -> str:
-    """A mark for a time of JAX's that a newer JAX improves on."""
-    return "†" if run.versions["jax"].startswith("0.11.") and result.id == "D1" else ""
+def outdated(jax_version: str, workload_id: str) -> str:
+    """The mark of a time for JAX that a newer JAX would change."""
+    return "†" if jax_version == "0.11.2" and REWRITTEN_IN_JAX.match(workload_id) else ""
+
+
+def named(run: Run, result: Result) -> str:
+    return result.description + outdated(run.versions["jax"], result.id)
 
 
 def by_kind(results: Iterable[Result]) -> str:
@@ -143,7 +151,7 @@ def device_section(run: Run) -> Iterator[str]:
         for label, result in shown.items()
     ]
     yield table(["Workload", OURS, "JAX", "Fastest other peer", *kernels, "Floor"], rows)
-    if any(outdated(run, result) for result in shown.values()):
+    if any(outdated(run.versions["jax"], result.id) for result in shown.values()):
         yield NEWER_JAX
     if on_gpu:
         yield (
@@ -209,7 +217,10 @@ def whole_steps(docs: Path) -> Iterator[str]:
     )
     forms = [f"{device}: {form}" for device in ("GPU", "CPU") for form in gpu["rows"][0]["us"]]
     rows = [
-        [own["description"], *(report.number(us) for r in (own, other) for us in r["us"].values())]
+        [
+            own["description"] + outdated(gpu["jax"], own["id"]),
+            *(report.number(us) for row in (own, other) for us in row["us"].values()),
+        ]
         for own, other in zip(gpu["rows"], cpu["rows"], strict=True)
     ]
     yield table(["Workload", *forms], rows)
@@ -226,7 +237,7 @@ def losses(run: Run) -> Iterator[str]:
         worst = min(results, key=lambda result: result.lead or 0)
         clocks = [worst.wall_us, worst.us] if run.device == "gpu" else [worst.wall_us]
         cells = [cell for times in clocks for cell in ours_and_best(run, times)]
-        rows.append([f"{kind.capitalize()} ({len(results)})", worst.description, *cells])
+        rows.append([f"{kind.capitalize()} ({len(results)})", named(run, worst), *cells])
 
     if not rivalled:
         yield f"No wall times have been measured on the {device} yet."
@@ -255,7 +266,7 @@ def other_platforms(run: Run) -> Iterator[str]:
     rows = []
     for result in run.results:
         cells = [*ours_and_jax(run, result.wall_us), *ours_and_jax(run, result.us)]
-        rows.append([result.description + outdated(run, result), *cells])
+        rows.append([named(run, result), *cells])
     yield table(["Workload", "Our wall", "JAX's wall", "Our kernels", "JAX's kernels"], rows)
 
 

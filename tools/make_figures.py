@@ -69,7 +69,8 @@ def draw_speed(axes: Axes, run: Run) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.invert_yaxis()
     axes.grid(color="0.9")
-    axes.set(title=run.hardware, xlabel="wall time as a multiple of jaxfix's")
+    axes.set_title(run.hardware, loc="right")
+    axes.set_xlabel("wall time as a multiple of jaxfix's")
 
 
 def bias_figure() -> Figure:

@@ -164,7 +164,8 @@ def test_the_page_counts_every_loss_and_shows_the_worst_in_words():
         Result(name, f"job {index}", wall_us={"jaxfix": ours * 1e3, "JAX": theirs * 1e3})
         for index, (name, (ours, theirs)) in enumerate(times.items())
     ]
-    count, table, ties = make_benchmark_page.losses(Run("cpu", "", "", "", {}, results=results))
+    run = Run("cpu", "", "", "", {"jax": "0.12.2"}, results=results)
+    count, table, ties = make_benchmark_page.losses(run)
     assert "loses 3 of 5" in count and ties.endswith("1 for shuffles.")
     rows = ["|Shuffles (2)|job 1|30|10 (JAX)|", "|Remainders (1)|job 3|20|10 (JAX)|"]
     assert table.splitlines()[2:] == rows
