@@ -44,7 +44,8 @@ def one_dispatch(*static: str, **converters: Converter) -> Callable[[Function], 
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if type(find_top_trace(())).__name__ == "EvalTrace":
+            is_eager = type(find_top_trace(())).__name__ == "EvalTrace"
+            if is_eager and not jax.debug_key_reuse.value:  # A second try would be a reuse.
                 values = (*args, *kwargs.values())
                 try:
                     return caller((*kwargs,), *map(type, values))(values)
@@ -126,6 +127,7 @@ class _Caller:
             context = context or (
                 program,
                 jax.enable_x64.value,
+                jax.default_device.value,
                 *map(_type, jax.tree.leaves(operands)),
             )
             key = i, repr(values[i]), context

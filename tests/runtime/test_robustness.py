@@ -96,7 +96,9 @@ def test_more_than_65535_short_rows(device):
 
 def test_rows_past_32_bits_get_positions_of_two_words():
     weights = jax.ShapeDtypeStruct((2**16, 2**16 + 1, 2), np.float16)
-    lowered = jax.jit(lambda w: jaxfix.multinomial(key(), w, 1)).lower(weights).as_text()
+    draw = jax.jit(lambda w: jaxfix.multinomial(key(), w, 1, check=False))
+    assert "tensor<65536x65537x0xi32>" in draw.lower(weights).as_text()  # The kernel counts them.
+    lowered = draw.trace(weights).lower(lowering_platforms=["tpu"]).as_text()
     assert "tensor<65536x65537xui64>" in lowered
     assert "tensor<65536x65537x2xui32>" in lowered
 

@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("device", "x64")]
         *[(300, n, 1) for n in (1, 2, 8, 9, 16, 17)],  # Runs.
         *[(9, n, 3) for n in (33, 256, 257, 512, 513, 1024, 1025, 2049)],  # Tiles.
         *[(9, n, 3) for n in (4096, 4097)],  # The longest row with no workspace.
-        (1100, 5, 2),  # Positions come from an iota.
+        (1100, 5, 2),
         (1, 7, 70001),
         (3, 20001, 256),  # The most draws with no room for a table,
         (3, 20001, 257),  # the fewest with room for runs,
