@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxfix._decoding import masks
 from jaxfix._decoding.derivatives import nan_unless_zero
+from jaxfix._decoding.masks import masked
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     ON_HOST,
@@ -22,7 +23,6 @@ from jaxfix._decoding.settings import (
 )
 from jaxfix._jax import Kernel, one_dispatch, sharded_by_xla, with_tangents
 from jaxfix._plain import decoding
-from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import readable
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxfix._decoding.masks import masked
 from jaxfix._decoding.settings import Settings, setting_operands
 from jaxfix._jax import Kernel
 from jaxfix._plain import scores
-from jaxfix._plain.masks import masked
 from jaxfix._sampling.weights import readable
 
 # exp gives 0 this far down, in any dtype.

@@ -1,6 +1,7 @@
 """Which classes a row allows: as bools, as packed bits, or as a short list."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -69,6 +70,24 @@ def unpacked(words: Array, classes: int) -> Array:
 
 def applied(words: Array | None, x: Array, otherwise: Any = -np.inf) -> Array:
     return x if words is None else jnp.where(unpacked(words, x.shape[-1]), x, otherwise)
+
+
+def masked(plain: Callable[..., Sequence[Array]]) -> Callable[..., Sequence[Array]]:
+    """Gives a kernel's plain function a `mask` too, which puts -inf in each operand of logits."""
+
+    def call(mask: Array | None = None, **given: Any) -> Sequence[Array]:
+        if mask is None:
+            return plain(**given)
+        logits = {name: x for name, x in given.items() if name.endswith("logits")}
+        allowed = unpacked(mask, [*logits.values()][-1].shape[-1])
+        for name, x in logits.items():
+            # A draft model has fewer positions than the target's mask, and may have other classes.
+            own = allowed[tuple(map(slice, x.shape))]
+            own = jnp.pad(own, [(0, 0)] * (x.ndim - 1) + [(0, x.shape[-1] - own.shape[-1])])
+            given[name] = jnp.where(own, x, jnp.full((), -np.inf, x.dtype))
+        return plain(**given)
+
+    return call
 
 
 def without_masked_integers(logits: Array, words: Any) -> Array:

@@ -11,6 +11,7 @@ from jaxfix._common.arguments import one_of, static_flag
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding.derivatives import moving_inputs, refusing_gradients
+from jaxfix._decoding.masks import masked
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     ON_HOST,
@@ -24,7 +25,6 @@ from jaxfix._decoding.settings import (
 )
 from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import decoding
-from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import readable
 

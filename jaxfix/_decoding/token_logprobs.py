@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxfix._common.arguments import static_flag
 from jaxfix._decoding.derivatives import with_derivatives
 from jaxfix._decoding.kept_set import find_kept_set
+from jaxfix._decoding.masks import masked
 from jaxfix._decoding.scoring import ScoreOptions, has_several_a_row, results_and_faults
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
@@ -24,7 +25,6 @@ from jaxfix._decoding.settings import (
 from jaxfix._decoding.tokens import CAUSES, as_tokens, token_operand
 from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import scores
-from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import readable
 

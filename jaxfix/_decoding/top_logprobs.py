@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxfix._common.arguments import static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._decoding.derivatives import with_derivatives
+from jaxfix._decoding.masks import masked
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     ON_HOST,
@@ -23,7 +24,6 @@ from jaxfix._decoding.settings import (
 )
 from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import scores
-from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import readable
 

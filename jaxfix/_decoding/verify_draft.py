@@ -14,6 +14,7 @@ from jaxfix._common.arguments import MAX_CLASSES, static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key, seed_operands
 from jaxfix._decoding import masks
+from jaxfix._decoding.masks import masked
 from jaxfix._decoding.settings import (
     DEFAULT_TEMPERATURE,
     ON_HOST,
@@ -29,7 +30,6 @@ from jaxfix._decoding.settings import (
 from jaxfix._decoding.tokens import as_tokens, token_operand
 from jaxfix._jax import Kernel, one_dispatch
 from jaxfix._plain import speculation
-from jaxfix._plain.masks import masked
 from jaxfix._sampling.faults import checked
 from jaxfix._sampling.weights import is_moved_to_top, readable, require_weights
 

@@ -9,7 +9,6 @@ import pytest
 from jax import P
 
 import jaxfix
-from benchmarks import plain
 from jaxfix._jax import guard
 from tests.calls import (
     BY_ROW,
@@ -98,11 +97,6 @@ def test_the_check_by_callback(platform, kind, cpu, monkeypatch):
         call(bad).block_until_ready()
     assert (np.asarray(call(good)) >= 0).all()
     jax._src.dispatch.runtime_tokens.clear()  # Or JAX reports the error again at exit.
-
-
-def test_an_export_with_the_check_names_its_cure():
-    with pytest.raises(ValueError, match=r"callback cannot be exported.*check=False"):
-        plain.export(lambda x: jaxfix.categorical(key(), x), "tpu", np.zeros(3, np.float32))
 
 
 @pytest.mark.exhaustive

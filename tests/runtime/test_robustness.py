@@ -98,7 +98,7 @@ def test_rows_past_32_bits_get_positions_of_two_words():
     weights = jax.ShapeDtypeStruct((2**16, 2**16 + 1, 2), np.float16)
     draw = jax.jit(lambda w: jaxfix.multinomial(key(), w, 1, check=False))
     assert "tensor<65536x65537x0xi32>" in draw.lower(weights).as_text()  # The kernel counts them.
-    lowered = draw.trace(weights).lower(lowering_platforms=["tpu"]).as_text()
+    lowered = draw.trace(weights).lower(lowering_platforms=("tpu",)).as_text()
     assert "tensor<65536x65537xui64>" in lowered
     assert "tensor<65536x65537x2xui32>" in lowered
 
