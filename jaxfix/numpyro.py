@@ -1,7 +1,8 @@
 """`numpyro.distributions`, with jaxfix's densities and samplers: `import jaxfix.numpyro as dist`.
 
 Each class here is a subclass of NumPyro's of the same name, and every other name is NumPyro's own.
-Nothing in NumPyro is patched.
+Nothing in NumPyro is patched. Logits and `NegativeBinomial2`'s mean are used as given, and never
+pass through a rounded probability. A simplex whose sum is within 16 eps of 1 counts as exact.
 """
 
 import functools

@@ -1,5 +1,8 @@
 """Log-densities of `jax.scipy.stats` that keep their digits at large parameters, in float32 too.
 
+Floats of 16 bits are computed in float32. As in JAX, `n` may be fractional, and a multinomial's `p`
+is not normalised. There is no `pdf`, `pmf` or `cdf`.
+
 >>> print(f"{jaxfix.stats.poisson.logpmf(10**7, 1e7):.4f}")
 -8.9780
 """

@@ -81,6 +81,15 @@ def described(function: Any, owner: str) -> Iterator[str]:
     yield from map(markdown, inspect.cleandoc(function.__doc__).split("\n\n"))
 
 
+def densities() -> Iterator[str]:
+    yield "## Log-densities"
+    yield from map(markdown, inspect.cleandoc(str(jaxfix.stats.__doc__)).split("\n\n"))
+    for name in jaxfix.stats.__all__:
+        distribution = getattr(jaxfix.stats, name)
+        density = getattr(distribution, "logpmf", None) or distribution.logpdf
+        yield from described(density, f"jaxfix.stats.{name}")
+
+
 def families() -> dict[str, list[str]]:
     """The public functions by subpackage, under the first line of that one's docstring."""
     names: dict[str, list[str]] = {}
@@ -101,8 +110,9 @@ def page() -> str:
             f"- {title}: " + ", ".join(f"[`{name}`](#{name.lower()})" for name in names)
         )
         sections += [f"## {title}", *(part for name in names for part in entry(name))]
+    contents.append("- Log-densities: [`stats`](#log-densities)")
     contents.append("- Export: [`EXPORT_CHECKS`](#export_checks)")
-    return "\n\n".join([INTRODUCTION, "\n".join(contents), *sections, EXPORT]) + "\n"
+    return "\n\n".join([INTRODUCTION, "\n".join(contents), *sections, *densities(), EXPORT]) + "\n"
 
 
 def main() -> None:

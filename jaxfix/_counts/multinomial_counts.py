@@ -41,7 +41,8 @@ def multinomial_counts(
 ) -> Array:
     """Counts the classes of `n` draws, as `jax.random.multinomial` does. Time does not grow with n.
 
-    A row sums to `n` exactly, and a class of weight 0 gets no count.
+    A row sums to `n` exactly, and a class of weight 0 gets no count. The distribution is exact to
+    within float64 rounding, and zeros that pad the end of a row change no count.
 
     Args:
       key: As in `multinomial`.

@@ -98,18 +98,21 @@ def output_logprobs(  # type: ignore[misc]
       hidden: `[..., width]`. Rows that differ only in their settings, masks or tokens share one
         product: pass `hidden[None]`, with those on the new axis.
       weight: `[width, classes]`. `embedding.T` costs no copy, if it is taken in the same jitted
-        function.
+        function as the call and `jax.grad`. Across an inner `jit`, a `scan` or a `shard_map`, XLA
+        may copy the weight and its gradient.
       bias: `[classes]`.
       softcap: A static positive number.
       tokens, mask, temperature, top_k, top_p, min_p, ties, among, return_entropy, check: As in
         `token_logprobs`.
 
     Returns:
-      As `token_logprobs` does. The products are XLA's, so the last bits depend on the device and
-      the shapes.
+      As `token_logprobs` does. The products are XLA's, so the last bits depend on the device, the
+      shapes and `jax_default_matmul_precision`.
 
     It has first derivatives in reverse mode, in `hidden`, `weight`, `bias` and the temperature. Any
-    other raises `NotImplementedError`.
+    other raises `NotImplementedError`. A NaN in a padding row of `hidden`, or in a masked class of
+    `weight` or `bias`, reaches no gradient. Under `vmap`, mapped weights and gradients for each
+    example run one after another.
 
     >>> hidden, embedding = jnp.array([[1.0, 0.0]]), jnp.log(jnp.array([[1.0, 5.0], [3.0, 1.0]]))
     >>> print(jnp.exp(jaxfix.output_logprobs(hidden, embedding.T, jnp.array([1]))).round(2))

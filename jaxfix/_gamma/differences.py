@@ -47,10 +47,12 @@ def digamma_diff(x: ArrayLike, h: ArrayLike) -> Array:
 
     Returns:
       An array of the broadcast shape and the promoted dtype. It is NaN unless `x > 0` and
-      `x + h > 0`. Its derivatives in `x` and `h` are within `32 * eps` of their own size.
+      `x + h > 0`. Its derivatives in `x` and `h`, to at least the fourth order, are within
+      `32 * eps` of their own size.
 
     Like `gammaln_diff`, it is composed from JAX ops. It fuses with its neighbours, its last bits
-    can differ between devices, and a subnormal operand or sum may count as zero.
+    can differ between devices, and a subnormal operand, sum or result may count as zero. A
+    derivative below 1e8 times the smallest normal float may lose digits.
 
     >>> print(f"{jaxfix.digamma_diff(4e6, 0.5):.4e}")
     1.2500e-07

@@ -1,4 +1,4 @@
-"""A weight table, in the stored format of docs/tables.md.
+"""A weight table, in the stored format of jaxfix/_table/kernels.py.
 
 Sums of weights equal the kernels' bit for bit. Those of logits differ by the rounding of `exp`.
 """

@@ -93,7 +93,8 @@ def resample(
 
     Returns:
       `[..., num_samples]` indices in rising order, of JAX's default integer type, or
-      `(indices, weights)`. Those weights are float32, or float64 for float64.
+      `(indices, weights)`. Those weights are float32, or float64 for float64. Their total is within
+      2**-16 relative in either.
 
     >>> print(jaxfix.resample(jax.random.key(0), jnp.array([1.0, 0.0, 3.0, 0.0])))
     [0 2 2 2]

@@ -1,4 +1,18 @@
-"""The kernels of a table. Each takes its leaves by name, already checked."""
+"""The kernels of a table. Each takes its leaves by name, already checked.
+
+Users save the leaves, so this format never changes. A row is cut into t tiles of 512 classes, and a
+tile into 32 runs of 16. Each leaf has the rows' axes and then the one given here. All but the
+weights are uint32, and a 64-bit number is two words, the low one first.
+
+- weights, [classes]: the weights or logits.
+- run_ends, [64 t]: each tile's running sum of integer masses at the end of each run. Its largest
+  value has a mass from 2^41 to 2^42. A bad or empty tile has zeros.
+- tiles, [4 t]: each tile's mass, then the rank of its largest value, both 64-bit. A rank is the
+  float32's or float64's bits, ordered as an unsigned integer, with bad values highest.
+- tile_ends, [2 t]: the running sum of the tiles' masses, on the scale of the row's largest value
+  and shifted down to fit. A bad or empty row has zeros.
+- scale, [2], or [3] for float64: that shift, then the row's highest rank.
+"""
 
 import functools
 

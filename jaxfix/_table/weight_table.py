@@ -51,7 +51,7 @@ class WeightTable:
       log: Whether they are logits. Static, and not a leaf, so a checkpoint must restore it.
 
     Change the weights only with `set`: a draw that finds them at odds with their sums is a fault.
-    No gradient passes through a table.
+    No gradient passes through a table. The sums take 0.55 bytes a class, and under 300 more a row.
 
     >>> table = jaxfix.WeightTable(jnp.array([1.0, 0.0, 3.0, 0.0]))
     >>> table = table.set(jnp.array([0, 2, 3]), jnp.array([0.0, 0.0, 5.0]))

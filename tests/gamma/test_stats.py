@@ -1,7 +1,6 @@
 """jaxfix.stats against mpmath, and its edge cases against SciPy's."""
 
 import itertools
-import re
 import subprocess
 import sys
 
@@ -16,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from jaxfix import stats
 from tests.gamma.densities import STATS
 from tests.gamma.oracle import assert_within_bounds, derivatives
-from tests.recipes.pages import code, run_section
 
 pytestmark = pytest.mark.usefixtures("device")
 exhaustive = pytest.mark.exhaustive
@@ -208,12 +206,6 @@ def test_bad_input():
         stats.dirichlet_multinomial.logpmf(np.ones(2), np.ones(3), 2)
     with pytest.raises(TypeError, match=r"t\.logpdf needs an array or a scalar for df"):
         stats.t.logpdf(0.0, None)
-
-
-def test_the_manuals_program_prints_what_its_comments_say(capsys):
-    run_section("densities.md", "A program")
-    comments = re.findall(r"  # (.*)", code("densities.md", "A program"))
-    assert capsys.readouterr().out.splitlines() == comments
 
 
 @pytest.mark.peers

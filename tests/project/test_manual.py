@@ -1,17 +1,12 @@
 """The parts of the manual that the code can check."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import jaxfix
-from jaxfix._backend import host
+from tests.recipes.pages import DOCS, FENCED, PAGES, ROOT
 from tools import make_api_page
-
-ROOT = Path(__file__).parents[2]
-README = ROOT / "README.md"
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("tests/**/*.md")])
 
 
 def test_the_api_page_is_current():
@@ -24,15 +19,8 @@ def test_the_api_page_has_every_public_name():
     assert sorted(names) == sorted(jaxfix.__all__)
 
 
-@pytest.mark.skipif(host.rigged, reason="the rigged build has other random words")
-def test_the_readme_example_prints_what_its_comments_say(device, capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", README.read_text(), re.DOTALL)
-    exec(example, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", example)
-
-
 def anchors(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    prose = FENCED.sub("", page.read_text())
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
@@ -43,3 +31,19 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ("benchmarks", "bindings", "core", "cpu", "cuda", "jaxfix", "tests", "tools")
+    paths = (path for folder in folders for path in (ROOT / folder).rglob("*"))
+    text = "".join(p.read_text() for p in paths if p.suffix in (".py", ".h", ".cc", ".cu", ".cuh"))
+    cited = set(re.findall(r"docs/([\w-]+\.md)#?([\w-]*)", text))
+    assert cited
+    for page, anchor in cited:
+        assert (DOCS / page).exists(), page
+        assert not anchor or anchor in anchors(DOCS / page), f"{page}#{anchor}"
+
+
+def test_every_file_that_the_architecture_names_exists():
+    paths = re.findall(r"`([\w/]+/\w+\.\w+)`", (DOCS / "architecture.md").read_text())
+    assert paths and not [path for path in paths if not (ROOT / path).exists()]

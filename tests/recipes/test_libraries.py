@@ -18,7 +18,7 @@ pytestmark = pytest.mark.peers
 def test_numpyro_scores_a_model_with_our_densities():
     from numpyro.infer.util import log_density
 
-    model = run_section("libraries.md", "NumPyro")["model"]
+    model = run_section("libraries.md")["model"]
     values = {"mean": 20.0, "concentration": 1e5}
     site = log_density(model, (np.array([23]),), {}, values)[1]["counts"]
     assert_allclose(site["fn"].log_prob(23), scipy.stats.nbinom.logpmf(23, 1e5, 1e5 / 100020), 1e-6)
@@ -28,14 +28,13 @@ def test_blackjax_tempers_a_normal_prior_into_its_posterior():
     import blackjax
 
     walk = blackjax.mcmc.random_walk
-    smc = run_section(
-        "libraries.md",
-        "BlackJAX",
-        log_prior=lambda x: -0.5 * jnp.sum(x**2),
-        log_likelihood=lambda x: -2 * jnp.sum((x - 1) ** 2),
-        mcmc_step=functools.partial(walk.build_additive_step(), random_step=walk.normal(0.5)),
-        mcmc_init=walk.init,
-    )["smc"]
+    smc = run_section("libraries.md", "BlackJAX")["tempered_smc"](
+        lambda x: -0.5 * jnp.sum(x**2),
+        lambda x: -2 * jnp.sum((x - 1) ** 2),
+        functools.partial(walk.build_additive_step(), random_step=walk.normal(0.5)),
+        walk.init,
+        {},
+    )
     state = smc.init(jax.random.normal(key(1), (20000, 1)))
     schedule = keys(5), jnp.linspace(0.2, 1, 5)
     state, info = jax.lax.scan(lambda s, inputs: smc.step(inputs[0], s, inputs[1]), state, schedule)

@@ -1,4 +1,4 @@
-"""docs/serving.md, on GPT-2's logits."""
+"""docs/serving.md and docs/sharding.md, on GPT-2's logits."""
 
 import jax
 import jax.numpy as jnp
@@ -16,19 +16,19 @@ LOGITS = np.load(DATA / "gpt2_logits.npy")
 
 
 def test_a_request_is_served_as_if_it_were_alone():
-    names = run_section("serving.md", "A key and settings for each request")
+    names = run_section("serving.md")
     logits = LOGITS[:3].copy()
     for position in range(8):
         batch = names["keys"], np.full(3, position), logits, names["settings"]
-        tokens, _ = names["next_tokens"](*batch)
+        tokens = names["next_tokens"](*batch)
         alone = [
-            names["next_tokens"](*jax.tree.map(lambda x, i=i: x[i : i + 1], batch))[0][0]
+            names["next_tokens"](*jax.tree.map(lambda x, i=i: x[i : i + 1], batch))[0]
             for i in range(3)
         ]
         assert_array_equal(tokens, alone)
         assert tokens[0] == logits[0].argmax()
     logits[1, 5] = np.nan
-    assert_array_equal(names["next_tokens"](*batch), [[tokens[0], -1, tokens[2]], [0, 1, 0]])
+    assert_array_equal(names["next_tokens"](*batch), [tokens[0], -1, tokens[2]])
 
 
 @pytest.fixture
@@ -88,10 +88,14 @@ def test_min_p_first_keeps_what_the_warpers_keep_in_that_order():
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("explicit_head", AxisType.Explicit), ("automatic_head", AxisType.Auto)]
+    ("heading", "name", "kind"),
+    [
+        (None, "explicit_head", AxisType.Explicit),
+        ("An automatic mesh", "automatic_head", AxisType.Auto),
+    ],
 )
-def test_a_tensor_parallel_head_exchanges_rows(name, kind):
-    head = run_section("serving.md", "A tensor-parallel vocabulary")[name]
+def test_a_tensor_parallel_head_exchanges_rows(heading, name, kind):
+    head = run_section("sharding.md", heading)[name]
     # Small whole numbers give the same logits in any order of summing.
     hidden, embedding = np.split(np.random.default_rng(0).integers(-1, 2, (4104, 16)) * 1.0, [8])
     expected = jaxfix.sample_logits(keys(8), hidden @ embedding.T, top_p=0.9)

@@ -14,9 +14,9 @@ REAL = np.arange(5) < np.array([[3], [5]])
 SETTINGS = {"temperature": np.float32([[0.7], [1.2]]), "top_k": 10}
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def losses():
-    return run_section("training.md", "A loss with padding")
+    return run_section("training.md") | run_section("training.md", "Padding")
 
 
 @pytest.fixture

@@ -360,10 +360,9 @@ def test_memory_does_not_follow_n(check, bytes_an_index):
 
 
 def test_the_manual_s_loader_covers_each_epoch_once_on_any_number_of_hosts():
-    loader = functools.partial(run_section, "sampling.md", "A sharded, resumable loader")
-    host_batch = loader(EXAMPLES=50, BATCH=12)["host_batch"]
+    loader = run_section("shuffling.md")["host_batch"]
     whole, shared = (
-        np.array([[host_batch(key(), s, h, hosts) for h in range(hosts)] for s in range(12)])
+        np.array([[loader(key(), s, 50, 12, h, hosts) for h in range(hosts)] for s in range(12)])
         for hosts in (1, 3)
     )
     assert_array_equal(whole.ravel(), shared.ravel())
