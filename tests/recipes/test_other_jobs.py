@@ -69,7 +69,7 @@ def test_jax_goes_wrong_as_the_manual_says():
         assert (weights[jax.random.choice(key(), 10**6, (10**6,), p=weights)] == 0).any()
         assert not jax.random.categorical(key(), jnp.full(3, -1e9), shape=(100,)).any()
         assert_allclose((jax.random.choice(key(), 10**9, (10**6,)) < 294967296).mean(), 0.343, 0.01)
-        assert jax.scipy.stats.poisson.logpmf(10**7, 1e7) == 0
+        assert jax.scipy.stats.poisson.logpmf(10**7, 1e7) in (0, 16)  # 16 in JAX 0.10.2.
         assert_allclose(jax.grad(jax.grad(jax.scipy.special.gammaln))(-9.5), -2.85e12, 0.01)
 
 
