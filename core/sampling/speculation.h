@@ -24,8 +24,11 @@ class Probabilities {
                                  static_cast<double>(row.total))) {}
 
   JAXFIX_INLINE float operator()(Real x, uint32_t index) const {
-    return scale_.relative(cutoff_.apply(x, index)) * gain_;
+    return if_kept(cutoff_.apply(x, index));
   }
+
+  JAXFIX_INLINE bool keeps_all() const { return cutoff_.floor == -kInfinity<Real>; }
+  JAXFIX_INLINE float if_kept(Real x) const { return scale_.relative(x) * gain_; }
 
  private:
   Cutoff<Real> cutoff_;

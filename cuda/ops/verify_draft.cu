@@ -17,12 +17,11 @@ void verify_draft(const Context& context, const VerifyDraftCall& call) {
     return filter_rows(context, search, model, model.workspace);
   };
   const Speculation job{filter(call.target), filter(call.draft), call};
-  const Judgements judgements =
-      judge_drafts(context, plan.judge, job, {{call.workspace, layout.judgement}});
-  const ResidualSums sums =
-      sum_residuals(context, plan.sum_residuals, job, judgements,
-                    {{call.workspace, layout.chunk_sums}, static_cast<int>(layout.chunks)});
-  draw_last_tokens(context, plan.draw, job, judgements, sums);
+  const ResidualSums sums = sum_residuals(context, plan.sum_residuals, job,
+                                          {{call.workspace, layout.judgement},
+                                           {call.workspace, layout.chunk_sums},
+                                           static_cast<int>(layout.chunks)});
+  draw_last_tokens(context, plan.draw, job, sums);
 }
 
 }  // namespace jaxfix::cuda

@@ -52,7 +52,7 @@ Device describe(int ordinal) {
     config.blockDim = kMaxBlockThreads;
     // A block that fills a multiprocessor, as the largest of ours do.
     config.dynamicSmemBytes = block_shared_bytes;
-    allow_most_shared_bytes(probe, block_shared_bytes);
+    jaxfix_allow_shared_bytes(reinterpret_cast<const void*>(probe), block_shared_bytes);
     check(cudaOccupancyMaxPotentialClusterSize(&cluster_blocks, probe, &config));
     cluster_blocks = 1 << (bit_length(std::clamp(cluster_blocks, 1, kMaxClusterBlocks)) - 1);
   }
@@ -66,6 +66,21 @@ Device describe(int ordinal) {
 }
 
 }  // namespace
+
+void jaxfix_allow_shared_bytes(const void* kernel, int block_shared_bytes) {
+  static std::mutex mutex;
+  static std::map<std::pair<const void*, int>, int> allowed;
+  int ordinal = 0;
+  check(cudaGetDevice(&ordinal));
+  const std::lock_guard lock(mutex);
+  int& bytes = allowed[{kernel, ordinal}];
+  if (bytes == block_shared_bytes) return;
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             block_shared_bytes - static_cast<int>(attributes.sharedSizeBytes)));
+  bytes = block_shared_bytes;
+}
 
 Device current_device() {
   static std::mutex mutex;

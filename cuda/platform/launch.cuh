@@ -22,14 +22,9 @@ inline constexpr int kResidentThreads = 1536;
 inline constexpr int kResidentThreads = 1024;
 #endif
 
-// Every launch of a kernel asks for the same limit, so that threads cannot lower each other's.
-template <class... Parameters>
-void allow_most_shared_bytes(void (*kernel)(Parameters...), int block_shared_bytes) {
-  cudaFuncAttributes attributes;
-  check(cudaFuncGetAttributes(&attributes, kernel));
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             block_shared_bytes - static_cast<int>(attributes.sharedSizeBytes)));
-}
+// Every launch of a kernel has the same limit, so that threads cannot lower each other's. It is
+// set once for each GPU, as that takes longer than a launch. The native tests wrap its C name.
+extern "C" void jaxfix_allow_shared_bytes(const void* kernel, int block_shared_bytes);
 
 // Does nothing for a stage that the plan left out.
 template <class... Parameters, class... Arguments>
@@ -39,7 +34,8 @@ void launch(const Context& context, void (*kernel)(Parameters...), const Grid& g
   if (grid.blocks > INT32_MAX) throw std::invalid_argument("too many rows for one call on a GPU");
   constexpr int64_t kSharedBytesWithoutAsking = 32 << 10;
   if (grid.shared_bytes > kSharedBytesWithoutAsking) {
-    allow_most_shared_bytes(kernel, context.device.block_shared_bytes);
+    jaxfix_allow_shared_bytes(reinterpret_cast<const void*>(kernel),
+                              context.device.block_shared_bytes);
   }
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {};

@@ -54,8 +54,13 @@ class ModelRow {
           run.value[i] = first + i < classes_ ? logits[first + i] : -kInfinity<Wide<T>>;
       }
       const auto of = *reinterpret_cast<const Probabilities<Wide<T>>*>(probabilities_);
+      if (of.keeps_all()) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) out[i] = of(run.value[i], first + i);
+        for (int i = 0; i < kCount; ++i) out[i] = of.if_kept(run.value[i]);
+      } else {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) out[i] = of(run.value[i], first + i);
+      }
     });
   }
 
@@ -84,7 +89,7 @@ class ModelRow {
 
 // The whole warp calls this. The lanes read the first positions side by side, as the rule itself
 // would wait for each in turn.
-__device__ __forceinline__ Judgement judge(const Speculation& job, int64_t request) {
+inline __device__ __noinline__ Judgement judge(const Speculation& job, int64_t request) {
   const VerifyDraftCall& call = job.call;
   struct Seen {
     Fault fault;
@@ -151,13 +156,15 @@ class Residual {
   template <int kCount>
   __device__ __forceinline__ uint64_t masses(uint32_t first, uint32_t end,
                                              uint64_t (&out)[kCount]) const {
-    float target[kCount] = {}, less[kCount];
-#pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      less[i] = taken == Taken::kDraftToken && first + i == token_ ? kCertain : 0;
+    float target[kCount] = {}, less[kCount] = {};
     if (first < end && rows_[0].may_have_mass(first)) {
       rows_[0].probabilities(first, target);
-      if (taken == Taken::kDraftModel) rows_[1].probabilities(first, less);
+      if (taken == Taken::kDraftModel) {
+        rows_[1].probabilities(first, less);
+      } else if (taken == Taken::kDraftToken) {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) less[i] = first + i == token_ ? kCertain : 0;
+      }
     }
     uint64_t sum = 0;
 #pragma unroll

@@ -15,9 +15,8 @@ inline constexpr int kResidualBlocks = 7;
 inline constexpr int kSearchedByThread = 4;
 inline constexpr int kMostSearchThreads = 512;
 
-// Short rows have only `draw`, whose blocks then do the other stages' work.
+// Short rows have only `draw`, whose blocks then do the other stage's work.
 struct SpeculationPlan {
-  Grid judge;
   Grid sum_residuals;
   Grid draw;
 };
@@ -29,8 +28,7 @@ inline SpeculationPlan plan_speculation(const VerifyDraftCall& call, const Devic
   const int searching = std::clamp<int64_t>(
       round_up(call.target.classes / kSearchedByThread, kWarp), 2 * kWarp,
       call.requests > device.multiprocessors ? kResidualThreads : kMostSearchThreads);
-  return {started_early({chunks > 0 ? call.requests : 0, kWarp}, device),
-          started_early({call.requests * slices, kResidualThreads}, device),
+  return {started_early({call.requests * slices, kResidualThreads}, device),
           started_early({call.requests, searching}, device)};
 }
 

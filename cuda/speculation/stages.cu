@@ -45,22 +45,25 @@ __device__ __forceinline__ uint32_t class_under(Block& block, const Residual& re
   return range.first + block.sum(passed);
 }
 
-// A warp for each request.
-__global__ void judge_requests(const __grid_constant__ Speculation job, const Judgements out) {
-  release_next_launch();
-  await_earlier_launch();
-  const Judgement judgement = judge(job, blockIdx.x);
-  if (threadIdx.x == 0) *out.values.of(blockIdx.x) = judgement;
+// The whole block calls this, and it syncs.
+__device__ __forceinline__ Judgement judge_in_block(const Speculation& job, int64_t request) {
+  __shared__ Judgement judgement;
+  if (warp_id() == 0) {
+    const Judgement found = judge(job, request);
+    if (lane_id() == 0) judgement = found;
+  }
+  __syncthreads();
+  return judgement;
 }
 
-// Each of a request's `slices` blocks takes chunks in turn.
+// Each of a request's `slices` blocks judges it, which spares a launch, and takes chunks in turn.
 __global__ void __launch_bounds__(kResidualThreads, kResidualBlocks)
-    sum_chunks(const __grid_constant__ Speculation job, const Judgements judgements,
-               const ResidualSums out, uint32_t slices) {
+    sum_chunks(const __grid_constant__ Speculation job, const ResidualSums out, uint32_t slices) {
   const uint32_t request = blockIdx.x / slices;
   release_next_launch();
   await_earlier_launch();
-  const Judgement judgement = *judgements.values.of(request);
+  const Judgement judgement = judge_in_block(job, request);
+  if (blockIdx.x % slices == 0 && threadIdx.x == 0) *out.judgements.of(request) = judgement;
   if (judgement.fault != Fault::kNone) return;
   Block block;
   const Residual residual(job, request, judgement);
@@ -101,12 +104,12 @@ __device__ __forceinline__ uint32_t draw_last_token(const Speculation& job, int6
 
 // A block for each request.
 __global__ void __launch_bounds__(kMostSearchThreads)
-    finish_requests(const __grid_constant__ Speculation job, const Judgements judgements,
-                    const ResidualSums sums) {
+    finish_requests(const __grid_constant__ Speculation job, const ResidualSums sums) {
   const int64_t request = blockIdx.x;
   const Stream stream = job.call.keys.stream(request);
   await_earlier_launch();
-  const Judgement judgement = sums.count > 0 ? *judgements.values.of(request) : judge(job, request);
+  const Judgement judgement =
+      sums.count > 0 ? *sums.judgements.of(request) : judge_in_block(job, request);
   const int64_t token = judgement.fault == Fault::kNone
                             ? int64_t{draw_last_token(job, request, judgement, stream, sums)}
                             : -1;
@@ -116,22 +119,15 @@ __global__ void __launch_bounds__(kMostSearchThreads)
 
 }  // namespace
 
-Judgements judge_drafts(const Context& context, const Grid& grid, const Speculation& job,
-                        Judgements room) {
-  launch(context, judge_requests, grid, job, room);
-  return room;
-}
-
 ResidualSums sum_residuals(const Context& context, const Grid& grid, const Speculation& job,
-                           const Judgements& judgements, ResidualSums room) {
-  launch(context, sum_chunks, grid, job, judgements, room,
-         uint32_t(grid.blocks / job.call.requests));
+                           ResidualSums room) {
+  launch(context, sum_chunks, grid, job, room, uint32_t(grid.blocks / job.call.requests));
   return room;
 }
 
 void draw_last_tokens(const Context& context, const Grid& grid, const Speculation& job,
-                      const Judgements& judgements, const ResidualSums& sums) {
-  launch(context, finish_requests, grid, job, judgements, sums);
+                      const ResidualSums& sums) {
+  launch(context, finish_requests, grid, job, sums);
 }
 
 }  // namespace jaxfix::cuda

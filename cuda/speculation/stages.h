@@ -12,24 +12,18 @@ struct Speculation {
   VerifyDraftCall call;
 };
 
-struct Judgements {
-  PerRow<Judgement> values;
-};
-
-// The residual mass of each of a row's `count` chunks, at the position where a request ends.
+// Where each request ends, and the residual mass of each of that row's `count` chunks.
 struct ResidualSums {
+  PerRow<Judgement> judgements;
   PerRow<uint64_t> values;
   int count;
 };
 
-Judgements judge_drafts(const Context& context, const Grid& grid, const Speculation& job,
-                        Judgements room);
-
 ResidualSums sum_residuals(const Context& context, const Grid& grid, const Speculation& job,
-                           const Judgements& judgements, ResidualSums room);
+                           ResidualSums room);
 
 // Writes the tokens, the counts and the faults. With no sums, it judges and sums for itself.
 void draw_last_tokens(const Context& context, const Grid& grid, const Speculation& job,
-                      const Judgements& judgements, const ResidualSums& sums);
+                      const ResidualSums& sums);
 
 }  // namespace jaxfix::cuda

@@ -24,6 +24,7 @@ from jaxfix._sampling.weights import readable
 # The gradient finds up to so many tokens a row by comparing indices, which keeps it elementwise.
 # More are scattered, and then it is summed in a float32 array.
 _MOST_COMPARED_TOKENS = 32
+_MOST_EXACT_CLASSES = 2**24  # As float32.
 
 
 class Scores(NamedTuple):
@@ -98,11 +99,15 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
     """
     kept, mask, tokens = inputs["kept"], inputs["mask"], inputs["tokens"] - first
     x = masks.applied(mask, inputs["logits"].astype(kept.levels.dtype))
-    scale = kept.scale(inputs["temperature"])
-    depths, has_mass = scale.depths(x, filters)
-    valid = scale.live & jnp.isfinite(scores.logprobs)
+    valid = kept.is_live(inputs["temperature"]) & jnp.isfinite(scores.logprobs)
     is_one_a_row = tokens.shape == kept.top.shape
-    tokens = lax.optimization_barrier(jnp.where(valid, tokens, -1))
+    tokens = jnp.where(valid, tokens, -1)
+    if is_one_a_row and x.shape[-1] <= _MOST_EXACT_CLASSES:
+        scale = kept.scale(inputs["temperature"], jnp.minimum(tokens, x.shape[-1]))
+        tokens = scale.token.astype(np.int32)
+    else:
+        scale, tokens = kept.scale(inputs["temperature"]), lax.optimization_barrier(tokens)
+    depths, has_mass = scale.depths(x, filters)
 
     # How far each class's depth moves, times the temperature, and whether anything moves at all.
     moves, token_moves, causes = [], [], []

@@ -40,13 +40,17 @@ class KeptSet(NamedTuple):
     def log_total(self) -> Array:
         return self.levels[..., 2:3]
 
-    def scale(self, temperature: Array) -> "Scale":
-        live = (temperature > 0) & jnp.isfinite(self.top)
+    def is_live(self, temperature: Array) -> Array:
+        return (temperature > 0) & jnp.isfinite(self.top)
+
+    def scale(self, temperature: Array, token: Array | None = None) -> "Scale":
+        live = self.is_live(temperature)
         temperature = jnp.where(live, temperature, 1).astype(self.levels.dtype)
         lowest = jnp.maximum(-0.5 * _DEEPEST * temperature, jnp.finfo(temperature.dtype).min)
         half_top = jnp.where(live, 0.5 * self.top, jnp.inf)
-        numbers = half_top, 2 / temperature, lax.stop_gradient(lowest), self.floor, self.last
-        return Scale(live, *side_by_side(*numbers))
+        spare = jnp.zeros_like(half_top) if token is None else token.astype(half_top.dtype)
+        numbers = side_by_side(half_top, 2 / temperature, lax.stop_gradient(lowest), spare)
+        return Scale(live, *numbers, *lax.optimization_barrier((self.floor, self.last)))
 
 
 class Scale(NamedTuple):
@@ -59,6 +63,7 @@ class Scale(NamedTuple):
     half_top: Array
     rate: Array
     lowest: Array
+    token: Array  # Any that was given, as a float. Stored beside the others, it costs no load.
     floor: Array
     last: Array
 
@@ -83,8 +88,10 @@ def side_by_side(*numbers: Array) -> list[Array]:
         groups.setdefault(jax.typeof(x).update(weak_type=False), []).append(i)
     found = dict[int, Array]()
     for members in groups.values():
-        stored = lax.optimization_barrier(jnp.concatenate([numbers[i] for i in members], axis=-1))
-        found |= zip(members, jnp.split(stored, len(members), axis=-1), strict=True)
+        arrays = [numbers[i] for i in members]
+        arrays += [jnp.zeros_like(arrays[0])] * (len(arrays) == 3)  # Four take one load.
+        stored = lax.optimization_barrier(jnp.concatenate(arrays, axis=-1))
+        found |= zip(members, jnp.split(stored, len(arrays), axis=-1), strict=False)
     return [found[i] for i in range(len(numbers))]
 
 

@@ -22,7 +22,7 @@ eager_checks: ContextVar[list[Any] | None] = ContextVar("eager_checks", default=
 
 _ALWAYS_STATIC = (type(None), bool, str, type, np.dtype, tuple)
 _NUMBERS = (int, float, np.integer, np.floating)
-_MOST_PROGRAMS, _MOST_NUMBERS = 512, 256
+_MOST_PROGRAMS, _MOST_NUMBERS = 256, 64
 
 
 def one_dispatch(*static: str, **converters: Converter) -> Callable[[Function], Function]:
@@ -85,8 +85,10 @@ class _Caller:
             (at, i) for at, i in enumerate(self._moving) if not issubclass(types[i], Array)
         ]
         self._program = functools.lru_cache(_MOST_PROGRAMS)(self._new_program)
-        # Sending a number to a GPU takes longer than the rest of the call.
-        self._sent: dict[Any, Array] = {}
+        # Sending a number to a GPU takes longer than the rest of the call, so those sent are kept.
+        # How one is converted may depend on the types of the others.
+        self._typed = [i for i in self._moving if self._names[i] != "key"]
+        self._sent = functools.lru_cache(_MOST_PROGRAMS)(lambda *_: dict[Any, Array]())
 
     def __call__(self, values: Sequence[Any]) -> Any:
         # Unlike ==, repr tells 2.0 from 2 in a shape, and -0.0 from 0.0.
@@ -119,23 +121,21 @@ class _Caller:
         return jax.jit(traced)
 
     def _convert(self, operands: list[Any], values: Sequence[Any], program: Any) -> None:
-        context = None
+        sent = None
+        if jax.sharding.get_abstract_mesh().empty:  # Or an array would be bound to the mesh.
+            beside = jax.tree.leaves([values[i] for i in self._typed])
+            types = [(getattr(x, "dtype", None), getattr(x, "weak_type", None)) for x in beside]
+            sent = self._sent(program, jax.enable_x64.value, jax.default_device.value, *types)
         for at, i in self._others:
-            if not isinstance(values[i], _NUMBERS) or not jax.sharding.get_abstract_mesh().empty:
+            if sent is None or not isinstance(values[i], _NUMBERS):
                 operands[at] = self._converted(i, values)
                 continue
-            context = context or (
-                program,
-                jax.enable_x64.value,
-                jax.default_device.value,
-                *map(_type, jax.tree.leaves(operands)),
-            )
-            key = i, repr(values[i]), context
-            if (sent := self._sent.get(key)) is None or sent.is_deleted():
-                if len(self._sent) >= _MOST_NUMBERS:
-                    self._sent.clear()
-                sent = self._sent[key] = jax.device_put(self._converted(i, values))
-            operands[at] = sent
+            key = i, repr(values[i])
+            if (x := sent.get(key)) is None or x.is_deleted():
+                if len(sent) >= _MOST_NUMBERS:
+                    sent.clear()
+                x = sent[key] = jax.device_put(self._converted(i, values))
+            operands[at] = x
 
     def _converted(self, i: int, values: Sequence[Any]) -> Any:
         x, name = values[i], self._names[i]
@@ -147,7 +147,3 @@ class _Caller:
         if name == "self" and all(isinstance(leaf, Array) for leaf in jax.tree.leaves(x)):
             return x
         raise NotImplementedError
-
-
-def _type(x: Any) -> tuple[Any, bool]:
-    return getattr(x, "dtype", None), getattr(x, "weak_type", False)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.extend.mlir import ir, lower_with_sharding_in_types
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import batching, mlir
 
 from jaxfix import _backend
@@ -161,6 +162,9 @@ class Kernel:
             extra_attributes=sharding,
             operand_output_aliases=self._aliases or None,
         )
+        if platform == "cuda" and "key" in operands.avals and not partitioned:
+            # XLA would slice a loop's keys on the host, and so leave the loop out of a CUDA graph.
+            values = [stablehlo.optimization_barrier([values[0]]), *values[1:]]
         results = lower(call, *values, **self._signature.attributes(params))
         return [
             lower_with_sharding_in_types(ctx, value, aval)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxfix._backend import Method
+from jaxfix._backend import Fault, Method
 from jaxfix._common.arguments import MAX_CLASSES, static_flag, static_size
 from jaxfix._common.dtypes import default_int
 from jaxfix._common.keys import Key, as_key, seed_operands
@@ -24,6 +24,10 @@ from jaxfix._sampling.weights import as_weights, moved_rows, readable, require_w
 Scheme = Literal["systematic", "stratified", "residual", "multinomial"]
 
 _METHODS = {method.name.lower(): method.value for method in Method if method != Method.INDEPENDENT}
+_CAUSES = {
+    Fault.NEGATIVE.value: "has a negative weight. For log-weights, pass log=True. If rounding made "
+    "it so, pass jnp.maximum(weights, 0)"
+}
 
 
 @overload
@@ -113,9 +117,9 @@ def resample(
     draws = given.shape[-1] if num_samples is None else asked
     indices, faults = _resample(as_key(op, key), given, draws, _METHODS[method], log)
     if not weighed:
-        return checked(op, indices, faults, check, log=log)
+        return checked(op, indices, faults, check, log=log, causes=_CAUSES)
     results = indices, particle_weights(given, indices, tops, log)
-    return checked(op, results, faults, check, log=log, in_band=True)
+    return checked(op, results, faults, check, log=log, in_band=True, causes=_CAUSES)
 
 
 def _with_totals_kept(weights: np.ndarray, log: bool) -> tuple[np.ndarray, np.ndarray | None]:

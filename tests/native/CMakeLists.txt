@@ -19,8 +19,7 @@ function(add_test_program name instruction_set)
   if(cuda_can_be_built)
     # The whole archive, so that a file of kernels which nothing calls is noticed.
     target_link_libraries(${name} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,cuda_kernels>")
-    foreach(function __cudaRegisterFunction cudaLaunchKernelExC cudaFuncGetAttributes
-            cudaFuncSetAttribute)
+    foreach(function __cudaRegisterFunction cudaLaunchKernelExC jaxfix_allow_shared_bytes)
       target_link_options(${name} PRIVATE "LINKER:--wrap=${function}")
     endforeach()
   endif()

@@ -62,8 +62,7 @@ extern "C" {
 void __real___cudaRegisterFunction(void**, const char*, char*, const char*, int, void*, void*,
                                    void*, void*, int*);
 decltype(cudaLaunchKernelExC) __real_cudaLaunchKernelExC;
-decltype(cudaFuncGetAttributes) __real_cudaFuncGetAttributes;
-decltype(cudaFuncSetAttribute) __real_cudaFuncSetAttribute;
+void __real_jaxfix_allow_shared_bytes(const void*, int);
 
 void __wrap___cudaRegisterFunction(void** module, const char* kernel, char* code, const char* name,
                                    int limit, void* a, void* b, void* c, void* d, int* warp) {
@@ -85,20 +84,14 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
   }
   cudaFuncAttributes code = {};
   const cudaError_t status =
-      rehearsal->ask_gpu ? __real_cudaFuncGetAttributes(&code, kernel) : cudaSuccess;
+      rehearsal->ask_gpu ? cudaFuncGetAttributes(&code, kernel) : cudaSuccess;
   grid.shared_bytes += code.sharedSizeBytes;
   rehearsal->launches.push_back({kernel_names().at(kernel), grid});
   return status;
 }
 
-cudaError_t __wrap_cudaFuncGetAttributes(cudaFuncAttributes* code, const void* kernel) {
-  if (!rehearsal) return __real_cudaFuncGetAttributes(code, kernel);
-  *code = {};
-  return cudaSuccess;
-}
-
-cudaError_t __wrap_cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute name, int value) {
-  return rehearsal ? cudaSuccess : __real_cudaFuncSetAttribute(kernel, name, value);
+void __wrap_jaxfix_allow_shared_bytes(const void* kernel, int bytes) {
+  if (!rehearsal) __real_jaxfix_allow_shared_bytes(kernel, bytes);
 }
 
 }  // extern "C"
