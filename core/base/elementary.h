@@ -27,7 +27,7 @@ JAXFIX_INLINE Real power_of_two(int exponent) {
 
 // Rounds to nearest. AVX2 has no such instruction, and the sum of two exact halves vectorises.
 JAXFIX_INLINE double to_double(uint64_t x) {
-#ifdef JAXFIX_SIMD
+#ifdef JAXFIX_AVX
   const double high = bit_cast<double>(to_bits(0x1p84) | x >> 32) - (0x1p84 + 0x1p52);
   return high + bit_cast<double>(to_bits(0x1p52) | (x & 0xffffffffu));
 #else
@@ -38,7 +38,7 @@ JAXFIX_INLINE double to_double(uint64_t x) {
 // For bits that fit in a Real's fraction. AVX2 cannot count leading zeros, but a subtraction does.
 template <class Real>
 JAXFIX_INLINE int fraction_length(Bits<Real> bits) {
-#ifdef JAXFIX_SIMD
+#ifdef JAXFIX_AVX
   const Real whole = power_of_two<Real>(kFractionBits<Real>);
   const Real value = bit_cast<Real>(to_bits(whole) | bits) - whole;
   return max(static_cast<int>(to_bits(value) >> kFractionBits<Real>) - kExponentBias<Real> + 1, 0);

@@ -1,5 +1,5 @@
 // Lane types: a formula written over `V` runs on a scalar (CUDA, the portable CPU path) or on a
-// compiler vector (AVX2, AVX-512), with the same bits in every lane.
+// compiler vector (AVX2, AVX-512, NEON), with the same bits in every lane.
 //
 // Arithmetic, comparisons, `&&`, `||`, `!` and `mask ? a : b` work on both as they stand. This
 // header adds the rest.
@@ -13,15 +13,22 @@
 
 #if defined(__AVX2__) && !defined(__CUDACC__)
 #define JAXFIX_SIMD 1
+#define JAXFIX_AVX 1
 #include <immintrin.h>
+#elif defined(__ARM_NEON) && !defined(__CUDACC__)
+#define JAXFIX_SIMD 1
+#define JAXFIX_NEON 1
+#include <arm_neon.h>
 #endif
 
 namespace jaxfix {
 
-#if defined(JAXFIX_SIMD) && defined(__AVX512F__)
+#if defined(JAXFIX_AVX) && defined(__AVX512F__)
 inline constexpr int kVectorBytes = 64;
-#elif defined(JAXFIX_SIMD)
+#elif defined(JAXFIX_AVX)
 inline constexpr int kVectorBytes = 32;
+#elif defined(JAXFIX_NEON)
+inline constexpr int kVectorBytes = 16;
 #else
 inline constexpr int kVectorBytes = 0;
 #endif
@@ -102,6 +109,8 @@ JAXFIX_INLINE Like<T, V> convert(V v) {
     if constexpr (std::is_same_v<V, Like<float, Native<double>>> && std::is_same_v<T, double>) {
 #ifdef __AVX512F__
       return _mm512_maskz_cvtps_pd(0xff, v);
+#elif defined(JAXFIX_NEON)
+      return vcvt_f64_f32(v);
 #else
       return _mm256_cvtps_pd(v);
 #endif
@@ -141,6 +150,18 @@ template <class Mask, std::enable_if_t<sizeof(Mask) == kVectorBytes, int> = 0>
 JAXFIX_INLINE bool any(Mask mask) {
   return _mm512_test_epi32_mask(bit_cast<__m512i>(mask), bit_cast<__m512i>(mask)) != 0;
 }
+#elif defined(JAXFIX_NEON)
+JAXFIX_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+JAXFIX_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+JAXFIX_INLINE Floats floor(Floats x) { return vrndmq_f32(x); }
+JAXFIX_INLINE Doubles floor(Doubles x) { return vrndmq_f64(x); }
+JAXFIX_INLINE Floats rint(Floats x) { return vrndnq_f32(x); }
+JAXFIX_INLINE Doubles rint(Doubles x) { return vrndnq_f64(x); }
+JAXFIX_INLINE Doubles sqrt(Doubles x) { return vsqrtq_f64(x); }
+template <class Mask, std::enable_if_t<sizeof(Mask) == kVectorBytes, int> = 0>
+JAXFIX_INLINE bool any(Mask mask) {
+  return vmaxvq_u32(bit_cast<uint32x4_t>(mask)) != 0;
+}
 #else
 JAXFIX_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 JAXFIX_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
@@ -161,6 +182,8 @@ JAXFIX_INLINE bool any(Mask mask) {
 JAXFIX_INLINE bool any(Like<int32_t, Doubles> mask) {
 #ifdef __AVX512F__
   return _mm256_movemask_ps(bit_cast<__m256>(mask)) != 0;
+#elif defined(JAXFIX_NEON)
+  return bit_cast<uint64_t>(mask) != 0;
 #else
   return _mm_movemask_ps(bit_cast<__m128>(mask)) != 0;
 #endif
@@ -171,6 +194,8 @@ JAXFIX_INLINE bool any(Like<int32_t, Doubles> mask) {
 JAXFIX_INLINE uint32_t top_bits(Native<uint64_t> v) {
 #if !defined(JAXFIX_SIMD)
   return static_cast<uint32_t>(v >> 63);
+#elif defined(JAXFIX_NEON)
+  return static_cast<uint32_t>(v[0] >> 63 | v[1] >> 63 << 1);
 #elif defined(__AVX512F__)
   return _mm512_cmplt_epi64_mask(bit_cast<__m512i>(v), __m512i{});
 #else

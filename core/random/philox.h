@@ -28,6 +28,11 @@ JAXFIX_INLINE void multiply_wide(Native<uint32_t> a, uint32_t b, Native<uint32_t
   const __m512i odd = _mm512_maskz_mul_epu32(0xff, swap(pairs), factor);
   high = bit_cast<V>(_mm512_mask_blend_epi32(0xaaaa, swap(even), odd));
   low = bit_cast<V>(_mm512_mask_blend_epi32(0xaaaa, even, swap(odd)));
+#elif defined(JAXFIX_NEON)
+  const uint32x4_t first = vreinterpretq_u32_u64(vmull_n_u32(vget_low_u32(a), b));
+  const uint32x4_t last = vreinterpretq_u32_u64(vmull_high_n_u32(a, b));
+  high = V(vuzp2q_u32(first, last));
+  low = V(vuzp1q_u32(first, last));
 #else
   const __m256i pairs = bit_cast<__m256i>(a), factor = _mm256_set1_epi64x(b);
   const auto swap = [](__m256i x) { return _mm256_shuffle_epi32(x, 0xb1); };

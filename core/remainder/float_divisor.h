@@ -1,8 +1,8 @@
 // Exact remainders of floats, by fused multiply-adds.
 #pragma once
 
-#include "core/base/elementary.h"
 #include "core/remainder/division.h"
+#include "core/remainder/long_reduction.h"
 
 namespace jaxfix {
 
@@ -21,10 +21,11 @@ class FloatDivisor {
   FloatDivisor() = default;
 
   JAXFIX_INLINE explicit FloatDivisor(V y)
-      : y_(y), size_(convert<Element<D>>(abs(y))), inverse_(Element<D>{1} / size_) {
+      : y_(y), size_(convert<Element<D>>(abs(y))), inverse_(Element<D>{1} / normal_size()) {
     if constexpr (std::is_same_v<V, D>) {
-      constexpr Real kLeast = kDouble ? 0x1p-1000 : 0x1p-126, kMost = kDouble ? 0x1p1015 : 0x1p124;
-      const V limit = size_ <= kLeast || size_ >= 1 / kLeast ? V{} : size_ * kMost;
+      constexpr Real kLeast = kDouble ? kTinyDivisor : 0x1p-126,
+                     kMost = kDouble ? 0x1p1015 : 0x1p124;
+      const V limit = size_ <= kLeast || size_ >= 1 / kLeast ? V{} : normal_size() * kMost;
       limit_ = size_ == V{} || size_ == kInfinity<Real> ? splat<V>(kInfinity<Real>) : limit;
     }
   }
@@ -56,11 +57,10 @@ class FloatDivisor {
 
   JAXFIX_INLINE auto is_unfinished(D r) const { return abs(r) >= size_; }
 
-  JAXFIX_INLINE D reduce_slowly(D x) const {
-    for (int i = 0; i < kLaneCount<D>; ++i)
-      set_lane(x, i, static_cast<Element<D>>(reduce_extreme(lane(x, i), lane(size_, i))));
-    return x;
-  }
+  JAXFIX_INLINE V value() const { return y_; }
+
+  // For a single lane.
+  JAXFIX_INLINE D reduce_slowly(D x) const { return static_cast<D>(reduce_extreme(x, size_)); }
 
   // r is congruent to x and smaller than y, with either sign. A quotient that the type cannot
   // hold is NumPy's, so this follows npy_divmod step by step, as that rounds more than once.
@@ -103,19 +103,19 @@ class FloatDivisor {
     }
   }
 
-  // Any x and any size of divisor. Both are scaled by powers of two, which is exact, until the
-  // divisor is one that every finite double can be reduced by.
   JAXFIX_COLD static double reduce_extreme(double x, double size) {
-    if (!(abs(x) < kInfinity<double> && size > 0)) return kNaN<double>;
-    if (abs(x) < size) return x;
-    constexpr int kExponent = 16, kMostShift = 1000;
-    const int shift = kExponent - ::ilogb(size);
-    const FloatDivisor<double> scaled(::ldexp(size, shift));
-    // A larger divisor is a multiple of the true one, so x is first reduced by it as it stands.
-    for (int done = 0, next = min(shift, 0);; next = min(shift - done, kMostShift)) {
-      for (x = ::ldexp(x, next); scaled.is_unfinished(x);) x = scaled.step(x);
-      if ((done += next) == shift) return ::ldexp(x, -shift);
-    }
+    LongReduction<double> reduction(x, size);
+    do {
+      reduction.step();
+    } while (reduction.is_unfinished());
+    return reduction.lift().down(reduction.lifted_rest());
+  }
+
+  // A subnormal divisor is extreme, so nothing depends on its inverse, which is slow to find.
+  JAXFIX_INLINE D normal_size() const {
+    if constexpr (kDouble && kLaneCount<V> > 1)
+      return size_ == D{} ? size_ : max(splat<D>(kTinyDivisor), size_);
+    return size_;
   }
 
   // Intel's cores are slow to divide by a subnormal float. Rounded to a float, the quotient of two
