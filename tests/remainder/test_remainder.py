@@ -86,6 +86,18 @@ def test_values(dtype, x64):
 
 
 @pytest.mark.kernels
+def test_float64_at_the_ends_of_its_range(x64):
+    """Such divisors are scaled, and a quotient may be small, past 2^53 or infinite."""
+    rng = np.random.default_rng(0)
+    count = 60003
+    exponents = np.concatenate([np.arange(-1074, -940), np.arange(990, 1024), [0] * 20])
+    x, y = np.ldexp(rng.uniform(-1, 1, (2, count)), rng.choice(exponents, (2, count)))
+    with np.errstate(over="ignore"):
+        x[::3] = y[::3] * np.rint(np.ldexp(rng.random(count // 3), rng.integers(0, 70, count // 3)))
+    assert_equals_numpy(x, y)
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_all_8_bit_pairs(dtype):
     values = np.arange(256).astype(dtype)
