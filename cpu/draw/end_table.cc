@@ -14,7 +14,7 @@ EndTable write_guide(const Context& context, int bits, ClassEnds row, Scratch<ui
   uint32_t* guide = scratch.reserve((int64_t{1} << bits) + 1);
   guide[buckets_before(row.classes)] = row.classes - 1;
   parallel_for(context, row.classes, kGrain, [=](int64_t begin, int64_t end) {
-    fill_repeats(guide, begin, end, buckets_before);
+    fill_repeats(guide, begin, end, buckets_before(end), buckets_before);
   });
   return {ends, guide, shift};
 }

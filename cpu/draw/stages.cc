@@ -1,5 +1,7 @@
 #include "cpu/draw/stages.h"
 
+#include <memory>
+
 #include "cpu/draw/short_rows.h"
 
 namespace jaxfix::cpu {
@@ -15,7 +17,7 @@ void draw_with_replacement(const Context& context, const DrawPlan& plan, const S
     constexpr bool kLog = decltype(log)::value;
     parallel_rows(context, plan.threads, [&](const Context& inner, int64_t begin, int64_t end) {
       if (plan.route.route == DrawRoute::kShortRows) {
-        return draw_from_short_rows<T, kLog>(inner, call, begin, end);
+        return std::make_unique<ShortRows<T, kLog>>(inner, call)->draw_rows(begin, end);
       }
       Scratch<uint64_t> tiles;
       TableScratch table;

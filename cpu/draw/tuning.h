@@ -17,16 +17,14 @@ inline constexpr int64_t kTrialGrain = kGrain / kTile;
 // Reading a tile again costs about as much as putting so many classes in a table.
 inline constexpr int64_t kTabledClassesPerLookup = 128;
 
+// Short rows that take each step together: a register of floats, or a few.
+inline constexpr int kBatchRows = 16;
+
 // A lookup in a short row compares the point with every end. A table pays from about here.
 inline int64_t most_short_row_lookups(int64_t classes) {
-  constexpr int64_t kComparisons = 2048, kLeast = 16, kMost = 128;
-  return std::clamp(kComparisons / classes, kLeast, kMost);
+  constexpr int64_t kComparisons = 128 * std::max(kVectorBytes, 16), kMost = 512;
+  return std::min(kComparisons / classes, kMost);
 }
-
-// Short rows that take each step together, and the ends that they may have in all: 16 kB, which
-// stay in the nearest cache.
-inline constexpr int kBatchRows = 16;
-inline constexpr int kBatchEnds = 4 * kTile;
 
 // A search of a tile sums so many classes at a time, which is two registers of floats.
 inline constexpr int kSearchStep = 32;

@@ -19,9 +19,16 @@ void resample_in_order(const Context& context, ResampleRoute route, const Sample
       fail_draws(call, distribution, weighed.summary.fault);
       continue;
     }
-    const ClassEnds ends = write_class_ends(context, weighed, class_ends.reserve(call.classes));
+    ClassEnds ends{};
+    if (route != ResampleRoute::kCount || call.sharers > 1)
+      ends = write_class_ends(context, weighed, class_ends.reserve(call.classes));
     if (route == ResampleRoute::kCount) {
-      draw_systematic(context, sharers, call, distribution, ends);
+      const auto ends_in = [&](int64_t tile, uint64_t* buffer) {
+        if (ends.ends) return ends.ends + tile * kTile;
+        write_ends_in_tile(weighed, tile, buffer);
+        return buffer;
+      };
+      draw_systematic(context, sharers, call, distribution, {weighed.tile_ends, ends_in});
     } else {
       const Allotment allotment = call.method == Method::kResidual
                                       ? allot_whole_copies(ends, call.draws, copies)
@@ -34,7 +41,8 @@ void resample_in_order(const Context& context, ResampleRoute route, const Sample
 }  // namespace
 
 void resample(const Context& context, const SampleCall& call) {
-  const ResampleRoute route = plan_resample(context, call).route;
+  const bool needs_table = !suits_short_rows(call) && !suits_tiles(call);
+  const ResampleRoute route = plan_resample(context, call, needs_table).route;
   if (route == ResampleRoute::kLookup) {
     return draw_with_replacement(context, plan_draw(context, call), call);
   }

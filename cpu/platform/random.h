@@ -60,7 +60,9 @@ JAXFIX_INLINE StreamOf<WordLanes> streams_of(const Keys& keys, RowAt row_at) {
   const auto key_word = [&](int word) { return lanes_of(keys.words, keys.word_count, word); };
   const auto position = [&](int word) {
     if (keys.is_counted) {
-      return gather_lanes([&](int i) { return keys.positions.rows(rows[i]) >> 32 * word; });
+      const RowMap& map = keys.positions.rows;
+      if (map.identity) return gather_lanes([&](int i) { return rows[i] >> 32 * word; });
+      return gather_lanes([&](int i) { return map(rows[i]) >> 32 * word; });
     }
     return lanes_of(keys.positions, keys.position_words, word);
   };

@@ -13,12 +13,16 @@ enum class ResampleRoute {
   kMerge,   // Points from running sums are merged with the classes' ends.
 };
 
-inline Option<ResampleRoute> plan_resample(const Context& context, const SampleCall& call) {
+// Counting beats lookups that need a table, unless many rows would share that table.
+inline Option<ResampleRoute> plan_resample(const Context& context, const SampleCall& call,
+                                           bool needs_table) {
   using R = ResampleRoute;
   const bool spaced = uses_spacings(call.method);
+  const double counted = double(call.sharers) * call.classes,
+               looked_up = call.classes + call.lookups();
   return choose<R>(context.overrides,
                    {{R::kCount, "cpu.resample.count", call.method == Method::kSystematic,
-                     cost_if(kCountedClassesPerLookup * call.draws >= call.classes)},
+                     cost_if(needs_table && counted <= kCountedClassesPerLookup * looked_up)},
                     {R::kLookup, "cpu.resample.lookup", !spaced, kUsualRoute},
                     {R::kMerge, "cpu.resample.merge", spaced, kUsualRoute}});
 }

@@ -9,17 +9,29 @@ namespace {
 // Counts the points of core/sampling/resample.h that lie before each class.
 template <class Index>
 void count_points(const Context& context, const SampleCall& call, int64_t row,
-                  const uint64_t* ends) {
-  const int64_t draws = call.draws;
-  const uint64_t total = ends[call.classes - 1];
+                  const TiledEnds& tiles) {
+  const int64_t classes = call.classes, tile_count = ceil_div(classes, kTile);
+  const uint64_t total = tiles.tile_ends[tile_count - 1];
   const uint64_t offset = multiply_high(word64(call.keys.stream(row), Purpose::kDraw, 0), total);
-  const Shares shares(draws, total);
-  const auto points_before = [=](int64_t index) -> int64_t {
-    return index == 0 ? 0 : shares.points_below(ends[index - 1], [=](uint32_t) { return offset; });
+  const auto points_below = [shares = Shares(call.draws, total), offset](uint64_t end) {
+    return shares.points_below(end, [=](uint32_t) { return offset; });
   };
-  Index* out = static_cast<Index*>(call.out.data) + row * draws;
-  parallel_for(context, call.classes, kGrain,
-               [=](int64_t begin, int64_t end) { fill_repeats(out, begin, end, points_before); });
+  Index* out = static_cast<Index*>(call.out.data) + row * call.draws;
+  const auto count_in_tiles = [&, points_below, out](int64_t begin, int64_t end) {
+    const int64_t stop = points_below(tiles.tile_ends[end - 1]);
+    alignas(64) uint64_t buffer[kTile];
+    uint32_t starts[kTile + 1];
+    for (int64_t tile = begin; tile < end; ++tile) {
+      starts[0] = tile > 0 ? points_below(tiles.tile_ends[tile - 1]) : 0;
+      if (starts[0] == points_below(tiles.tile_ends[tile])) continue;
+      const int64_t first = tile * kTile, size = min<int64_t>(kTile, classes - first);
+      const uint64_t* ends = tiles.class_ends(tile, buffer);
+      for (int64_t i = 0; i < size; ++i) starts[i + 1] = points_below(ends[i]);
+      fill_repeats(out, first, first + size, stop,
+                   [&](int64_t index) { return starts[index - first]; });
+    }
+  };
+  parallel_for(context, tile_count, kGrain / kTile, count_in_tiles);
 }
 
 // One for each open draw.
@@ -48,11 +60,11 @@ void merge_points(const uint64_t* points, const Allotment allotment, Indices out
 }  // namespace
 
 void draw_systematic(const Context& context, const ThreadPlan& sharers, const SampleCall& call,
-                     int64_t distribution, ClassEnds ends) {
+                     int64_t distribution, const TiledEnds& ends) {
   parallel_rows(context, sharers, [&](const Context& inner, int64_t begin, int64_t end) {
     for (int64_t sharer = begin; sharer < end; ++sharer) {
       const int64_t row = call.row(distribution, sharer);
-      (call.out.wide ? count_points<int64_t> : count_points<int32_t>)(inner, call, row, ends.ends);
+      (call.out.wide ? count_points<int64_t> : count_points<int32_t>)(inner, call, row, ends);
       call.faults[row] = Fault::kNone;
     }
   });

@@ -7,8 +7,15 @@
 
 namespace jaxfix::cpu {
 
+// A row's ends, a tile at a time, so that they need not leave the cache.
+struct TiledEnds {
+  const uint64_t* tile_ends;
+  // Gives the ends of a tile's classes, for which it may use the buffer.
+  std::function<const uint64_t*(int64_t tile, uint64_t* buffer)> class_ends;
+};
+
 void draw_systematic(const Context& context, const ThreadPlan& sharers, const SampleCall& call,
-                     int64_t distribution, ClassEnds ends);
+                     int64_t distribution, const TiledEnds& ends);
 
 // The copies that classes get outright, if any, and the intervals that the other draws come from.
 struct Allotment {

@@ -6,6 +6,34 @@
 
 namespace jaxfix::cpu {
 
+// The sum of to_mass over up to a tile, with no widening. One rounder splits off the multiples of
+// 2^21, and another rounds the rest. Each leaves a whole number in its low bits.
+JAXFIX_INLINE uint64_t sum_of_masses(const float* relatives, int size) {
+  static_assert(kMassBits == 41 && kTile <= 512, "neither sum may overflow");
+  constexpr float kHigh = 0x1.8p44f, kLow = 0x1.8p23f;
+  uint32_t highs = 0, lows = 0;
+  for (int i = 0; i < size; ++i) {
+    const float high = relatives[i] + kHigh;
+    highs += to_bits(high);
+    lows += to_bits(relatives[i] + (kHigh + kLow - high));
+  }
+  return (uint64_t{highs - size * to_bits(kHigh)} << 21) + int32_t(lows - size * to_bits(kLow));
+}
+
+// In one loop with the sum, each step's chain is too long for a core to overlap it with the next.
+// Prefetches are spread over the steps, as a burst would stall the core.
+template <class T, class Relative>
+JAXFIX_INLINE uint64_t weigh_tile(Tile<T> tile, Relative relative) {
+  alignas(64) float relatives[kTile];
+  int first = 0;
+  for (; first + kTileStep <= tile.size; first += kTileStep) {
+    prefetch_past(tile.values, first, kTileStep);
+    for (int i = 0; i < kTileStep; ++i) relatives[first + i] = relative(tile.values[first + i]);
+  }
+  for (int i = first; i < tile.size; ++i) relatives[i] = relative(tile.values[i]);
+  return sum_of_masses(relatives, tile.size);
+}
+
 // A row with the end of each tile's interval. With a fault, only its tops and summary hold.
 template <class T, bool kLog>
 struct WeighedRow {
@@ -32,18 +60,7 @@ struct WeighedRow {
   }
 
   uint64_t mass_of_tile(int64_t index) const {
-    const Tile<T> tile = row.tile(index);
-    const auto relative = relatives_in(index);
-    uint64_t mass = 0;
-    if constexpr (kLog) {
-      // In one loop, each step's chain is too long for a core to overlap it with the next.
-      alignas(64) float relatives[kTile];
-      for (int i = 0; i < tile.size; ++i) relatives[i] = relative(tile.values[i]);
-      for (int i = 0; i < tile.size; ++i) mass += to_mass(relatives[i]);
-    } else {
-      for (int i = 0; i < tile.size; ++i) mass += to_mass(relative(tile.values[i]));
-    }
-    return mass;
+    return weigh_tile(row.tile(index), relatives_in(index));
   }
 
   // Of the tile's largest value and its ties.
@@ -83,9 +100,10 @@ WeighedRow<T, kLog> weigh_row(const Context& context, Row<T> row, const Settings
   uint64_t* masses = ordered_tops + row.tiles();
   WeighedRow<T, kLog> weighed{{row}, settings.temperature, {ordered_tops, 0}, masses, {}};
   for_each_tile(context, row.classes, [&](int64_t tile) {
-    ordered_tops[tile] = row.tile(tile).template ordered_top<Scale>();
-    if (tile + 1 < row.tiles()) row.tile(tile + 1).prefetch();
-    masses[tile] = weighed.mass_of_tile(tile);
+    const Tile<T> here = row.tile(tile);
+    ordered_tops[tile] = here.template ordered_top<Scale>();
+    const TileScale<Scale> scale(ordered_tops[tile], settings.temperature);
+    masses[tile] = weigh_tile(here, [=](T x) { return scale.relative(widen(x)); });
   });
   weighed.tops.ordered_top = *std::max_element(ordered_tops, ordered_tops + row.tiles());
   weighed.summary = scan_tiles<Scale>(weighed.tops, row.classes, settings, masses);
@@ -119,22 +137,33 @@ struct ClassEnds {
   uint64_t total() const { return ends[classes - 1]; }
 };
 
-// For a row with no fault.
+// These two are for a row with no fault.
+template <class T, bool kLog>
+void write_ends_in_tile(const WeighedRow<T, kLog>& weighed, int64_t index,
+                        uint64_t* __restrict ends) {
+  const Tile<T> tile = weighed.row.tile(index);
+  const auto mass_of = weighed.masses_in(index);
+  const RowScale<ScaleFor<T, kLog>> scale(weighed.summary, weighed.temperature);
+  const double factor = scale.factor(weighed.tops.ordered_tops[index]);
+  const uint64_t start = weighed.start_of(index);
+  for (int i = 0; i < tile.size; ++i) ends[i] = mass_of(tile.values[i]);
+  constexpr int kStep = 16;
+  uint64_t sum = 0;
+  int first = 0;
+  for (; first + kStep <= tile.size; first += kStep) {
+    prefetch_past(tile.values, first, kStep);
+    JAXFIX_UNROLL
+    for (int i = 0; i < kStep; ++i) ends[first + i] = sum += ends[first + i];
+  }
+  for (int i = first; i < tile.size; ++i) ends[i] = sum += ends[i];
+  for (int i = 0; i < tile.size; ++i) ends[i] = start + rescale(ends[i], factor);
+}
+
 template <class T, bool kLog>
 ClassEnds write_class_ends(const Context& context, const WeighedRow<T, kLog>& weighed,
                            uint64_t* ends) {
-  const RowScale<ScaleFor<T, kLog>> scale(weighed.summary, weighed.temperature);
-  for_each_tile(context, weighed.row.classes, [&](int64_t index) {
-    const Tile<T> tile = weighed.row.tile(index);
-    const auto mass_of = weighed.masses_in(index);
-    const double factor = scale.factor(weighed.tops.ordered_tops[index]);
-    const uint64_t start = weighed.start_of(index);
-    uint64_t* __restrict sums = ends + index * kTile;
-    for (int i = 0; i < tile.size; ++i) sums[i] = mass_of(tile.values[i]);
-    uint64_t sum = 0;
-    for (int i = 0; i < tile.size; ++i) sums[i] = sum += sums[i];
-    for (int i = 0; i < tile.size; ++i) sums[i] = start + rescale(sums[i], factor);
-  });
+  for_each_tile(context, weighed.row.classes,
+                [&](int64_t tile) { write_ends_in_tile(weighed, tile, ends + tile * kTile); });
   return {ends, weighed.row.classes};
 }
 

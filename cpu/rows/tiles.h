@@ -11,11 +11,44 @@
 
 namespace jaxfix::cpu {
 
+// Loops over a tile take so many classes at a time, which is a few registers.
+inline constexpr int kTileStep = 64;
+
+// Asks for `count` values some way past values[first], so that they arrive during the arithmetic.
+// They may be another row's, or not exist.
+template <class T>
+JAXFIX_INLINE void prefetch_past(const T* values, int first, int count) {
+  constexpr uintptr_t kCacheLine = 64, kBytesAhead = 4096;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(values) + first * sizeof(T) + kBytesAhead;
+  for (uintptr_t byte = 0; byte < count * sizeof(T); byte += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + byte));
+}
+
 template <class Scale, class T>
 JAXFIX_INLINE uint64_t ordered_top_of(const T* values, int size) {
   Bits<Wide<T>> top = 0;
   for (int i = 0; i < size; ++i) top = max(top, Scale::ordered_bits(widen(values[i])));
   return top;
+}
+
+// The same for kTile logits, by a cheaper maximum of floats. That loses a NaN, which their sum does
+// not. Infinities of both signs make the sum NaN too, so it only prompts a second look.
+template <class T>
+JAXFIX_INLINE uint64_t ordered_top_of_whole_tile(const T* logits) {
+  using Scale = LogitScale<Wide<T>>;
+  Wide<T> tops[kTileStep], sums[kTileStep];
+  for (int i = 0; i < kTileStep; ++i) tops[i] = sums[i] = widen(logits[i]);
+  for (int first = kTileStep; first < kTile; first += kTileStep) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kTileStep; ++i) {
+      tops[i] = max(tops[i], widen(logits[first + i]));
+      sums[i] += widen(logits[first + i]);
+    }
+  }
+  for (int i = 0; i < kTileStep; ++i) tops[i] = sums[i] == sums[i] ? tops[i] : sums[i];
+  const uint64_t top = ordered_top_of<Scale>(tops, kTileStep);
+  return JAXFIX_RARELY(fault_of<Scale>(top) == Fault::kNaN) ? ordered_top_of<Scale>(logits, kTile)
+                                                            : top;
 }
 
 template <class T>
@@ -68,13 +101,10 @@ struct Tile {
 
   template <class Scale>
   JAXFIX_INLINE uint64_t ordered_top() const {
+    if constexpr (Scale::kLog) {
+      if (size == kTile) return ordered_top_of_whole_tile(values);
+    }
     return ordered_top_of<Scale>(values, size);
-  }
-
-  // So that it arrives during the arithmetic on the tile before.
-  JAXFIX_INLINE void prefetch() const {
-    constexpr int kCacheLine = 64 / sizeof(T);
-    for (int i = 0; i < size; i += kCacheLine) __builtin_prefetch(values + i);
   }
 };
 

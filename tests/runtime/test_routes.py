@@ -199,6 +199,7 @@ TABLES = {"cpu": CPU, "gpu": CUDA}
 LEAST_COMPUTE_CAPABILITY = {"filter.cluster": 9.0}
 # A draw's routes serve resampling only through this one.
 LEADING_TO = {route: ["resample.lookups"] for route in CUDA if route.startswith("draw.")}
+LEADING_TO |= {route: ["cpu.resample.lookup"] for route in CPU if route.startswith("cpu.draw.")}
 # With this, a few rows are planned as if they filled the GPU.
 CROWDED = {"multiprocessors": 2}
 
