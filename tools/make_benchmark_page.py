@@ -65,7 +65,7 @@ A few kinds of values take over three times as long as random ones of the same s
 |-|-|-|
 |Top-p 0.3 of one row at a high temperature, with an unlucky key|H100|5.2x|
 |Top-p 0.3 of 256 flat or tied rows, with log-probabilities|H100|3.2x|
-|float64 divisors below 2^-1000, which NumPy takes longer over|Intel Xeon|150x|
+|float64 divisors below 2^-1000|Intel Xeon|14x|
 |float64 digamma of negative roots alone|AMD EPYC|150x|"""
 
 METHOD = f"""\
