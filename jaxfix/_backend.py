@@ -10,6 +10,11 @@ import jax
 
 OLDEST_JAXLIB = (0, 10, 2)
 _BUILD_COMMAND = "pip install --force-reinstall --no-deps --no-cache-dir <path or URL of jaxfix>"
+_IF_REFUSED = (
+    "jaxfix (which was built for another version of jaxlib: upgrade jaxfix, or rebuild it for this "
+    "jaxlib with `pip install scikit-build-core nanobind cmake ninja` and then "
+    f"`{_BUILD_COMMAND} --no-build-isolation`)"
+)
 
 
 def _require_recent_jaxlib() -> None:
@@ -54,6 +59,9 @@ Fault, Filter, Method = host.Fault, host.Filter, host.Method
 instruction_set = _choose_instruction_set()
 _cpu = _load(f"_cpu_{instruction_set}")
 SIGNATURES = {signature.name: signature for signature in _cpu.signatures()}
+# XLA checks a target's FFI version as the CPU backend starts, where we cannot catch the error, and
+# the CUDA plugin reports nothing. The error quotes the first target's name, so that name explains.
+jax.ffi.register_ffi_target(_IF_REFUSED, _cpu.handlers()["jaxfix_check"], platform="cpu")
 TARGETS = _register(_cpu, "cpu")
 OP_TARGETS = [name for name in TARGETS if name != "jaxfix_check"]
 checks_passed = _cpu.checks_passed
