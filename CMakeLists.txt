@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.26)
-project(jaxfix LANGUAGES CXX)
+project(jaxfix LANGUAGES NONE)
+include(cpu/compiler.cmake)
 
 set(JAXFIX_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for where it can be")
 set(JAXFIX_CPU ALL CACHE STRING "The CPU modules to build: ALL, or OWN for this processor's alone")
@@ -31,8 +32,12 @@ string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
 refuse_inexact_flags(${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}
                      ${CMAKE_MODULE_LINKER_FLAGS} ${CMAKE_MODULE_LINKER_FLAGS_${build_type}})
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module
              OPTIONAL_COMPONENTS Development.SABIModule)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Building jaxfix needs Python 3.11 or later, with its headers. Install "
+                      "python3-dev on Debian or Ubuntu, or python3-devel on Fedora or RHEL.")
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 # The folder of an installed Python package, or nothing.
@@ -74,7 +79,8 @@ target_compile_definitions(core INTERFACE $<$<BOOL:${JAXFIX_RIG}>:JAXFIX_RIG>)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${JAXFIX_WERROR})
 
 function(add_module name)
-  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN jaxfix ${ARGN})
+  nanobind_add_module(${name} STABLE_ABI FREE_THREADED NOMINSIZE NB_SUPPRESS_WARNINGS
+                      NB_DOMAIN jaxfix ${ARGN})
   target_link_libraries(${name} PRIVATE core)
   install(TARGETS ${name} LIBRARY DESTINATION jaxfix)
 endfunction()
@@ -107,13 +113,15 @@ function(add_cpu_module instruction_set)
   endif()
 endfunction()
 
-set(instruction_sets portable)
-set(own_instruction_set portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(instruction_sets neon)
+  set(own_instruction_set neon)
+else()
+  set(instruction_sets portable avx2 avx512)
+  set(own_instruction_set portable)
   set(avx2_flags -mavx2 -mfma -mbmi2)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl
                    -mprefer-vector-width=512)
-  list(APPEND instruction_sets avx2 avx512)
   # The best set whose features the compiler finds in this processor.
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null
                   OUTPUT_VARIABLE macros ERROR_QUIET)

@@ -23,8 +23,10 @@ nb::list instruction_sets() {
     }
     names.append("avx2");
   }
-#endif
   names.append("portable");
+#else
+  names.append("neon");
+#endif
   return names;
 }
 

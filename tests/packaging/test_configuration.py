@@ -121,6 +121,22 @@ def test_other_flags_are_accepted(machine):
 
 
 @pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        (None, "No working C++ compiler was found"),
+        ("exit 1", "No working C++ compiler was found"),
+        ('exec c++ -U__GNUC__ -D__GNUC__=8 "$@"', "mock++ is GNU 8."),
+    ],
+)
+def test_an_unfit_compiler_is_refused_with_what_to_get(machine, script, problem):
+    if script:
+        machine.program("mock++", script)
+    status, output = machine.configure("OFF", CXX="mock++")
+    assert status != 0 and problem in output
+    assert "needs GCC 9 or Clang 13" in output and "apt install g++" in output
+
+
+@pytest.mark.parametrize(
     ("nvcc", "gpu", "reason"),
     [
         ("11.8", "8.0", "is nvcc 11.8, which is too old. Put nvcc 12.8 or later on PATH"),
