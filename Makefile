@@ -10,7 +10,7 @@ NATIVE := $(shell find bindings core cpu cuda tests -name '*.h' -o -name '*.cc' 
 export PIP_COMPILE := 0
 unexport PYTHONDONTWRITEBYTECODE
 
-WHEEL_ARCHITECTURES ?= 75-real;80-real;90-real;100;120
+WHEEL_ARCHITECTURES ?= $(shell sed -n 's/^CUDAARCHS = "\(.*\)"/\1/p' pyproject.toml)
 WHEEL_PYTHON ?= 3.12
 WHEEL_FOLDER ?= dist
 # nvcc 12.8, and all that a wheel for old systems is built with.
@@ -58,13 +58,17 @@ ifneq ($(JAXFIX_CUDA)$(LISTED_GPUS),)
   endif
 endif
 
-.PHONY: demo install test every-kernel sanitize-gpu bench lint wheel clean other-cuda-mode
+.PHONY: demo install test cross every-kernel sanitize-gpu bench lint wheel clean other-cuda-mode
 
 demo: install
 	$(BIN)/python -m jaxfix
 
 test: install
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+cross: install
+	$(BIN)/pip install --quiet ziglang
+	$(BIN)/python -m pytest -m cross $(ARGS)
 
 every-kernel: $(EVERY_KERNEL)
 	$(EVERY_KERNEL) $(ARGS)
