@@ -81,6 +81,10 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${JAXFIX_WERROR})
 function(add_module name)
   nanobind_add_module(${name} STABLE_ABI FREE_THREADED NOMINSIZE NB_SUPPRESS_WARNINGS
                       NB_DOMAIN jaxfix ${ARGN})
+  # nanobind 3.1 uses stderr without its header, which the stable ABI and libc++ may not bring.
+  get_target_property(libraries ${name} LINK_LIBRARIES)
+  list(FILTER libraries INCLUDE REGEX "^nanobind")
+  target_compile_options(${libraries} PUBLIC "SHELL:-include cstdio")
   target_link_libraries(${name} PRIVATE core)
   install(TARGETS ${name} LIBRARY DESTINATION jaxfix)
 endfunction()
