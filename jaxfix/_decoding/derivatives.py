@@ -24,7 +24,6 @@ from jaxfix._sampling.weights import readable
 # The gradient finds up to so many tokens a row by comparing indices, which keeps it elementwise.
 # More are scattered, and then it is summed in a float32 array.
 _MOST_COMPARED_TOKENS = 32
-_MOST_EXACT_CLASSES = 2**24  # As float32.
 
 
 class Scores(NamedTuple):
@@ -99,15 +98,11 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
     """
     kept, mask, tokens = inputs["kept"], inputs["mask"], inputs["tokens"] - first
     x = masks.applied(mask, inputs["logits"].astype(kept.levels.dtype))
-    valid = kept.is_live(inputs["temperature"]) & jnp.isfinite(scores.logprobs)
-    is_one_a_row = tokens.shape == kept.top.shape
-    tokens = jnp.where(valid, tokens, -1)
-    if is_one_a_row and x.shape[-1] <= _MOST_EXACT_CLASSES:
-        scale = kept.scale(inputs["temperature"], jnp.minimum(tokens, x.shape[-1]))
-        tokens = scale.token.astype(np.int32)
-    else:
-        scale, tokens = kept.scale(inputs["temperature"]), lax.optimization_barrier(tokens)
+    scale = kept.scale(inputs["temperature"])
     depths, has_mass = scale.depths(x, filters)
+    valid = scale.live & jnp.isfinite(scores.logprobs)
+    is_one_a_row = tokens.shape == kept.top.shape
+    tokens = lax.optimization_barrier(jnp.where(valid, tokens, -1))
 
     # How far each class's depth moves, times the temperature, and whether anything moves at all.
     moves, token_moves, causes = [], [], []
@@ -126,14 +121,18 @@ def tangents(scores: Scores, inputs: Any, moving: Any, *, filters: int, first: A
     move, token_move, cause = (functools.reduce(jnp.add, t) for t in (moves, token_moves, causes))
 
     # A token with most of the mass is summed apart from the others, so its 1 - p is no subtraction.
-    weighted = jnp.exp(depths) * jnp.where(has_mass, move, 0)
     is_apart = indices(x) == tokens if is_one_a_row else depths > -0.4 * LONE
-    parts = jnp.where(is_apart, 0, weighted), jnp.where(is_apart, weighted, 0), depths * weighted
-    wanted = parts[:1] + parts[1:2] * (not is_one_a_row) + parts[2:] * (scores.entropy is not None)
+    groups = [~is_apart] if is_one_a_row else [~is_apart, is_apart]
+    # Either way, the transpose selects as few times as it can, which is what its pass waits on.
+    weights = jnp.exp(depths)
+    if scores.entropy is None:
+        parts = [weights * jnp.where(has_mass & group, move, 0) for group in groups]
+    else:
+        weighted = weights * jnp.where(has_mass, move, 0)
+        parts = [*(jnp.where(group, weighted, 0) for group in groups), depths * weighted]
+    sums = [part.sum(axis=-1, keepdims=True) for part in parts]
     # Transposed, this leaves the pass over the classes only a few numbers to load.
-    token_move, cause, others, *sums = side_by_side(
-        token_move, cause, *(part.sum(axis=-1, keepdims=True) for part in wanted)
-    )
+    token_move, cause, others, *sums = side_by_side(token_move, cause, *sums)
     log_total = jnp.where(scale.live, scores.log_total, 0)
     own = jnp.where(valid, scores.logprobs, -1).astype(x.dtype)
     others *= jnp.exp(-log_total)

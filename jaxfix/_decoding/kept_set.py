@@ -40,17 +40,13 @@ class KeptSet(NamedTuple):
     def log_total(self) -> Array:
         return self.levels[..., 2:3]
 
-    def is_live(self, temperature: Array) -> Array:
-        return (temperature > 0) & jnp.isfinite(self.top)
-
-    def scale(self, temperature: Array, token: Array | None = None) -> "Scale":
-        live = self.is_live(temperature)
+    def scale(self, temperature: Array) -> "Scale":
+        live = (temperature > 0) & jnp.isfinite(self.top)
         temperature = jnp.where(live, temperature, 1).astype(self.levels.dtype)
         lowest = jnp.maximum(-0.5 * _DEEPEST * temperature, jnp.finfo(temperature.dtype).min)
         half_top = jnp.where(live, 0.5 * self.top, jnp.inf)
-        spare = jnp.zeros_like(half_top) if token is None else token.astype(half_top.dtype)
-        numbers = side_by_side(half_top, 2 / temperature, lax.stop_gradient(lowest), spare)
-        return Scale(live, *numbers, *lax.optimization_barrier((self.floor, self.last)))
+        numbers = half_top, 2 / temperature, lax.stop_gradient(lowest), self.floor, self.last
+        return Scale(live, *side_by_side(*numbers))
 
 
 class Scale(NamedTuple):
@@ -63,7 +59,6 @@ class Scale(NamedTuple):
     half_top: Array
     rate: Array
     lowest: Array
-    token: Array  # Any that was given, as a float. Stored beside the others, it costs no load.
     floor: Array
     last: Array
 
