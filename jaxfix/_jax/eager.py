@@ -45,7 +45,8 @@ def one_dispatch(*static: str, **converters: Converter) -> Callable[[Function], 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             is_eager = type(find_top_trace(())).__name__ == "EvalTrace"
-            if is_eager and not jax.debug_key_reuse.value:  # A second try would be a reuse.
+            # These would take a second try for a reuse, and the NaN of padding for an error.
+            if is_eager and not (jax.debug_key_reuse.value or jax.debug_nans.value):
                 values = (*args, *kwargs.values())
                 try:
                     return caller((*kwargs,), *map(type, values))(values)
@@ -93,7 +94,9 @@ class _Caller:
     def __call__(self, values: Sequence[Any]) -> Any:
         # Unlike ==, repr tells 2.0 from 2 in a shape, and -0.0 from 0.0.
         shapes = [repr(values[i]) for i in self._shapes]
-        program = self._program(*[values[i] for i in self._fixed], *shapes)
+        program = self._program(
+            *[values[i] for i in self._fixed], *shapes, jax.default_prng_impl.value
+        )
         operands = [values[i] for i in self._moving]
         if self._others:
             self._convert(operands, values, program)
@@ -113,9 +116,12 @@ class _Caller:
             checks: list[Any] = []
             token = eager_checks.set(checks)
             try:
-                return self._function(*args, **dict(kwargs)), [None] * len(checks)
+                results = self._function(*args, **dict(kwargs))
             finally:
                 eager_checks.reset(token)
+            if checks and jax.tree.leaves(results)[0].size == 0:
+                raise NotImplementedError  # XLA would drop a check that no value depends on.
+            return results, [None] * len(checks)
 
         traced.__name__ = self._function.__name__
         return jax.jit(traced)

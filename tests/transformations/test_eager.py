@@ -100,3 +100,21 @@ def test_a_fault_raises_from_the_call_itself_behind_slow_work(device, reuse_is_c
                 continue
             with pytest.raises(ValueError, match="row 0 has a NaN logit"):
                 jaxfix.categorical(jax.random.key(0), x)
+
+
+def test_a_call_with_empty_results_still_raises(device):
+    with pytest.raises(ValueError, match="the row has a NaN logit"):
+        jaxfix.top_logprobs(jnp.array([0, np.nan]), 0)
+
+
+def test_debug_nans_is_silent_about_padding(capsys):
+    with jax.debug_nans(True):
+        jaxfix.token_logprobs(jnp.zeros((2, 5)), jnp.array([1, -1]))
+    assert capsys.readouterr().out == ""
+
+
+def test_a_legacy_key_is_judged_by_the_implementation_in_force():
+    legacy = jax.random.PRNGKey(0)
+    jaxfix.randperm(legacy, 5)
+    with jax.default_prng_impl("rbg"), pytest.raises(TypeError, match=r"needs a jax\.random key"):
+        jaxfix.randperm(legacy, 5)
