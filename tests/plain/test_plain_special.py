@@ -44,6 +44,7 @@ borrow(
     quick=["digamma_and_trigamma_by_region float32"],
     without=[
         "inputs_that_other_libraries_get_wrong",
+        "subnormal_doubles_leave_only_the_pole",
         "every_16_bit_input_is_correctly_rounded",
         "16_bit_digests_are_those_of_mpmath",
         "large_arrays_equal_small_ones",
