@@ -72,7 +72,8 @@ class WallClock:
 
     workloads_at_once = 1
 
-    TURN_SECONDS = 0.004
+    # A CPU needs several calls to warm its caches and wake its threads.
+    GPU_TURN_SECONDS, CPU_TURN_SECONDS = 0.004, 0.03
     SETTLE_SECONDS = 0.02  # The previous library's threads spin for a while before they sleep.
     SLOW_CALL_SECONDS = 1.0  # A call this long is timed once.
     BUDGET_SECONDS = 0.4  # For one form, once it has had the fewest turns.
@@ -82,6 +83,7 @@ class WallClock:
 
     def __init__(self, device: str) -> None:
         self._in_a_row = device == "gpu"
+        self._turn_seconds = self.GPU_TURN_SECONDS if self._in_a_row else self.CPU_TURN_SECONDS
         waits = "one wait after a row of calls" if self._in_a_row else "a wait after each call"
         self.method = f"median wall time of a call, with {waits}"
 
@@ -91,7 +93,7 @@ class WallClock:
         running = [i for i, first in enumerate(seconds) if first < self.SLOW_CALL_SECONDS]
         while running:
             for i in running:
-                turns[i].append(self._turn(calls[i], math.ceil(self.TURN_SECONDS / seconds[i])))
+                turns[i].append(self._turn(calls[i], math.ceil(self._turn_seconds / seconds[i])))
                 seconds[i] = statistics.median(turns[i])
             running = [i for i in running if len(turns[i]) < self._turns_due(i, seconds, owners)]
         return [Timing(each * 1e6) for each in seconds]

@@ -76,8 +76,8 @@ METHOD = f"""\
 - Each library is credited with its fastest form by each clock, even a biased one. JAX's `top_k` may
   be unstable, and is told the largest k. FlashInfer may use its joint filter, which keeps more
   tokens, and was built without its CUB top-k. `benchmarks/jobs/` has the code.
-- For wall time, the forms take turns of about 4 ms, and the median turn counts. Close rivals get up to
-  25 turns. On a GPU, a turn makes its calls in a row and waits once. On a CPU, it waits for each call.
+- For wall time, the forms take turns of 4 ms on a GPU and 30 ms on a CPU, and the median turn counts.
+  Close rivals get up to 25 turns. On a GPU, a turn makes its calls in a row and waits once. On a CPU, it waits for each call.
 - Kernel time comes from CUPTI, through PyTorch's profiler, which is attached only afterwards.
 - The floor is the time to read the operands and write the results at the speed of a copy.
 - A row holds XLM-R's 250,002 [recorded logits](../tests/data/README.md) in float32, unless it says
