@@ -92,7 +92,7 @@ def vmapped_softmax(logits: Operand, draws: int) -> Job:
         forms.append(Form("jaxfix", "vmap of categorical", direct))
         forms.append(Form("jax", "vmap of random.categorical", jax.vmap(jax.random.categorical)))
     kind = "draw" if draws == 1 else "draws"
-    description = f"vmap over the softmax of {logits}, {operands.count(draws)} {kind}"
+    description = f"vmap over {logits}, {operands.count(draws)} {kind}"
     return Job(description, (logits,), tuple(forms), operands.keys(rows))
 
 
