@@ -20,7 +20,7 @@ class ModelRow {
         classes_(model.classes) {
     const float temperature = model.temperature.as<float>()[model.temperature.rows(distribution)];
     const RowSummary summary = *kept.summaries.of(distribution);
-    const Cutoff<double> cutoff = *kept.cutoffs.values.of(distribution);
+    const auto cutoff = kept.cutoffs.values.of(distribution)->as<double>();  // Not its padding.
     with_element([&](auto element) {
       const auto view = model.view<decltype(element)>(distribution);
       stored_ = view.stored, mask_ = view.mask;
