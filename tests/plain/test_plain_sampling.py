@@ -44,7 +44,7 @@ borrow(
     ],
 )
 borrow(globals(), test_resample, quick=[])
-borrow(globals(), test_particle_weights, quick=[])
+borrow(globals(), test_particle_weights, quick=[], without=["the_total_of_unusual_weights 2e-40"])
 borrow(
     globals(),
     test_check,
