@@ -156,7 +156,8 @@ def device_section(run: Run) -> Iterator[str]:
     if on_gpu:
         yield (
             "A small call's wall time is mostly Python's dispatch, which a jitted program pays "
-            "once for all its ops. For such calls, go by the kernel time and by "
+            "once for all its ops. FlashInfer and PyTorch dispatch sooner than `jax.jit` does. "
+            "For such calls, go by the kernel time and by "
             "[whole steps](#whole-steps)."
         )
     if on_gpu and "FlashInfer" not in run.libraries:
