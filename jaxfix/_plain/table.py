@@ -115,10 +115,12 @@ class _Table(NamedTuple):
         own = masses.running_sums(reader.relative(x, tops[:, None]))
         sums = words.plus(end_of(run - 1), tuple(word.T for word in own))
         place = points.compare(on_row(sums))
+        # A maximum may flush a subnormal logit, so those are compared as floats, which flush too.
+        top = reader.top(x)
         agree = (
             words.equal(tuple(word[-1] for word in sums), end_of(run))
             & words.equal(on_row(end_of(jnp.int32(_RUNS - 1))), words.at(row.ends, tile))
-            & (reader.rank(reader.top(x)) <= reader.rank(tops))
+            & (top <= tops if reader.log else reader.rank(top) <= reader.rank(tops))
             & (reader.is_present(x) & (lax.iota(np.int32, _RUN) == place[:, None])).any(axis=1)
         )
         return first + place, agree

@@ -28,11 +28,13 @@ STALE_SUMS = 12
 
 
 def assert_equals_reference(table):
-    """For logits, but for the rounding of `exp`, and for a subnormal top, which may count as 0."""
+    """For logits, but for the rounding of `exp`, and for subnormals, which count as 0."""
     weights, *sums = map(np.asarray, jax.tree.leaves(table))
     for row, values in enumerate(weights):
-        if table.log and 0 < values.max() < jnp.finfo(values.dtype).tiny:
-            continue
+        if table.log and values.dtype != np.float16:  # Those widen to normal numbers.
+            values = np.where(
+                abs(values) < jnp.finfo(values.dtype).tiny, np.zeros_like(values), values
+            )
         for own, expected in zip(sums, reference.sums(values, table.log), strict=True):
             if table.log and own is not sums[-1]:
                 assert_allclose(own[row].view("<u8"), expected.view("<u8"), 2.0**-17, 2**11)
