@@ -44,7 +44,9 @@ __device__ __forceinline__ Candidates<Real> list_candidates(Block& block, LongRo
   const bool has_top_k = settings.has_top_k(row.classes);
   Real low;  // Of the list.
   if (has_top_k) {
-    found.low = found.floor = top_k_bound(block, row, top, settings.top_k);
+    found.low = found.floor = row.top_k_floor > Scale::kAbsent
+                                  ? row.top_k_floor
+                                  : top_k_bound(block, row, top, settings.top_k);
     if (found.floor == top) return found;
     // A floor that has no mass may be a mask, and so tied with most of the row.
     const bool masked = found.floor < settings.deepest_with_mass(top);

@@ -21,7 +21,8 @@ class LongRow {
   const Survey survey;
   const TileRecord* const records;
   const SearchLayout& memory;
-  uint32_t listed = 0;  // By the last `list`, whether or not they fitted.
+  Real top_k_floor = Scale::kAbsent;  // Where a ranking has found it.
+  uint32_t listed = 0;                // By the last `list`, whether or not they fitted.
 
   // The whole cluster constructs it.
   __device__ LongRow(RowView<T> logits, uint32_t classes, Survey survey, const TileRecord* records,
@@ -133,7 +134,10 @@ class LongRow {
     uint32_t members = 0;
 #pragma unroll
     for (int i = 0; i < kRun; ++i) members |= is_member(run.value[i]) ? 1u << i : 0;
-    return append_each(tile, members, [&](int i) { return logits[class_at(tile, i)]; });
+    return append_each(members, [&](int i) {
+      const uint32_t index = class_at(tile, i);
+      return Listed{logits[index], index};
+    });
   }
 
   __device__ __forceinline__ bool finish_list() {
@@ -148,27 +152,33 @@ class LongRow {
   __device__ __forceinline__ void for_each_listed(Visit visit) const {
 #pragma unroll 1
     for (uint32_t i = threadIdx.x; i < listed; i += blockDim.x) {
-      visit(shared_at<Real>(memory.values)[i], shared_at<uint32_t>(memory.tiles)[i]);
+      visit(shared_at<Real>(memory.values)[i], shared_at<uint32_t>(memory.indices)[i] / kTile);
     }
   }
 
  private:
+  struct Listed {
+    Real logit;
+    uint32_t index;  // Of a leader, only the tile is known.
+  };
+
   // The members that this block has found.
   __device__ static uint32_t& own_count() {
     __shared__ uint32_t count;
     return count;
   }
 
-  // Adds logit_at(i) for each bit i of `members`.
-  template <class LogitAt>
-  __device__ __forceinline__ bool append_each(int tile, uint32_t members, LogitAt logit_at) const {
+  // Adds member_at(i) for each bit i of `members`.
+  template <class MemberAt>
+  __device__ __forceinline__ bool append_each(uint32_t members, MemberAt member_at) const {
     if (members == 0) return true;
     uint32_t at = atomicAdd(&own_count(), __popc(members));
     if (at + __popc(members) > memory.capacity) return false;
 #pragma unroll 1
     for (; members != 0; members &= members - 1, ++at) {
-      shared_at<Real>(memory.values)[at] = logit_at(__ffs(members) - 1);
-      shared_at<uint32_t>(memory.tiles)[at] = tile;
+      const Listed member = member_at(__ffs(members) - 1);
+      shared_at<Real>(memory.values)[at] = member.logit;
+      shared_at<uint32_t>(memory.indices)[at] = member.index;
     }
     return true;
   }
@@ -181,14 +191,15 @@ class LongRow {
       const Real top = Scale::value(records[tile].ordered_top);
       const Real second = Scale::value(bit_cast<TileLeaders>(records[tile]).second);
       const uint32_t members = hides(low)(tile) ? 0 : (top >= low) | (second >= low) << 1;
-      append_each(tile, members, [&](int i) { return i == 0 ? top : second; });
+      append_each(members,
+                  [&](int i) { return Listed{i == 0 ? top : second, uint32_t(tile) * kTile}; });
     }
   }
 
   // Each block copies the others' members behind its own.
   __device__ __forceinline__ void gather_lists() {
     Real* values = shared_at<Real>(memory.values);
-    uint32_t* their_tiles = shared_at<uint32_t>(memory.tiles);
+    uint32_t* indices = shared_at<uint32_t>(memory.indices);
     const bool other = lane_id() < cluster_.blocks() && lane_id() != cluster_.block();
     const uint32_t count = other ? *cluster_.in_block(&own_count(), lane_id()) : 0;
     const uint32_t end = listed + group_scan(count, kMaxClusterBlocks);
@@ -201,8 +212,8 @@ class LongRow {
       for (uint32_t i = warp_id() / cluster_.blocks() * kWarp + lane_id(); i < size;
            i += sharers * kWarp) {
         const Real x = cluster_.in_block(values, from)[i];
-        const uint32_t tile = cluster_.in_block(their_tiles, from)[i];
-        values[start + i] = x, their_tiles[start + i] = tile;
+        const uint32_t index = cluster_.in_block(indices, from)[i];
+        values[start + i] = x, indices[start + i] = index;
       }
     }
     cluster_.sync();  // From here a block may end, or list again.

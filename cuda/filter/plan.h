@@ -17,7 +17,7 @@ inline constexpr int kShortListCapacity = 256;
 // A block's shared memory.
 struct SearchLayout : Layout {
   uint32_t capacity = 0;
-  int bins = 0, short_values = 0, short_amounts = 0, values = 0, tiles = 0, records = 0;
+  int bins = 0, short_values = 0, short_amounts = 0, values = 0, indices = 0, records = 0;
   uint32_t tiles_for_one_block = 0;
 
   SearchLayout() = default;
@@ -33,7 +33,7 @@ struct SearchLayout : Layout {
 
   SearchLayout(DType dtype, int threads, int capacity, int copied_records)
       : SearchLayout(dtype, threads, capacity) {
-    tiles = reserve<uint32_t>(capacity);
+    indices = reserve<uint32_t>(capacity);
     records = reserve<TileRecord>(copied_records);
   }
 };
@@ -67,9 +67,12 @@ inline FilterPlan plan_long_rows(const FilteredRows& rows, const Device& device,
   // Two small blocks save a wave, but make its slowest row take twice as long. Under top-k few are.
   const int waves = rows.filters & kHasTopK ? 1 : tuning.waves_that_hide_a_slow_row;
   const bool paired = rows.distributions > waves * device.multiprocessors;
-  const int threads = !filtered ? tuning.unfiltered_threads
-                      : paired  ? kLeastFilterThreads
-                                : kMostFilterThreads;
+  const int64_t in_one_wave =
+      kMostFilterThreads / kWarp * device.multiprocessors / rows.distributions;
+  const int threads = !filtered
+                          ? std::clamp<int64_t>(in_one_wave, 1, tuning.unfiltered_warps) * kWarp
+                      : paired ? kLeastFilterThreads
+                               : kMostFilterThreads;
   int blocks = filtered ? largest_cluster(rows.distributions, device) : 1;
   blocks = std::min<int>(blocks, ceil_div(tiles, tuning.least_tiles_per_warp * threads / kWarp));
   const auto route = choose<FilterRoute>(

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kPassThreads, kResidentPassBlocks<T>)
 template <class T>
 __global__ void __launch_bounds__(kMostFilterThreads, 1)
     filter_long_row(const __grid_constant__ SearchLayout memory, const KeptRows out,
-                    const __grid_constant__ FilteredRows rows) {
+                    const Ranking ranking, const __grid_constant__ FilteredRows rows) {
   using Real = Wide<T>;
   using Scale = LogitScale<Real>;
   // The survey read the last rows last, so those are still in the cache.
@@ -49,6 +49,9 @@ __global__ void __launch_bounds__(kMostFilterThreads, 1)
   if (settings.greedy() || has_filters(settings, rows.classes)) {
     const uint64_t ordered_top = row.ordered_top(block);
     if (settings.fault<Scale>(ordered_top) == Fault::kNone) {
+      if (settings.has_top_k(rows.classes) && settings.top_k <= ranking.count)
+        row.top_k_floor =
+            row.logits[ranking.classes.load(distribution * ranking.count + settings.top_k - 1)];
       const KeptSet<Real> kept = find_kept_set(block, row, settings, Scale::value(ordered_top));
       weigh_kept_set(row, kept, settings, Scale::value(ordered_top), records);
       cutoff = kept.cutoff;
@@ -73,11 +76,13 @@ TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const Fi
 }
 
 KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
-                        const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries) {
+                        const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries,
+                        const Ranking& ranking) {
   const KeptRows kept{cutoffs, {survey.records}, summaries};
   if (plan.survey.grid) {
     dispatch_logits(rows, [&](auto element) {
-      launch(context, filter_long_row<decltype(element)>, plan.search, plan.memory, kept, rows);
+      launch(context, filter_long_row<decltype(element)>, plan.search, plan.memory, kept, ranking,
+             rows);
     });
   } else {
     filter_short_rows(context, plan, rows, kept);

@@ -12,13 +12,20 @@ struct TileSurvey {
   PerRow<TileRecord> records;
 };
 
+// Each row's first `count` classes, in order.
+struct Ranking {
+  Indices classes;
+  int64_t count;
+};
+
 // The one pass over all the logits. It does nothing for short rows.
 TileSurvey survey_tiles(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                         PerRow<TileRecord> records, const WordsToMake& words = {});
 
 // The masses replace the survey. Short rows may go without `summaries`, and then get only cutoffs.
 KeptRows find_kept_sets(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
-                        const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries);
+                        const TileSurvey& survey, Cutoffs cutoffs, PerRow<RowSummary> summaries,
+                        const Ranking& ranking = {});
 
 // Both stages, in a workspace of KeptLayouts.
 KeptRows filter_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
@@ -26,8 +33,8 @@ KeptRows filter_rows(const Context& context, const FilterPlan& plan, const Filte
 
 // Writes each row's first classes in order, and the faults. Their log-probabilities hold only
 // where the call has no filters.
-void rank_top_classes(const Context& context, const FilterPlan& plan, const TopLogprobsCall& call,
-                      const TileSurvey& survey);
+Ranking rank_top_classes(const Context& context, const FilterPlan& plan,
+                         const TopLogprobsCall& call, const TileSurvey& survey);
 
 void filter_short_rows(const Context& context, const FilterPlan& plan, const FilteredRows& rows,
                        const KeptRows& out);

@@ -14,8 +14,8 @@ struct FilterTuning {
   int least_tiles_per_warp = 1;
   // The first block of a cluster lists top-k's candidates alone, from up to so many tiles.
   int tiles_for_one_block = 48;
-  // Rows with no filter only have their records summed, by a block of so many threads.
-  int unfiltered_threads = 128;
+  // Rows with no filter only have their records summed, by a block of up to so many warps.
+  int unfiltered_warps = 4;
   // A cluster runs within one graphics processing cluster, which has so many multiprocessors.
   int smallest_gpc = 16;
   int largest_gpc = 18;

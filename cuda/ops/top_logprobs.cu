@@ -10,10 +10,10 @@ void top_logprobs(const Context& context, const TopLogprobsCall& call) {
   const Workspace& space = call.workspace;
   require_room(space, layout);
   const TileSurvey survey = survey_tiles(context, plan, call, {space, layout.records});
-  rank_top_classes(context, plan, call, survey);
+  const Ranking ranking = rank_top_classes(context, plan, call, survey);
   if (call.filters == 0) return;
   const KeptRows kept = find_kept_sets(context, plan_filter(call, context.device), call, survey,
-                                       {{space, layout.cutoff}}, {space, layout.summary});
+                                       {{space, layout.cutoff}}, {space, layout.summary}, ranking);
   score_ranked_classes(context, item_grid(call.distributions, call.count), call, kept);
 }
 

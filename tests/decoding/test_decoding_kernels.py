@@ -85,6 +85,16 @@ def test_top_logprobs(classes, dtype, share):
         assert_same_bits(results[0][i, j], logprobs)
 
 
+@TIES
+def test_a_ranking_as_long_as_top_k(ties):
+    """A GPU then takes top-k's floor from the ranking."""
+    logits, options = rows(9001, BF16), columns(SETTINGS) | {"ties": ties}
+    logprobs, tokens = jaxfix.top_logprobs(logits, 1000, **options)
+    ranked = np.argsort(-np.float32(logits), kind="stable")[:, :1000]
+    assert_array_equal(tokens, np.broadcast_to(ranked, tokens.shape))
+    assert_same_bits(logprobs, jaxfix.token_logprobs(logits, tokens, **options))
+
+
 @SHAPES
 @pytest.mark.parametrize(("has_model", "ties"), [(True, "first"), (True, "keep"), (False, "keep")])
 def test_verify_draft(classes, dtype, has_model, ties):
