@@ -34,55 +34,42 @@ __device__ __forceinline__ void divide_pack(const RemainderCall& call, int64_t f
   }
 }
 
-template <class T, Division kDivision, bool kInFloat32>
+template <class T, Division kDivision, bool kInFloat32, bool kByScalar>
 __global__ void __launch_bounds__(kDivisionThreads)
-    remainder_by_array(const __grid_constant__ RemainderCall call) {
-  const int64_t first = grid_thread() * Pack<T>::kSize;
-  if (first >= call.count) return;
-  const Pack<T> x = load_pack<T>(call.dividend, first, call.count);
-  const Pack<T> y = load_pack<T>(call.divisor, first, call.count);
-  divide_pack<kDivision>(call, first, x,
-                         [&](int i) { return DivisorOf<T, kInFloat32>(widen(y.item[i])); });
-}
-
-template <class T, Division kDivision, bool kInFloat32>
-__global__ void __launch_bounds__(kDivisionThreads)
-    remainder_by_scalar(const __grid_constant__ RemainderCall call) {
+    divide_packs(const __grid_constant__ RemainderCall call) {
+  using Divisor = DivisorOf<T, kInFloat32>;
   constexpr int kStride = kDivisionThreads * Pack<T>::kSize;
   const int64_t first =
-      int64_t{blockIdx.x} * kPacksPerInverse * kStride + threadIdx.x * Pack<T>::kSize;
-  Pack<T> x[kPacksPerInverse];
+      int64_t{blockIdx.x} * kDivisionPacks * kStride + threadIdx.x * Pack<T>::kSize;
+  if (first >= call.count) return;
+  Pack<T> x[kDivisionPacks], y[kDivisionPacks];
 #pragma unroll
-  for (int i = 0; i < kPacksPerInverse; ++i) {
+  for (int i = 0; i < kDivisionPacks; ++i) {
     x[i] = load_pack<T>(call.dividend, first + i * kStride, call.count);
+    if constexpr (!kByScalar) y[i] = load_pack<T>(call.divisor, first + i * kStride, call.count);
   }
-  const DivisorOf<T, kInFloat32> divisor(widen(*call.divisor.as<T>()));
+  const Divisor scalar = kByScalar ? Divisor(widen(*call.divisor.as<T>())) : Divisor(1);
 #pragma unroll
-  for (int i = 0; i < kPacksPerInverse; ++i) {
-    divide_pack<kDivision>(call, first + i * kStride, x[i], [&](int) { return divisor; });
+  for (int i = 0; i < kDivisionPacks; ++i) {
+    divide_pack<kDivision>(call, first + i * kStride, x[i], [&](int j) {
+      return kByScalar ? scalar : Divisor(widen(y[i].item[j]));
+    });
   }
 }
 
 }  // namespace
 
-void divide_by_scalar(const Context& context, const Grid& grid, Arithmetic arithmetic,
-                      const RemainderCall& call) {
+void divide_all(const Context& context, const DivisionPlan& plan, const RemainderCall& call) {
   dispatch_division(call, [&](auto element, auto division) {
     using T = decltype(element);
     using D = decltype(division);
-    dispatch_arithmetic(element, arithmetic, [&](auto in_float32) {
-      launch(context, remainder_by_scalar<T, D::value, decltype(in_float32)::value>, grid, call);
-    });
-  });
-}
-
-void divide_by_array(const Context& context, const Grid& grid, Arithmetic arithmetic,
-                     const RemainderCall& call) {
-  dispatch_division(call, [&](auto element, auto division) {
-    using T = decltype(element);
-    using D = decltype(division);
-    dispatch_arithmetic(element, arithmetic, [&](auto in_float32) {
-      launch(context, remainder_by_array<T, D::value, decltype(in_float32)::value>, grid, call);
+    dispatch_arithmetic(element, plan.arithmetic.route, [&](auto in_float32) {
+      constexpr bool kInFloat32 = decltype(in_float32)::value;
+      const bool by_scalar = plan.route.route == DivisionRoute::kByScalar;
+      launch(context,
+             by_scalar ? divide_packs<T, D::value, kInFloat32, true>
+                       : divide_packs<T, D::value, kInFloat32, false>,
+             plan.divide, call);
     });
   });
 }

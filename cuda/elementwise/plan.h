@@ -47,8 +47,7 @@ inline DivisionPlan plan_division(const RemainderCall& call, const Device& devic
       device.overrides,
       {{R::kByScalar, "remainder.by_scalar", call.divisor.rows.is_constant(), cost_if(true)},
        {R::kByArray, "remainder.by_array", true, kUsualRoute}});
-  const int64_t block_packs =
-      kDivisionThreads * (route.route == R::kByScalar ? kPacksPerInverse : 1);
+  const int64_t block_packs = kDivisionThreads * kDivisionPacks;
   return {route,
           choose_arithmetic(call.dtype, device),
           {ceil_div(call.count, block_packs * pack_size(call.dtype)), kDivisionThreads}};

@@ -15,10 +15,7 @@ void dispatch_arithmetic(T, Arithmetic arithmetic, Visit visit) {
   visit(std::false_type{});
 }
 
-void divide_by_scalar(const Context& context, const Grid& grid, Arithmetic arithmetic,
-                      const RemainderCall& call);
-void divide_by_array(const Context& context, const Grid& grid, Arithmetic arithmetic,
-                     const RemainderCall& call);
+void divide_all(const Context& context, const DivisionPlan& plan, const RemainderCall& call);
 
 enum class SpecialFunction { kDigamma, kTrigamma };
 

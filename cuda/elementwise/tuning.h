@@ -7,8 +7,9 @@ namespace jaxfix::cuda {
 // Compiled into the kernels, and so the same for every device.
 
 inline constexpr int kDivisionThreads = 128;
-// Enough to spread the cost of inverting a scalar divisor, and to keep memory busy.
-inline constexpr int kPacksPerInverse = 2;
+// For each thread: enough to keep memory busy, and to spread the cost of inverting a scalar
+// divisor.
+inline constexpr int kDivisionPacks = 2;
 
 // A block stays until its slowest warp is done, so small ones lose less to a rare slow path.
 inline constexpr int kSpecialThreads = 64;
