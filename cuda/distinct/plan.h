@@ -124,11 +124,9 @@ class DistinctPlanner {
 
   ListingPlan listing() const {
     const int64_t wave = kListingBlocks * device_.multiprocessors;
-    // A small input gets no more blocks than one wave, while each takes only one turn.
-    const int64_t least = std::clamp<int64_t>(ceil_div(runs_, std::max<int64_t>(wave / rows_, 1)),
-                                              tuning_.fewest_runs_in_batch, kScoringThreads);
-    const int64_t even = round_up(ceil_div(rows_ * runs_, tuning_.listing_waves * wave), kWarp);
-    const uint32_t batch_runs = std::clamp<int64_t>(even, least, kMostRunsInBatch);
+    const uint32_t batch_runs =
+        std::clamp<int64_t>(ceil_div(runs_, std::max<int64_t>(wave / rows_, 1)),
+                            tuning_.fewest_runs_in_batch, kMostRunsInBatch);
     const uint32_t batches = ceil_div(runs_, batch_runs);
     return {{rows_ * batches, kScoringThreads}, batches, batch_runs};
   }

@@ -52,10 +52,9 @@ struct DistinctTuning {
   int runs_per_crowded_thread = 2;
 
   // The blocks for each multiprocessor that read long rows. Each adds a histogram to its row's.
-  int reading_blocks = 8;
-  // Blocks that list candidates come in so many waves, which evens out their work,
-  int listing_waves = 2;
-  // but take at least so many runs, to repay their set-up.
+  int reading_blocks = 4;
+  // Blocks that list candidates come in one wave, but take at least so many runs, to repay their
+  // set-up.
   int fewest_runs_in_batch = 64;
   // A thread of the scan over cells keeps so many in registers.
   int cells_per_thread = 4;

@@ -56,7 +56,7 @@ inline SingleDrawWords single_draw_words_of(const SampleCall& call) {
 namespace draw_plan {
 
 inline int shared_classes_threads(const SampleCall& call) {
-  return std::max(tiles_of(call) * kWarp, kPassThreads);
+  return std::max(tiles_of(call) * kWarp, kDrawTuning.small_block);
 }
 
 inline int64_t shared_classes_bytes(const SampleCall& call) {
@@ -105,7 +105,7 @@ inline int64_t most_slices(const Device& device, int threads, int64_t groups) {
 inline void plan_shared_classes(const SampleCall& call, const Device& device, DrawPlan& plan) {
   const int threads = shared_classes_threads(call),
             lane_bits = bit_length((call.classes - 1) / kRun);
-  const int block_rows = std::max(kPassThreads >> lane_bits, 1);
+  const int block_rows = std::max(kDrawTuning.small_block >> lane_bits, 1);
   const int64_t groups = ceil_div(call.distributions, block_rows);
   const int64_t lookups = std::min<int64_t>(block_rows, call.distributions) * call.lookups();
   const bool plenty =
@@ -186,8 +186,10 @@ inline DrawPlan plan_draw(const SampleCall& call, const Device& device) {
       plan.summarize = plan.write_ends = plan_tile_pass(call, device);
       plan.scan = plan_tile_scan(call, device);
       plan.write_ends.grid = started_early(plan.write_ends.grid, device);
-      plan.draw = started_early(
-          item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread)), device);
+      plan.draw =
+          started_early(item_grid(rows * call.sharers, ceil_div(call.draws, kDrawsPerThread),
+                                  kDrawTuning.small_block),
+                        device);
   }
   return plan;
 }

@@ -34,6 +34,9 @@ struct DrawTuning {
   int most_shared_lookups_per_class = 2;
   int64_t lookups_that_repay_a_guide = 1 << 20;
 
+  // The threads of a block that searches the ends of classes. More wait longer for the slowest.
+  int small_block = 128;
+
   // With so many lookups on a multiprocessor, a thread can make several from one seed and still
   // leave none idle.
   int lookups_that_fill_a_multiprocessor = 1024;

@@ -18,7 +18,9 @@ struct Grid {
 };
 
 // A thread for each of `length` items in each row: see for_each_item.
-inline Grid item_grid(int64_t rows, int64_t length) { return {ceil_div(rows * length, 256), 256}; }
+inline Grid item_grid(int64_t rows, int64_t length, int threads = 256) {
+  return {ceil_div(rows * length, threads), threads};
+}
 
 // For a kernel that calls await_earlier_launch.
 inline Grid started_early(Grid grid, const Device& device) {

@@ -50,6 +50,8 @@ inline StrataPlan plan_strata(const SampleCall& call, const Device& device) {
 
 // The neighbouring items that a thread scans.
 inline constexpr int kScanItems = 4;
+// Blocks that scan, in a multiprocessor.
+inline constexpr int kScanBlocks = 4;
 
 // A long scan takes two launches, with a block for each chunk: one sums it, and one scans it.
 struct ChunkedScan {
@@ -57,8 +59,10 @@ struct ChunkedScan {
   int chunks = 0;
 };
 
-inline ChunkedScan plan_chunked_scan(int64_t rows, int64_t length) {
-  const int chunks = static_cast<int>(scan_chunks(length));
+inline ChunkedScan plan_chunked_scan(int64_t rows, int64_t length, const Device& device) {
+  // Past one wave, a block takes twice as much, which spreads the cost of seeding its stream.
+  const bool crowded = rows * scan_chunks(length) > kScanBlocks * device.multiprocessors;
+  const int chunks = static_cast<int>(ceil_div(scan_chunks(length), crowded ? 2 : 1));
   const int64_t threads = round_up(ceil_div(length, kScanItems), kWarp);
   return {{rows * chunks, static_cast<int>(std::min<int64_t>(threads, kPassThreads))}, chunks};
 }
@@ -77,9 +81,10 @@ inline SpacingPlan plan_spacings(const SampleCall& call, const Device& device) {
   const int64_t merging = ceil_div(call.draws, call.method == Method::kResidual ? 1 : 64);
   return {plan_tile_pass(call, device),
           plan_tile_scan(call, device),
-          call.method == Method::kResidual ? plan_chunked_scan(call.distributions, call.classes)
-                                           : ChunkedScan{},
-          plan_chunked_scan(rows, call.draws + 1),
+          call.method == Method::kResidual
+              ? plan_chunked_scan(call.distributions, call.classes, device)
+              : ChunkedScan{},
+          plan_chunked_scan(rows, call.draws + 1, device),
           merging,
           item_grid(rows, merging)};
 }

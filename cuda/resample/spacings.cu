@@ -12,7 +12,7 @@ using Items = uint64_t[kScanItems];
 // `store(first, the chunk's end, the sums through each item from first, the sum of all)`, and room
 // for `chunk_sums`. One block takes each chunk.
 template <class Scan, bool kStore>
-__global__ void __launch_bounds__(kPassThreads, kResidentThreads / kPassThreads)
+__global__ void __launch_bounds__(kPassThreads, kScanBlocks)
     scan_chunk(const __grid_constant__ typename Scan::Job job, int chunks) {
   Block block;
   const int chunk = blockIdx.x % chunks;
