@@ -20,7 +20,7 @@ class ModelRow {
         classes_(model.classes) {
     const float temperature = model.temperature.as<float>()[model.temperature.rows(distribution)];
     const RowSummary summary = *kept.summaries.of(distribution);
-    const auto cutoff = kept.cutoffs.values.of(distribution)->as<double>();  // Not its padding.
+    const auto cutoff = kept.cutoffs.of<LogitScale<double>>(distribution);
     with_element([&](auto element) {
       const auto view = model.view<decltype(element)>(distribution);
       stored_ = view.stored, mask_ = view.mask;
