@@ -46,6 +46,7 @@ class Term(NamedTuple):
     value: Lazy
     slopes: Sequence[Lazy | Slope]
     outside: Array | float = -np.inf
+    stored: Sequence[tuple[int, ...]] = ()  # Derivatives, by their `wrt`, that fuse into no user.
 
 
 def _formula(varying: int) -> Callable[[Callable[..., Term]], Formula]:
@@ -66,7 +67,8 @@ def _derivative(describe: Callable[..., Term], wrt: tuple[int, ...], *operands: 
     term = describe(*operands)
     inner, outer = (part(wrt, *operands), 0) if wrt else (term.value(), term.outside)
     valid = functools.reduce(jnp.logical_and, (x == x for x in operands), term.valid)
-    return jnp.where(valid, jnp.where(term.inside, inner, outer), np.nan)
+    result = jnp.where(valid, jnp.where(term.inside, inner, outer), np.nan)
+    return jax.lax.optimization_barrier(result) if wrt in term.stored else result
 
 
 def _over(x: Array, y: Array) -> Array:
@@ -298,7 +300,8 @@ def _share(x: Array, log_x: Array, a: Array, b: Array, gap: Array) -> Term:
 
 @_formula(2)
 def dirichlet_class(x: Array, a: Array, b: Array) -> Term:
-    return _share(x, jnp.log(x), a, b, a * (1 - x) - b * x)
+    # These two are summed along different axes, and XLA would work out the deviance for each sum.
+    return _share(x, jnp.log(x), a, b, a * (1 - x) - b * x)._replace(stored=[(), (1,)])
 
 
 @_formula(4)
