@@ -212,4 +212,4 @@ def _search(everything: Cutoff, dtype: np.dtype, size: int, enough: Enough, bits
 
     start = jnp.zeros_like(lowest), jnp.int32(size - 1)
     table = jnp.asarray(np.array(steps, np.promote_types(lowest.dtype, np.uint32)))
-    return cutoff_at(*lax.scan(narrow, start, table)[0])
+    return cutoff_at(*lax.scan(narrow, start, table, unroll=2)[0])

@@ -118,7 +118,6 @@ def test_a_nearly_certain_token_keeps_its_own_gradient(cpu):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.exhaustive
 def test_an_output_layer(cpu):
     layer, tokens, incoming = layers.random_layer(5, 4, 70)
     exported = export(lambda x: layers.own_layer(x, tokens, incoming, top_k=9), "tpu", layer)
