@@ -204,7 +204,8 @@ def negative_binomial_by_stop(k: Array, c: Array, q: Array) -> Term:
     stop = _Coin.of_chance(q)
     coin, gap = _Coin(stop.q, q, stop.log_q, stop.log_p), k * q - c * stop.q
     term = _negative_binomial(k, c, coin, gap, _slope_in_chance(c, k, stop, -gap))
-    return term._replace(valid=term.valid & (q > 0))
+    # Fused with a sum and its gradient, the value takes an H100 twice as long.
+    return term._replace(valid=term.valid & (q > 0), stored=[()])
 
 
 @_formula(3)
