@@ -117,6 +117,7 @@ def test_a_callback_never_sees_an_invalid_token():
     with raises("has a NaN logit"):
         call(BAD).block_until_ready()
     assert not seen
+    jax._src.dispatch.runtime_tokens.clear()  # Or the callback has JAX report it again at exit.
 
 
 def test_sixteen_threads_each_get_their_own_verdict(device):
