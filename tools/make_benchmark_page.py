@@ -156,7 +156,8 @@ def device_section(run: Run) -> Iterator[str]:
     if on_gpu:
         yield (
             "A small call's wall time is mostly Python's dispatch, which a jitted program pays "
-            "once for all its ops. FlashInfer and PyTorch dispatch sooner than `jax.jit` does. "
+            "once for all its ops. It can differ by 2x between hosts. "
+            "FlashInfer and PyTorch dispatch sooner than `jax.jit` does. "
             "For such calls, go by the kernel time and by "
             "[whole steps](#whole-steps)."
         )
