@@ -212,4 +212,5 @@ def _search(everything: Cutoff, dtype: np.dtype, size: int, enough: Enough, bits
 
     start = jnp.zeros_like(lowest), jnp.int32(size - 1)
     table = jnp.asarray(np.array(steps, np.promote_types(lowest.dtype, np.uint32)))
+    # Counting a turn takes a launch, so each makes two passes.
     return cutoff_at(*lax.scan(narrow, start, table, unroll=2)[0])
