@@ -1,5 +1,6 @@
 """Whole programs as a user of another platform gets them."""
 
+import math
 import re
 
 import jax
@@ -156,6 +157,29 @@ def test_many_keys_share_a_distribution(name, cpu):
     args = keys(1000), np.ones(10**5, np.float32)
     compiled = jax.jit(export(SHARED[name], "tpu", *args).call).lower(*args).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 100 * 10**5
+
+
+@pytest.mark.exhaustive
+def test_masks_and_entropy_take_a_few_copies_of_the_logits(cpu):
+    def score(x, tokens, mask):
+        options = {"mask": mask, "among": tokens, "top_p": 0.9, "return_entropy": True}
+        return jaxfix.token_logprobs(x, tokens, **options)
+
+    x = np.ones((8, 2**17), np.float32)
+    args = x, np.ones((8, 512), np.int32), x > 0
+    compiled = jax.jit(export(score, "tpu", *args).call).lower(*args).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 8 * x.nbytes
+
+
+@pytest.mark.exhaustive
+def test_an_output_layer_holds_nothing_larger_than_its_weight():
+    def loss(hidden, weight):
+        return jaxfix.output_logprobs(hidden, weight, np.zeros(16384, np.int32), top_p=0.95).sum()
+
+    hidden, weight = (jax.ShapeDtypeStruct(s, jnp.bfloat16) for s in [(16384, 896), (896, 151936)])
+    text = export(jax.grad(loss, (0, 1)), "tpu", hidden, weight).mlir_module()
+    shapes = set(re.findall(r"tensor<([\dx]+)x[a-z]", text))
+    assert max(math.prod(map(int, shape.split("x"))) for shape in shapes) == weight.size
 
 
 @pytest.mark.parametrize("name", ["sample_logits", "top_logprobs", "multinomial distinct"])
